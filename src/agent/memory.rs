@@ -1,0 +1,172 @@
+//! A map of the memory that the program's kernels can write.
+
+use crate::nvidia::Span;
+use crate::nvidia::calls::Release;
+use crate::nvidia::driver::Context;
+use crate::nvidia::launch::Mapped;
+use crate::nvidia::tools::Array;
+use std::collections::BTreeMap;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Owner {
+    Context(Context),
+    Module(Context),
+    Device(u32),
+}
+
+#[derive(Default)]
+pub struct Memory {
+    /// Disjoint, by address.
+    device: BTreeMap<u64, (Span, Owner)>,
+    mapped: BTreeMap<u64, (Mapped, Context)>,
+    arrays: Vec<(Array, Context)>,
+    uncovered: BTreeMap<u64, &'static str>,
+    /// Changes whenever there is more to cover.
+    pub generation: u64,
+}
+
+impl Memory {
+    fn overlapping(&self, span: Span) -> Vec<(Span, Owner)> {
+        let before = self.device.range(..span.end()).rev().map(|(_, &entry)| entry);
+        before.take_while(|(other, _)| other.end() > span.address).collect()
+    }
+
+    /// Adds the parts of `span` that are not yet known, so that no known region changes.
+    pub fn add(&mut self, span: Span, owner: Owner) {
+        let mut end = span.end();
+        let start = (Span::new(span.address, 0), owner);
+        for (known, _) in self.overlapping(span).into_iter().chain([start]) {
+            if known.end() < end {
+                self.device.insert(known.end(), (Span::new(known.end(), end - known.end()), owner));
+                self.generation += 1;
+            }
+            end = known.address;
+        }
+    }
+
+    pub fn add_global(&mut self, context: Context, span: Span, managed: bool) {
+        match managed {
+            true => self.uncover(0, "managed memory"),
+            false => self.add(span, Owner::Module(context)),
+        }
+    }
+
+    pub fn add_mapped(&mut self, context: Context, mapped: Mapped) {
+        self.mapped.insert(mapped.span.address, (mapped, context));
+    }
+
+    pub fn add_array(&mut self, context: Context, array: Array) {
+        self.arrays.push((array, context));
+        self.generation += 1;
+    }
+
+    pub fn uncover(&mut self, key: u64, what: &'static str) {
+        self.uncovered.entry(key).or_insert(what);
+    }
+
+    pub fn release(&mut self, release: Release) {
+        match release {
+            Release::Freed(0) => {}
+            Release::Freed(key) => {
+                self.device.remove(&key);
+                self.uncovered.remove(&key);
+                self.mapped.retain(|_, (mapped, _)| mapped.host != key);
+                self.arrays.retain(|(array, _)| array.handle != key);
+            }
+            Release::Unmapped(span) => {
+                self.uncovered.retain(|key, _| !(span.address..span.end()).contains(key));
+                self.remove(span);
+            }
+        }
+    }
+
+    /// Cuts `span` out of whichever regions it touches.
+    pub fn remove(&mut self, span: Span) {
+        for (known, owner) in self.overlapping(span) {
+            self.device.remove(&known.address);
+            self.add(Span::new(known.address, span.address.saturating_sub(known.address)), owner);
+            self.add(Span::new(span.end(), known.end().saturating_sub(span.end())), owner);
+        }
+    }
+
+    pub fn recheck_globals(&mut self, exists: impl Fn(Span) -> bool) {
+        self.device.retain(|_, (span, owner)| !matches!(owner, Owner::Module(_)) || exists(*span));
+    }
+
+    pub fn forget(&mut self, context: Context) {
+        self.device.retain(|_, (_, owner)| ![Owner::Context(context), Owner::Module(context)].contains(owner));
+        self.mapped.retain(|_, (_, owner)| *owner != context);
+        self.arrays.retain(|(_, owner)| *owner != context);
+    }
+
+    /// Some memory that kernels may write and a snapshot cannot cover.
+    pub fn uncovered(&self) -> Option<&'static str> {
+        self.uncovered.values().next().copied()
+    }
+
+    pub fn regions(&self, context: Context, device: u32) -> Vec<Span> {
+        let own = [Owner::Context(context), Owner::Module(context), Owner::Device(device)];
+        self.device.values().filter(|(_, owner)| own.contains(owner)).map(|&(span, _)| span).collect()
+    }
+
+    pub fn arrays(&self, context: Context) -> Vec<Array> {
+        self.arrays.iter().filter(|(_, owner)| *owner == context).map(|&(array, _)| array).collect()
+    }
+
+    /// Whether all of `span` is memory that a snapshot of this context holds.
+    pub fn covers(&self, span: Span, context: Context, device: u32) -> bool {
+        let own = [Owner::Context(context), Owner::Module(context), Owner::Device(device)];
+        let parts = self.overlapping(span).into_iter().filter(|(_, owner)| own.contains(owner));
+        parts.map(|(part, _)| part.end().min(span.end()) - part.address.max(span.address)).sum::<u64>() == span.bytes
+    }
+
+    pub fn is_device_address(&self, word: u64) -> bool {
+        self.device.range(..=word).next_back().is_some_and(|(_, (span, _))| word <= span.end())
+    }
+
+    pub fn mapped_spans(&self) -> Vec<Span> {
+        self.mapped.values().map(|(mapped, _)| mapped.span).collect()
+    }
+
+    /// The offsets in `bytes`, in steps of `step`, that hold a pointer to mapped host memory.
+    pub fn host_pointers(&self, bytes: &[u8], step: usize) -> Vec<(usize, Mapped)> {
+        let (Some((&low, _)), Some((_, (high, _)))) = (self.mapped.first_key_value(), self.mapped.last_key_value()) else {
+            return Vec::new();
+        };
+        let pointer = |offset: usize| {
+            let word = u64::from_ne_bytes(*bytes[offset..].first_chunk()?);
+            (low..=high.span.end()).contains(&word).then_some(())?;
+            let (_, &(mapped, _)) = self.mapped.range(..=word).next_back()?;
+            (word <= mapped.span.end()).then_some((offset, mapped))
+        };
+        (0..bytes.len()).step_by(step).filter_map(pointer).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CONTEXT: Context = Context(1);
+
+    #[test]
+    fn mappings_can_grow_and_be_cut_without_overlap() {
+        let mut memory = Memory::default();
+        memory.add(Span::new(200, 100), Owner::Device(0));
+        memory.add(Span::new(100, 300), Owner::Device(0));
+        memory.release(Release::Unmapped(Span::new(250, 100)));
+        assert_eq!(memory.regions(CONTEXT, 0), [Span::new(100, 100), Span::new(200, 50), Span::new(350, 50)]);
+        assert!(memory.covers(Span::new(150, 100), CONTEXT, 0));
+        assert!(!memory.covers(Span::new(150, 101), CONTEXT, 0));
+        assert!(memory.regions(CONTEXT, 1).is_empty());
+    }
+
+    #[test]
+    fn a_pointer_to_mapped_memory_is_found_at_any_offset() {
+        let mut memory = Memory::default();
+        let mapped = Mapped { span: Span::new(0x7f00_0000_1000, 64), host: 0 };
+        memory.add_mapped(CONTEXT, mapped);
+        let arguments = [&[1, 2, 3][..], &0x7f00_0000_1008_u64.to_ne_bytes(), &0x7f00_0000_2000_u64.to_ne_bytes()].concat();
+        assert_eq!(memory.host_pointers(&arguments, 1), [(3, mapped)]);
+    }
+}

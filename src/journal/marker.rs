@@ -1,0 +1,61 @@
+//! What an agent is doing now, in a tiny file that it overwrites. The supervisor reads it to hold
+//! deadlines, and to name the kernel and the pass after a crash.
+
+use super::LaunchId;
+use serde::{Deserialize, Serialize};
+use std::{fs, fs::File, os::unix::fs::FileExt, path::Path};
+
+pub const MARKER_EXTENSION: &str = "now";
+const SIZE: usize = 64;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Stage {
+    /// The program runs by itself.
+    #[default]
+    Idle,
+    /// Set-up, snapshots, or waiting for the program's earlier work.
+    Preparing,
+    /// A launch runs. Pass 0 is the program's own run of it.
+    Running {
+        launch: LaunchId,
+        pass: u32,
+        /// How long the program's own run of it took, in nanoseconds.
+        expected: Option<u64>,
+    },
+    /// The journal could not be written, with this OS error.
+    JournalFailed(i32),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Marker {
+    pub stage: Stage,
+    /// When the stage began, by `monotonic`.
+    pub since: u64,
+}
+
+/// Nanoseconds on a clock that all processes share.
+pub fn monotonic() -> u64 {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+impl Marker {
+    pub fn write(stage: Stage, file: &File) {
+        let mut bytes = [0; SIZE];
+        let since = monotonic();
+        if postcard::to_slice(&Self { stage, since }, &mut bytes[4..]).is_ok() {
+            let checksum = crc32fast::hash(&bytes[4..]);
+            bytes[..4].copy_from_slice(&checksum.to_le_bytes());
+            // A marker that is lost costs a name in a message, and no data.
+            let _ = file.write_all_at(&bytes, 0);
+        }
+    }
+
+    /// `None` while the agent is halfway through writing it.
+    pub fn read(path: &Path) -> Option<Self> {
+        let bytes = fs::read(path).ok()?;
+        let (checksum, body) = bytes.split_first_chunk::<4>()?;
+        (crc32fast::hash(body) == u32::from_le_bytes(*checksum))
+            .then(|| postcard::from_bytes(body).ok())?
+    }
+}

@@ -1,0 +1,166 @@
+//! CUPTI's callbacks: driver calls, modules and contexts.
+
+use super::calls::{Call, Kind, classify};
+use super::driver::{Context, Stream};
+use super::library::Cupti;
+use super::{Result, slice, text};
+use std::ffi::{c_char, c_void};
+use std::sync::OnceLock;
+
+pub(super) const DRIVER_DOMAIN: u32 = 1;
+pub(super) const RUNTIME_DOMAIN: u32 = 2;
+const RESOURCE_DOMAIN: u32 = 3;
+const CONTEXT_DESTROYING: u32 = 2;
+const DRIVER_STARTED: u32 = 5;
+const MODULE_LOADED: u32 = 6;
+const MODULE_UNLOADING: u32 = 7;
+/// Above the highest callback ID of any CUPTI.
+const CALLBACK_IDS: u32 = 2048;
+
+pub enum Notice<'a> {
+    Call(&'a Call<'a>),
+    DriverStarted,
+    ContextDestroying(Context),
+    ModuleLoaded { context: Context, id: u32, cubin: &'a [u8] },
+    ModuleUnloading { id: u32 },
+}
+
+struct Known {
+    name: String,
+    kind: Kind,
+    per_thread: bool,
+}
+
+struct Subscription {
+    handler: fn(Notice),
+    calls: Vec<Option<Known>>,
+}
+
+static SUBSCRIPTION: OnceLock<Subscription> = OnceLock::new();
+
+#[repr(C)]
+struct CallData {
+    site: u32,
+    name: *const c_char,
+    parameters: *const u8,
+    result: *const i32,
+    symbol: *const c_char,
+    context: usize,
+    context_id: u32,
+    correlation_data: *mut u64,
+    correlation: u32,
+}
+
+#[repr(C)]
+struct ResourceData {
+    context: usize,
+    stream: usize,
+    module: *const ModuleData,
+}
+
+#[repr(C)]
+struct ModuleData {
+    id: u32,
+    size: usize,
+    cubin: *const u8,
+}
+
+unsafe extern "C" fn receive(_: *mut c_void, domain: u32, id: u32, data: *const c_void) {
+    let Some(Subscription { handler, calls }) = SUBSCRIPTION.get() else { return };
+    // SAFETY: CUPTI passes the struct that belongs to the domain and ID, valid during the call.
+    unsafe {
+        let resource = || &*data.cast::<ResourceData>();
+        match (domain, id) {
+            (DRIVER_DOMAIN, _) => {
+                let Some(Some(known)) = calls.get(id as usize) else { return };
+                let data = &*data.cast::<CallData>();
+                handler(Notice::Call(&Call {
+                    kind: known.kind,
+                    name: &known.name,
+                    context: Context(data.context),
+                    context_id: data.context_id,
+                    correlation: data.correlation,
+                    result: (data.site != 0).then(|| data.result.as_ref().copied().unwrap_or(0)),
+                    per_thread: known.per_thread,
+                    parameters: data.parameters,
+                }));
+            }
+            (RESOURCE_DOMAIN, DRIVER_STARTED) => handler(Notice::DriverStarted),
+            (RESOURCE_DOMAIN, CONTEXT_DESTROYING) => handler(Notice::ContextDestroying(Context(resource().context))),
+            (RESOURCE_DOMAIN, MODULE_LOADED) => {
+                let module = &*resource().module;
+                let (context, cubin) = (Context(resource().context), slice(module.cubin, module.size));
+                handler(Notice::ModuleLoaded { context, id: module.id, cubin });
+            }
+            (RESOURCE_DOMAIN, MODULE_UNLOADING) => handler(Notice::ModuleUnloading { id: (*resource().module).id }),
+            _ => {}
+        }
+    }
+}
+
+pub struct Subscriber {
+    cupti: &'static Cupti,
+    handle: usize,
+}
+
+impl Subscriber {
+    /// `handler` must not unwind.
+    pub fn new(cupti: &'static Cupti, handler: fn(Notice)) -> Result<Self> {
+        let known = |id| {
+            let full = cupti.call_name(DRIVER_DOMAIN, id)?;
+            let full = full.strip_prefix("cu")?;
+            let plain = full.strip_suffix("_ptsz").or_else(|| full.strip_suffix("_ptds"));
+            let name = plain.unwrap_or(full);
+            Some(Known { name: name.into(), kind: classify(name), per_thread: plain.is_some() })
+        };
+        SUBSCRIPTION.get_or_init(|| Subscription { handler, calls: (0..CALLBACK_IDS).map(known).collect() });
+        let mut handle = 0_usize;
+        let callback: unsafe extern "C" fn(_, _, _, _) = receive;
+        // SAFETY: the callback is a function of this library, which is never unloaded.
+        unsafe { invoke!(cupti.cupti, cuptiSubscribe(&raw mut handle, callback, 0_usize)) }?;
+        Ok(Self { cupti, handle })
+    }
+
+    fn enable(&self, domain: u32, id: u32, on: bool) -> Result<()> {
+        // SAFETY: the handle is this subscriber's.
+        unsafe { invoke!(self.cupti.cupti, cuptiEnableCallback(u32::from(on), self.handle, domain, id)) }
+    }
+
+    /// Asks for exactly the driver calls that `wanted` accepts, by kind and name.
+    pub fn listen(&self, wanted: impl Fn(Kind, &str) -> bool) -> Result<()> {
+        let calls = SUBSCRIPTION.get().into_iter().flat_map(|subscription| &subscription.calls);
+        for (known, id) in calls.zip(0..) {
+            if let Some(known) = known {
+                self.enable(DRIVER_DOMAIN, id, wanted(known.kind, &known.name))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn listen_to_start(&self) -> Result<()> {
+        self.enable(RESOURCE_DOMAIN, DRIVER_STARTED, true)
+    }
+
+    pub fn listen_to_modules_and_contexts(&self, on: bool) -> Result<()> {
+        [CONTEXT_DESTROYING, MODULE_LOADED, MODULE_UNLOADING]
+            .into_iter()
+            .try_for_each(|id| self.enable(RESOURCE_DOMAIN, id, on))
+    }
+}
+
+impl Cupti {
+    pub(super) fn call_name(&self, domain: u32, id: u32) -> Option<String> {
+        let mut name: *const c_char = std::ptr::null();
+        // SAFETY: CUPTI stores a static string.
+        unsafe { invoke!(self.cupti, cuptiGetCallbackName(domain, id, &raw mut name)).ok().map(|()| text(name)) }
+    }
+
+    /// The number that activity records give the stream.
+    pub fn stream_id(&self, context: Context, stream: Stream) -> u32 {
+        let per_thread = u8::from(stream == Stream::PER_THREAD);
+        let mut id = 0_u32;
+        // SAFETY: both handles come from the call in progress.
+        let _ = unsafe { invoke!(self.cupti, cuptiGetStreamIdEx(context.0, stream.0, per_thread, &raw mut id)) };
+        id
+    }
+}

@@ -1,0 +1,205 @@
+//! Every call into NVIDIA's libraries, behind safe types.
+//!
+//! Functions are looked up by name in libraries opened at run time, and results are plain integers,
+//! so a missing symbol or a new error code is an `Error` and never a panic.
+
+/// Calls a function that takes one parameter struct, declared in place, and returns the struct.
+///
+/// The struct opens with its size and a reserved pointer. The size ends at the last field named, so
+/// naming only the fields of the oldest supported version suits the newer ones too.
+macro_rules! call {
+    ($library:expr, $function:ident { $($field:ident: $type:ty = $value:expr),* $(,)? }) => {{
+        #[repr(C)]
+        struct Parameters {
+            size: usize,
+            reserved: usize,
+            $($field: $type,)*
+            end: [u8; 0],
+        }
+        let mut parameters = Parameters {
+            size: std::mem::offset_of!(Parameters, end),
+            reserved: 0,
+            $($field: $value,)*
+            end: [],
+        };
+        invoke!($library, $function(&raw mut parameters)).map(|()| parameters)
+    }};
+}
+
+/// Calls a function that returns a status. The arguments must have exactly its parameters' types.
+macro_rules! invoke {
+    (@infer $argument:expr) => { _ };
+    ($library:expr, $function:ident($($argument:expr),* $(,)?)) => {{
+        let library: &$crate::nvidia::Shared = &$library;
+        library.address(concat!(stringify!($function), "\0")).and_then(|address| {
+            let function = std::mem::transmute::<
+                *mut std::ffi::c_void,
+                unsafe extern "C" fn($(invoke!(@infer $argument)),*) -> i32,
+            >(address);
+            library.check(stringify!($function), function($($argument),*))
+        })
+    }};
+}
+
+pub mod activity;
+pub mod activity_records;
+pub mod callbacks;
+pub mod calls;
+#[cfg(feature = "cli")]
+pub mod counter_config;
+pub mod cubin;
+pub mod driver;
+#[cfg(feature = "cli")]
+pub mod evaluator;
+pub mod graph;
+pub mod launch;
+pub mod library;
+#[cfg(feature = "cli")]
+pub mod metric_host;
+pub mod nvtx;
+pub mod range_profiler;
+pub mod source_profilers;
+pub mod tools;
+
+use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use std::ffi::{CStr, c_char, c_void};
+use std::{fmt, path::Path};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Api {
+    Driver,
+    Cupti,
+    Perf,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Error {
+    Status {
+        api: Api,
+        function: &'static str,
+        code: i32,
+    },
+    Missing(&'static str),
+    Other(String),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl fmt::Display for Error {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Status { api: Api::Driver, code, .. } => {
+                write!(out, "CUDA error {code} ({})", driver::error_name(*code))
+            }
+            Self::Status { function, code, .. } => write!(out, "{function} returned {code}"),
+            Self::Missing(function) => write!(out, "the library has no {function}"),
+            Self::Other(text) => out.write_str(text),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// A shared library that stays loaded until the process ends.
+pub struct Shared {
+    library: std::mem::ManuallyDrop<Library>,
+    api: Api,
+}
+
+impl Shared {
+    fn open(path: &Path, api: Api) -> Result<Self> {
+        // SAFETY: NVIDIA's libraries have no initialisers with preconditions.
+        let library = unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) };
+        let library = library.map_err(|error| {
+            let cause = std::error::Error::source(&error).map(ToString::to_string);
+            Error::Other(cause.unwrap_or_else(|| error.to_string()))
+        })?;
+        let library = std::mem::ManuallyDrop::new(library);
+        Ok(Self { library, api })
+    }
+
+    /// `name` ends with a NUL.
+    fn address(&self, name: &'static str) -> Result<*mut c_void> {
+        // SAFETY: the symbol is only read as an address.
+        let symbol = unsafe { self.library.get::<*mut c_void>(name.as_bytes()) };
+        symbol
+            .map(|symbol| symbol.into_raw())
+            .map_err(|_| Error::Missing(name.trim_end_matches('\0')))
+    }
+
+    fn check(&self, function: &'static str, code: i32) -> Result<()> {
+        let api = self.api;
+        match code {
+            0 => Ok(()),
+            _ => Err(Error::Status { api, function, code }),
+        }
+    }
+}
+
+/// A stretch of the address space that the GPU sees.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[repr(C)]
+pub struct Span {
+    pub address: u64,
+    pub bytes: u64,
+}
+
+impl Span {
+    pub fn new(address: u64, bytes: u64) -> Self {
+        Self { address, bytes }
+    }
+
+    pub fn end(self) -> u64 {
+        self.address.saturating_add(self.bytes)
+    }
+}
+
+/// # Safety
+/// `pointer` is null, or points to a NUL-terminated string.
+unsafe fn text(pointer: *const c_char) -> String {
+    if pointer.is_null() {
+        return String::new();
+    }
+    // SAFETY: the caller's promise.
+    unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned()
+}
+
+/// # Safety
+/// `pointer` is null, or points to `count` values that outlive `'a`.
+unsafe fn slice<'a, T>(pointer: *const T, count: usize) -> &'a [T] {
+    if pointer.is_null() {
+        return &[];
+    }
+    // SAFETY: the caller's promise.
+    unsafe { std::slice::from_raw_parts(pointer, count) }
+}
+
+/// Names as an array of C strings.
+struct Names {
+    _owned: Vec<std::ffi::CString>,
+    pointers: Vec<*const c_char>,
+}
+
+impl Names {
+    fn new<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> Self {
+        let owned: Vec<_> = names.into_iter().map(|name| c_string(name.as_ref())).collect();
+        let pointers = owned.iter().map(|name| name.as_ptr()).collect();
+        Self { _owned: owned, pointers }
+    }
+}
+
+/// A name with a NUL in it becomes the empty name, which no library knows.
+fn c_string(name: &str) -> std::ffi::CString {
+    std::ffi::CString::new(name).unwrap_or_default()
+}
+
+/// The libraries read a null pointer as "none".
+fn optional(bytes: &[u8]) -> *const u8 {
+    if bytes.is_empty() { std::ptr::null() } else { bytes.as_ptr() }
+}
+
+/// Runs `handler` when the process exits normally, before the handlers registered earlier.
+pub fn at_exit(handler: extern "C" fn()) {
+    // SAFETY: the agent is never unloaded, so the handler stays valid.
+    unsafe { libc::atexit(handler) };
+}

@@ -1,0 +1,219 @@
+//! CUPTI's range profiler, which counts each launch of an open pass as a range of its own.
+
+use super::driver::{Context, Device};
+use super::library::Cupti;
+use super::{Error, Names, Result, text};
+use std::ffi::c_char;
+use std::ptr::{null, null_mut};
+
+/// Who runs a launch again for each pass.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Replay {
+    ByCupti = 2,
+    ByUs = 3,
+}
+
+impl Cupti {
+    pub fn start_profiler(&self) -> Result<()> {
+        // SAFETY: the struct has no fields of its own.
+        unsafe { call!(self.cupti, cuptiProfilerInitialize {}) }.map(drop)
+    }
+
+    pub fn chip(&self, device: Device) -> Result<String> {
+        // SAFETY: CUPTI stores a static string.
+        unsafe {
+            let found = call!(self.cupti, cuptiDeviceGetChipName {
+                device: usize = device.0 as usize,
+                name: *const c_char = null(),
+            })?;
+            Ok(text(found.name))
+        }
+    }
+
+    /// What stops this device from being profiled, if CUPTI knows of anything.
+    pub fn obstacle(&self, device: Device) -> Option<&'static str> {
+        const CAUSES: [&str; 6] = [
+            "this CUPTI does not support the GPU's architecture",
+            "the GPU is in an SLI configuration",
+            "the hypervisor does not let this virtual GPU be profiled",
+            "confidential computing is on",
+            "the GPU is a mining model",
+            "this WSL configuration cannot be profiled",
+        ];
+        // SAFETY: the fields are plain numbers.
+        let found = unsafe {
+            call!(self.cupti, cuptiProfilerDeviceSupported {
+                device: u32 = device.0,
+                overall: u32 = 0,
+                levels: [u32; 6] = [0; 6],
+                api: u32 = 0,
+            })
+        };
+        let unsupported_or_disabled = |level: &u32| matches!(level, 1 | 2);
+        found.ok()?.levels.iter().position(unsupported_or_disabled).map(|cause| CAUSES[cause])
+    }
+
+    /// An image that tells the host library which counters the context can have.
+    pub fn availability(&self, context: Context) -> Result<Vec<u8>> {
+        let ask = |bytes: usize, image: *mut u8| {
+            // SAFETY: `image` is null, or has room for `bytes`.
+            unsafe {
+                call!(self.cupti, cuptiProfilerGetCounterAvailability {
+                    context: usize = context.0,
+                    bytes: usize = bytes,
+                    image: *mut u8 = image,
+                })
+            }
+        };
+        let mut image = vec![0; ask(0, null_mut())?.bytes];
+        ask(image.len(), image.as_mut_ptr())?;
+        Ok(image)
+    }
+
+    /// An empty data image for the counters in `prefix`.
+    pub fn empty_image(&self, prefix: &[u8], ranges: usize) -> Result<Vec<u8>> {
+        #[repr(C)]
+        struct Options {
+            size: usize,
+            reserved: usize,
+            prefix: *const u8,
+            prefix_size: usize,
+            ranges: u32,
+            tree_nodes: u32,
+            name_length: u32,
+            end: [u8; 0],
+        }
+        let size = std::mem::offset_of!(Options, end);
+        let options = Options {
+            size,
+            reserved: 0,
+            prefix: prefix.as_ptr(),
+            prefix_size: prefix.len(),
+            ranges: ranges as u32,
+            tree_nodes: ranges as u32,
+            name_length: 64,
+            end: [],
+        };
+        // SAFETY: the options outlive both calls, and the image has the size that CUPTI asked for.
+        unsafe {
+            let needed = call!(self.cupti, cuptiProfilerCounterDataImageCalculateSize {
+                options_size: usize = size,
+                options: *const Options = &raw const options,
+                bytes: usize = 0,
+            })?;
+            let mut image = vec![0; needed.bytes];
+            call!(self.cupti, cuptiProfilerCounterDataImageInitialize {
+                options_size: usize = size,
+                options: *const Options = &raw const options,
+                bytes: usize = image.len(),
+                image: *mut u8 = image.as_mut_ptr(),
+            })?;
+            Ok(image)
+        }
+    }
+
+    pub fn range_count(&self, image: &[u8]) -> Result<usize> {
+        // SAFETY: CUPTI reads only the image.
+        let found = unsafe {
+            call!(self.cupti, cuptiRangeProfilerGetCounterDataInfo {
+                image: *const u8 = image.as_ptr(),
+                bytes: usize = image.len(),
+                ranges: usize = 0,
+            })
+        };
+        Ok(found?.ranges)
+    }
+}
+
+/// Holds a GPU's counters. CUPTI ignores a second config image, so it keeps the first.
+pub struct RangeProfiler {
+    cupti: &'static Cupti,
+    object: usize,
+    config: Vec<u8>,
+    pub replay: Replay,
+    /// CUPTI writes here between `start` and `stop`.
+    image: Vec<u8>,
+}
+
+impl RangeProfiler {
+    pub fn enable(cupti: &'static Cupti, context: Context, config: Vec<u8>, replay: Replay) -> Result<Self> {
+        // SAFETY: the context is live.
+        let enabled = unsafe {
+            call!(cupti.cupti, cuptiRangeProfilerEnable { context: usize = context.0, object: usize = 0 })
+        };
+        Ok(Self { cupti, object: enabled?.object, config, replay, image: Vec::new() })
+    }
+
+    /// An empty data image for whole metrics.
+    pub fn image_for_metrics(&self, metrics: &[String], ranges: usize) -> Result<Vec<u8>> {
+        let names = Names::new(metrics);
+        // SAFETY: the names outlive the call, and the image has the size that CUPTI asked for.
+        unsafe {
+            let needed = call!(self.cupti.cupti, cuptiRangeProfilerGetCounterDataSize {
+                object: usize = self.object,
+                names: *const *const c_char = names.pointers.as_ptr(),
+                count: usize = metrics.len(),
+                ranges: usize = ranges,
+                tree_nodes: u32 = ranges as u32,
+                bytes: usize = 0,
+            })?;
+            let mut image = vec![0; needed.bytes];
+            call!(self.cupti.cupti, cuptiRangeProfilerCounterDataImageInitialize {
+                object: usize = self.object,
+                bytes: usize = image.len(),
+                image: *mut u8 = image.as_mut_ptr(),
+            })?;
+            Ok(image)
+        }
+    }
+
+    /// Opens the pass with this index, counted from 0, with room for `ranges` launches.
+    pub fn start(&mut self, pass: usize, ranges: usize, image: Vec<u8>) -> Result<()> {
+        const AUTO_RANGE: u32 = 1;
+        self.image = image;
+        // SAFETY: both images stay in `self`, unmoved, until `stop`.
+        unsafe {
+            call!(self.cupti.cupti, cuptiRangeProfilerSetConfig {
+                object: usize = self.object,
+                config_size: usize = self.config.len(),
+                config: *const u8 = self.config.as_ptr(),
+                image_size: usize = self.image.len(),
+                image: *mut u8 = self.image.as_mut_ptr(),
+                range: u32 = AUTO_RANGE,
+                replay: u32 = self.replay as u32,
+                ranges: usize = ranges,
+                nesting_levels: u16 = 1,
+                first_level: u16 = 1,
+                pass: usize = pass,
+                target_level: u16 = 1,
+            })?;
+            call!(self.cupti.cupti, cuptiRangeProfilerStart { object: usize = self.object })?;
+        }
+        Ok(())
+    }
+
+    /// Closes the pass and returns its image.
+    pub fn stop(&mut self) -> Result<Vec<u8>> {
+        // SAFETY: the object is live, and the image is where `start` left it.
+        let decoded = unsafe {
+            call!(self.cupti.cupti, cuptiRangeProfilerStop {
+                object: usize = self.object,
+                pass: usize = 0,
+                level: usize = 0,
+                all_submitted: u8 = 0,
+            })?;
+            call!(self.cupti.cupti, cuptiRangeProfilerDecodeData { object: usize = self.object, dropped: usize = 0 })?
+        };
+        match decoded.dropped {
+            0 => Ok(std::mem::take(&mut self.image)),
+            dropped => Err(Error::Other(format!("CUPTI dropped {dropped} ranges"))),
+        }
+    }
+}
+
+impl Drop for RangeProfiler {
+    fn drop(&mut self) {
+        // SAFETY: the object is live. If this fails, the counters are freed with the process.
+        let _ = unsafe { call!(self.cupti.cupti, cuptiRangeProfilerDisable { object: usize = self.object }) };
+    }
+}

@@ -1,0 +1,269 @@
+//! CUPTI's two collectors that count by instruction: PC sampling and SASS metrics.
+
+use super::driver::{Context, Device};
+use super::library::Cupti;
+use super::{Error, Result, c_string, slice, text};
+use crate::journal::{EXECUTED, InstructionCount};
+use std::collections::HashMap;
+use std::ffi::c_char;
+use std::ptr::null;
+
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct Stall {
+    reason: u32,
+    samples: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+struct PcData {
+    size: usize,
+    cubin: u64,
+    offset: u64,
+    function_index: u32,
+    padding: u32,
+    function: usize,
+    stall_count: usize,
+    stalls: usize,
+    correlation: u32,
+}
+
+#[derive(Default)]
+#[repr(C)]
+struct SamplingData {
+    size: usize,
+    room: usize,
+    samples: u64,
+    dropped: u64,
+    filled: usize,
+    remaining: usize,
+    range: u64,
+    pcs: usize,
+    other_kernels: u64,
+    hardware_full: u8,
+}
+
+/// A buffer that CUPTI fills with samples. Its parts point at each other, so it is never freed.
+struct SampleBuffer(usize);
+
+impl SampleBuffer {
+    const ROOM: usize = 8192;
+
+    fn new(reasons: usize) -> Self {
+        let stalls = vec![Stall::default(); Self::ROOM * reasons].leak();
+        let entry = |stalls: &mut [Stall]| PcData {
+            size: size_of::<PcData>(),
+            stalls: stalls.as_mut_ptr() as usize,
+            ..PcData::default()
+        };
+        let pcs = stalls.chunks_mut(reasons).map(entry).collect::<Vec<_>>().leak();
+        let data = SamplingData {
+            size: size_of::<SamplingData>(),
+            room: Self::ROOM,
+            pcs: pcs.as_mut_ptr() as usize,
+            ..SamplingData::default()
+        };
+        Self(Box::into_raw(Box::new(data)) as usize)
+    }
+}
+
+/// Samples the program counter of each launch between `start` and `stop`.
+pub struct Sampler {
+    cupti: &'static Cupti,
+    context: usize,
+    reasons: HashMap<u32, String>,
+    buffer: SampleBuffer,
+}
+
+impl Sampler {
+    pub fn enable(cupti: &'static Cupti, context: Context, period: u32) -> Result<Self> {
+        #[repr(C)]
+        struct Setting {
+            kind: u32,
+            status: i32,
+            value: [usize; 3],
+        }
+        const SERIALIZED: usize = 2;
+        let (library, context) = (&cupti.cupti, context.0);
+        // SAFETY: every list is as long as the count beside it, and a reason's name takes at most
+        // 128 bytes. CUPTI keeps pointers only to memory that is never freed.
+        unsafe {
+            call!(library, cuptiPCSamplingEnable { context: usize = context })?;
+            let mut count = 0_usize;
+            call!(library, cuptiPCSamplingGetNumStallReasons { context: usize = context, count: *mut usize = &raw mut count })?;
+            let mut indices = vec![0_u32; count];
+            let mut names: Vec<[c_char; 128]> = vec![[0; 128]; count];
+            let pointers: Vec<_> = names.iter_mut().map(|name| name.as_mut_ptr()).collect();
+            call!(library, cuptiPCSamplingGetStallReasons {
+                context: usize = context,
+                count: usize = count,
+                indices: *mut u32 = indices.as_mut_ptr(),
+                names: *const *mut c_char = pointers.as_ptr(),
+            })?;
+            // Each reason has a `_not_issued` twin, which counts some of the same samples again.
+            let stall = |(&index, name): (&u32, &[c_char; 128])| {
+                let name = text(name.as_ptr());
+                let reason = name.strip_prefix("smsp__pcsamp_warps_issue_stalled_")?;
+                (!reason.ends_with("_not_issued")).then(|| (index, reason.to_owned()))
+            };
+            let reasons = indices.iter().zip(&names).filter_map(stall).collect();
+            let buffer = SampleBuffer::new(count.max(1));
+            let mut settings = [
+                (1, [period as usize, 0, 0]),
+                (2, [count, indices.leak().as_ptr() as usize, 0]),
+                (5, [SERIALIZED, 0, 0]),
+                (6, [1, 0, 0]), // started and stopped by us
+                (7, [1, 0, 0]), // parsed output
+                (8, [buffer.0, 0, 0]),
+            ]
+            .map(|(kind, value)| Setting { kind, status: 0, value });
+            call!(library, cuptiPCSamplingSetConfigurationAttribute {
+                context: usize = context,
+                count: usize = settings.len(),
+                settings: *mut Setting = settings.as_mut_ptr(),
+            })?;
+            let buffer = SampleBuffer::new(count.max(1));
+            Ok(Self { cupti, context, reasons, buffer })
+        }
+    }
+
+    pub fn start(&mut self) -> Result<()> {
+        // SAFETY: sampling is enabled on the context.
+        unsafe { call!(self.cupti.cupti, cuptiPCSamplingStart { context: usize = self.context }) }.map(drop)
+    }
+
+    pub fn stop(&mut self) -> Result<Vec<InstructionCount>> {
+        let (mut counts, mut lost) = (Vec::new(), false);
+        // SAFETY: CUPTI fills the buffer within the room that it was given.
+        unsafe {
+            call!(self.cupti.cupti, cuptiPCSamplingStop { context: usize = self.context })?;
+            loop {
+                call!(self.cupti.cupti, cuptiPCSamplingGetData { context: usize = self.context, data: usize = self.buffer.0 })?;
+                let data = &*(self.buffer.0 as *const SamplingData);
+                lost |= data.hardware_full != 0;
+                for pc in slice(data.pcs as *const PcData, data.filled.min(SampleBuffer::ROOM)) {
+                    for stall in slice(pc.stalls as *const Stall, pc.stall_count) {
+                        counts.extend(self.reasons.get(&stall.reason).map(|reason| InstructionCount {
+                            function: Some(text(pc.function as *const c_char)),
+                            offset: pc.offset,
+                            kind: reason.clone(),
+                            count: stall.samples.into(),
+                        }));
+                    }
+                }
+                if data.remaining == 0 && data.filled == 0 {
+                    break;
+                }
+            }
+        }
+        match lost {
+            true => Err(Error::Other("the sample buffer overflowed: raise --sampling-interval".into())),
+            false => Ok(counts),
+        }
+    }
+}
+
+impl Drop for Sampler {
+    fn drop(&mut self) {
+        // SAFETY: sampling is enabled on the context.
+        let _ = unsafe { call!(self.cupti.cupti, cuptiPCSamplingDisable { context: usize = self.context }) };
+    }
+}
+
+/// Counts how often each instruction runs, by patching kernels as they are first launched.
+pub struct InstructionCounter {
+    cupti: &'static Cupti,
+    context: usize,
+    device: u32,
+}
+
+impl InstructionCounter {
+    pub fn enable(cupti: &'static Cupti, context: Context, device: Device) -> Result<Self> {
+        #[repr(C)]
+        struct Config {
+            metric: u64,
+            /// 0 totals over the whole GPU.
+            granularity: u8,
+        }
+        let chip = c_string(&cupti.chip(device)?);
+        // SAFETY: all pointers are to locals that outlive the calls.
+        unsafe {
+            let found = call!(cupti.cupti, cuptiSassMetricsGetProperties {
+                chip: *const c_char = chip.as_ptr(),
+                name: *const c_char = c"smsp__sass_inst_executed".as_ptr(),
+                id: u64 = 0,
+                texts: [*const c_char; 2] = [null(); 2],
+            })?;
+            let mut config = Config { metric: found.id, granularity: 0 };
+            call!(cupti.cupti, cuptiSassMetricsSetConfig {
+                count: usize = 1,
+                configs: *mut Config = &raw mut config,
+                device: u32 = device.0,
+            })?;
+            call!(cupti.cupti, cuptiSassMetricsEnable { context: usize = context.0, lazy: u8 = 1 })?;
+        }
+        Ok(Self { cupti, context: context.0, device: device.0 })
+    }
+
+    /// The counts since the last call.
+    pub fn take(&mut self) -> Result<Vec<InstructionCount>> {
+        #[repr(C)]
+        struct Data {
+            size: usize,
+            reserved: usize,
+            cubin: u32,
+            function_index: u32,
+            function: *const c_char,
+            offset: u32,
+            /// A metric's ID and its value, for each instance.
+            values: *mut [u64; 2],
+        }
+        // SAFETY: CUPTI says how many records and instances there are, and gets that much room.
+        unsafe {
+            let needed = call!(self.cupti.cupti, cuptiSassMetricsGetDataProperties {
+                context: usize = self.context,
+                records: usize = 0,
+                instances: usize = 0,
+            })?;
+            if needed.records * needed.instances == 0 {
+                return Ok(Vec::new());
+            }
+            let mut values = vec![[0_u64; 2]; needed.records * needed.instances];
+            let record = |values: &mut [[u64; 2]]| Data {
+                size: size_of::<Data>(),
+                reserved: 0,
+                cubin: 0,
+                function_index: 0,
+                function: null(),
+                offset: 0,
+                values: values.as_mut_ptr(),
+            };
+            let mut records: Vec<Data> = values.chunks_mut(needed.instances).map(record).collect();
+            call!(self.cupti.cupti, cuptiSassMetricsFlushData {
+                context: usize = self.context,
+                records: usize = needed.records,
+                instances: usize = needed.instances,
+                data: *mut Data = records.as_mut_ptr(),
+            })?;
+            let totals = values.chunks(needed.instances).map(|values| values.iter().map(|value| value[1]).sum());
+            let counted = |(record, count): (&Data, u64)| InstructionCount {
+                function: Some(text(record.function)),
+                offset: record.offset.into(),
+                kind: EXECUTED.into(),
+                count,
+            };
+            Ok(records.iter().zip(totals).filter(|&(_, count)| count > 0).map(counted).collect())
+        }
+    }
+}
+
+impl Drop for InstructionCounter {
+    fn drop(&mut self) {
+        // SAFETY: the metrics are enabled on the context.
+        unsafe {
+            let _ = call!(self.cupti.cupti, cuptiSassMetricsDisable { context: usize = self.context, dropped: usize = 0 });
+            let _ = call!(self.cupti.cupti, cuptiSassMetricsUnsetConfig { device: u32 = self.device });
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! What the supervisor tells an agent. Each message is a file in the folder of the run.
+
+use crate::journal::{LaunchId, Mode};
+use crate::names::NameBase;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+/// Names the folder of the run.
+pub const RUN_VARIABLE: &str = "GPUCOUNT_RUN";
+/// The process ID of the program's parent, by which the first process knows itself.
+pub const KEEPER_VARIABLE: &str = "GPUCOUNT_KEEPER";
+pub const ORDERS_FILE: &str = "orders";
+/// The supervisor's answers lie beside the journal, under these extensions.
+pub const ASSIGNMENT_EXTENSION: &str = "assignment";
+pub const PROGRAM_EXTENSION: &str = "program";
+
+/// The same for every process of a run.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Orders {
+    /// Where CUPTI is, for a program that has loaded none.
+    pub cupti: Option<PathBuf>,
+    pub job: Job,
+    pub trace: Option<Trace>,
+    pub selection: Selection,
+    pub children: bool,
+    pub cold_cache: bool,
+    /// The most host memory that a snapshot may take, in bytes.
+    pub host_limit: u64,
+    /// Close a window at every wait for the GPU, so that a sudden end loses nothing.
+    pub eager: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Job {
+    /// Leave launches alone; only `Orders::trace` applies.
+    #[default]
+    Nothing,
+    /// Give each selected launch a row, and measure nothing.
+    List,
+    Count(Mode),
+    /// Sample the program counter every 2^period cycles.
+    Sample { pass: u32, period: u32 },
+    Instructions { pass: u32 },
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Trace {
+    pub api: bool,
+    pub gpu_faults: bool,
+    pub cpu_faults: bool,
+}
+
+/// Which launches the user asked for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Selection {
+    pub name: Option<String>,
+    pub base: NameBase,
+    /// Mangled names, of which one must match unless there are none.
+    pub only: Vec<String>,
+    pub kernel_id: Option<String>,
+    pub devices: Vec<u32>,
+    pub nvtx_include: Vec<String>,
+    pub nvtx_exclude: Vec<String>,
+    pub skip_before_match: u64,
+    pub skip: u64,
+    pub count: Option<u64>,
+    pub per_shape: bool,
+    pub wait_for_start: bool,
+    pub ignore_start_stop: bool,
+}
+
+/// What earlier runs have learnt about the launches of one process.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Assignment {
+    /// The passes that each known launch still needs.
+    pub known: HashMap<LaunchId, Vec<u32>>,
+    /// `known` holds the whole selection, so that threads which interleave differently cannot
+    /// change what `-s` and `-c` choose.
+    pub exhaustive: bool,
+    /// Launches, and whole shapes, that must run untouched because they stuck or failed.
+    pub banned: HashSet<LaunchId>,
+    pub banned_shapes: HashSet<u64>,
+}
+
+/// A plan, compiled for the device and the library that the agent reported.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Program {
+    pub chip: String,
+    pub config: Vec<u8>,
+    pub layout: ImageLayout,
+    /// The passes that this run collects.
+    pub passes: Vec<u32>,
+    /// How many counter passes the plan has.
+    pub pass_count: u32,
+    /// The most launches that one pass may hold.
+    pub most_ranges: usize,
+}
+
+/// How to make an empty counter data image.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum ImageLayout {
+    /// An image for each pass, or one that holds them all.
+    Prefixes { each: Vec<Vec<u8>>, all: Vec<u8> },
+    /// One image that every pass adds to.
+    Metrics(Vec<String>),
+}
+
+impl Default for ImageLayout {
+    fn default() -> Self {
+        Self::Metrics(Vec::new())
+    }
+}
+
+/// Makes the message appear whole or not at all.
+pub fn write<T: Serialize>(path: &Path, message: &T) -> io::Result<()> {
+    let partial = path.with_extension(format!("partial{}", std::process::id()));
+    let bytes = postcard::to_stdvec(message).map_err(io::Error::other)?;
+    fs::write(&partial, bytes)?;
+    fs::rename(partial, path)
+}
+
+pub fn read<T: DeserializeOwned>(path: &Path) -> io::Result<T> {
+    postcard::from_bytes(&fs::read(path)?).map_err(io::Error::other)
+}
