@@ -13,3 +13,28 @@ mod names;
 #[allow(unsafe_code)]
 mod nvidia;
 mod orders;
+
+#[cfg(feature = "cli")]
+mod catalog;
+#[cfg(feature = "cli")]
+mod cli;
+#[cfg(feature = "cli")]
+mod demo;
+#[cfg(feature = "cli")]
+mod failure;
+#[cfg(feature = "cli")]
+mod host;
+#[cfg(feature = "cli")]
+mod output;
+#[cfg(feature = "cli")]
+mod plan;
+#[cfg(feature = "cli")]
+mod report;
+#[cfg(feature = "cli")]
+mod source;
+#[cfg(feature = "cli")]
+mod supervisor;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use cli::main;

@@ -12,6 +12,8 @@ pub const RUN_VARIABLE: &str = "GPUCOUNT_RUN";
 /// The process ID of the program's parent, by which the first process knows itself.
 pub const KEEPER_VARIABLE: &str = "GPUCOUNT_KEEPER";
 pub const ORDERS_FILE: &str = "orders";
+/// Once this exists, agents finish what they have and turn themselves off.
+pub const STOP_FILE: &str = "stop";
 /// The supervisor's answers lie beside the journal, under these extensions.
 pub const ASSIGNMENT_EXTENSION: &str = "assignment";
 pub const PROGRAM_EXTENSION: &str = "program";
@@ -41,8 +43,13 @@ pub enum Job {
     List,
     Count(Mode),
     /// Sample the program counter every 2^period cycles.
-    Sample { pass: u32, period: u32 },
-    Instructions { pass: u32 },
+    Sample {
+        pass: u32,
+        period: u32,
+    },
+    Instructions {
+        pass: u32,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

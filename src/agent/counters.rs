@@ -40,11 +40,14 @@ impl Turn {
         agent.link.stage(Stage::Idle);
         let turn = agent.link.timed("wait for another process", wait);
         agent.link.stage(Stage::Preparing);
-        turn.map_err(|error| Error::Other(format!("{} could not be locked: {error}", path.display())))
+        turn.map_err(|error| {
+            Error::Other(format!("{} could not be locked: {error}", path.display()))
+        })
     }
 
     pub fn is_over(&self) -> bool {
-        self.since.elapsed() > Self::SHORTEST && self.queue.try_lock().map(|()| self.queue.unlock()).is_err()
+        self.since.elapsed() > Self::SHORTEST
+            && self.queue.try_lock().map(|()| self.queue.unlock()).is_err()
     }
 }
 
@@ -67,14 +70,22 @@ pub struct Counters {
 
 impl Counters {
     pub fn new(agent: &'static Agent) -> Self {
-        Self { agent, program: None, chips: HashMap::new(), held: None, open: None, shared: HashMap::new() }
+        Self {
+            agent,
+            program: None,
+            chips: HashMap::new(),
+            held: None,
+            open: None,
+            shared: HashMap::new(),
+        }
     }
 
     /// The plan, which the first call asks the supervisor for.
     pub fn program(&mut self, context: Context, device: u32) -> Result<&Program> {
         let agent = self.agent;
         let program = self.program.get_or_insert_with(|| {
-            ask(agent, context, Device(device)).inspect_err(|error| report(agent, Device(device), error))
+            ask(agent, context, Device(device))
+                .inspect_err(|error| report(agent, Device(device), error))
         });
         let program = program.as_ref().map_err(Clone::clone)?;
         if !self.chips.contains_key(&device) {
@@ -82,20 +93,29 @@ impl Counters {
         }
         match &self.chips[&device] {
             chip if *chip == program.chip => Ok(program),
-            chip => Err(Error::Other(format!("device {device} is a {chip} and the plan is for {}: profile it with --devices {device}", program.chip))),
+            chip => Err(Error::Other(format!(
+                "device {device} is a {chip} and the plan is for {}: profile it with --devices {device}",
+                program.chip
+            ))),
         }
     }
 
     /// Takes the counters for `context`, which is current.
     pub fn hold(&mut self, context: Context, replay: Replay) -> Result<()> {
-        if self.held.as_ref().is_some_and(|held| held.context == context && held.profiler.replay == replay) {
+        if self
+            .held
+            .as_ref()
+            .is_some_and(|held| held.context == context && held.profiler.replay == replay)
+        {
             return Ok(());
         }
         self.release();
         let device = driver::current_device()?;
         let config = self.program(context, device.0)?.config.clone();
         let (agent, turn) = (self.agent, Turn::take(self.agent, device)?);
-        let enabled = agent.link.timed("take the counters", || RangeProfiler::enable(agent.cupti, context, config, replay));
+        let enabled = agent.link.timed("take the counters", || {
+            RangeProfiler::enable(agent.cupti, context, config, replay)
+        });
         let profiler = enabled.inspect_err(|error| {
             report(agent, device, error);
             self.program = Some(Err(error.clone()));
@@ -107,7 +127,10 @@ impl Counters {
     pub fn release(&mut self) {
         self.shared.clear();
         if let Some(Held { context, profiler, turn }) = self.held.take() {
-            let _ = self.agent.link.timed("give the counters back", || context.enter(|| drop(profiler)));
+            let _ = self
+                .agent
+                .link
+                .timed("give the counters back", || context.enter(|| drop(profiler)));
             drop(turn);
         }
     }
@@ -152,7 +175,11 @@ fn report(agent: &Agent, device: Device, error: &Error) {
 impl Recorder for Counters {
     fn open(&mut self, pass: u32, stretch: usize, ranges: usize) -> Result<()> {
         let Agent { link, cupti, .. } = self.agent;
-        let earlier = self.shared.get_mut(&stretch).filter(|_| pass > 1).map(|(image, _)| std::mem::take(image));
+        let earlier = self
+            .shared
+            .get_mut(&stretch)
+            .filter(|_| pass > 1)
+            .map(|(image, _)| std::mem::take(image));
         let (profiler, program) = self.parts()?;
         let image = link.timed("prepare images", || match (&program.layout, earlier) {
             (ImageLayout::Prefixes { all, .. }, _) if profiler.replay == Replay::ByCupti => cupti.empty_image(all, ranges),
@@ -178,7 +205,8 @@ impl Recorder for Counters {
             (_, Replay::ByCupti) => all,
             (ImageLayout::Prefixes { .. }, _) => vec![pass],
             (ImageLayout::Metrics(_), _) => {
-                let mut held = self.shared.remove(&stretch).filter(|_| pass > 1).unwrap_or_default().1;
+                let mut held =
+                    self.shared.remove(&stretch).filter(|_| pass > 1).unwrap_or_default().1;
                 held.push(pass);
                 if held != all {
                     self.shared.insert(stretch, (image, held));
@@ -190,7 +218,10 @@ impl Recorder for Counters {
         // Ranges carry no kernel's name, so their order is all that ties them to launches.
         let counted = cupti.range_count(&image)?;
         if counted != ranges.len() {
-            return Err(Error::Other(format!("CUPTI counted {counted} ranges for {} launches", ranges.len())));
+            return Err(Error::Other(format!(
+                "CUPTI counted {counted} ranges for {} launches",
+                ranges.len()
+            )));
         }
         link.counters(passes, ranges, image);
         Ok(())

@@ -98,7 +98,8 @@ impl Counting {
         if self.stopped {
             return Next::Go;
         }
-        let uses_gpu = matches!(call.kind, Kind::Launch | Kind::GraphLaunch | Kind::Transfer | Kind::Download);
+        let uses_gpu =
+            matches!(call.kind, Kind::Launch | Kind::GraphLaunch | Kind::Transfer | Kind::Download);
         if uses_gpu && self.open.as_ref().is_some_and(|(context, _)| *context != call.context) {
             self.close();
         }
@@ -137,7 +138,10 @@ impl Counting {
             return Next::Go;
         }
         // A program that has its result may end with `_exit`, which would lose an open window.
-        if self.agent.orders.eager || self.agent.link.forked || self.closings_for_waits < CLOSINGS_FOR_WAITS {
+        if self.agent.orders.eager
+            || self.agent.link.forked
+            || self.closings_for_waits < CLOSINGS_FOR_WAITS
+        {
             self.closings_for_waits += 1;
             self.close();
         }
@@ -148,15 +152,23 @@ impl Counting {
     }
 
     fn before_transfer(&mut self, call: &Call) -> Next {
-        let Some(device) = self.window().and(self.gpus.get(&call.context)).map(|(gpu, _)| gpu.device) else {
+        let Some(device) =
+            self.window().and(self.gpus.get(&call.context)).map(|(gpu, _)| gpu.device)
+        else {
             return Next::Go;
         };
-        let transfer = call.transfer().filter(|transfer| self.can_record(transfer, call.context, device));
+        let transfer =
+            call.transfer().filter(|transfer| self.can_record(transfer, call.context, device));
         let Some(transfer) = transfer.filter(|_| self.cover(call.context) == Ok(true)) else {
             self.close();
             return Next::Go;
         };
-        self.hold(Pending::Steps(vec![Step { work: Work::Transfer(transfer), launch: None, selected: false, took: 0 }]))
+        self.hold(Pending::Steps(vec![Step {
+            work: Work::Transfer(transfer),
+            launch: None,
+            selected: false,
+            took: 0,
+        }]))
     }
 
     fn can_record(&self, transfer: &Transfer, context: Context, device: u32) -> bool {
@@ -170,7 +182,9 @@ impl Counting {
         if !self.gpus.get(&call.context).is_some_and(|(_, snapshot)| snapshot.holds_memory()) {
             return;
         }
-        let fits = |bytes: u64| driver::memory_info().is_ok_and(|(free, _)| free >= bytes.saturating_add(MARGIN));
+        let fits = |bytes: u64| {
+            driver::memory_info().is_ok_and(|(free, _)| free >= bytes.saturating_add(MARGIN))
+        };
         if !call.requested_bytes().is_some_and(fits) {
             self.close();
             self.release_snapshots();
@@ -179,10 +193,18 @@ impl Counting {
 
     /// A replay runs with the kernel's latest attributes, so they must not change under a window.
     fn changes_recorded_kernel(&self, call: &Call) -> bool {
-        let (Some(open), Some((handle, attribute, value))) = (self.window(), call.attribute_change()) else { return false };
+        let (Some(open), Some((handle, attribute, value))) =
+            (self.window(), call.attribute_change())
+        else {
+            return false;
+        };
         let Ok(function) = handle.resolve() else { return true };
         function.attribute(attribute) != Ok(value)
-            && open.window.steps.iter().any(|step| matches!(step.work, Work::Launch(used, ..) if used == function))
+            && open
+                .window
+                .steps
+                .iter()
+                .any(|step| matches!(step.work, Work::Launch(used, ..) if used == function))
     }
 
     fn hold(&mut self, pending: Pending) -> Next {
@@ -206,10 +228,14 @@ impl Counting {
             },
             Some(Effect::Accessible { span, devices }) => match devices[..] {
                 [] => memory.remove(span),
-                [device] if calls::device_of(span.address) == Some(device) => memory.add(span, Owner::Device(device)),
+                [device] if calls::device_of(span.address) == Some(device) => {
+                    memory.add(span, Owner::Device(device))
+                }
                 _ => memory.uncover(span.address, "peer memory"),
             },
-            Some(Effect::Global(span)) => memory.add_global(context, span, driver::is_managed(span.address)),
+            Some(Effect::Global(span)) => {
+                memory.add_global(context, span, driver::is_managed(span.address))
+            }
             Some(Effect::Mapped(mapped)) => memory.add_mapped(context, mapped),
             Some(Effect::Array(array)) => memory.add_array(context, array),
             Some(Effect::Uncovered(key, what)) => memory.uncover(key, what),
@@ -227,13 +253,24 @@ impl Counting {
         let ended = link.timed("the program's own launches", driver::synchronize);
         let took = self.last_use.elapsed().as_nanos() as u64;
         link.stage(Stage::Idle);
-        let refused = call.result.filter(|&code| code != 0).map(|code| Error::Status { api: Api::Driver, function: "", code });
+        let refused = call.result.filter(|&code| code != 0).map(|code| Error::Status {
+            api: Api::Driver,
+            function: "",
+            code,
+        });
         let mut unrun = (Vec::new(), Vec::new());
         let culprit = match (pending, &mut self.open) {
             (Pending::Steps(steps), Some((_, Open::Window(open)))) => {
                 let culprit = steps.iter().find_map(|step| step.launch).map(|launch| (launch, 0));
                 if refused.is_some() && ended.is_ok() {
-                    unrun = (steps.iter().filter(|step| step.selected).filter_map(|step| step.launch).collect(), open.window.passes.clone());
+                    unrun = (
+                        steps
+                            .iter()
+                            .filter(|step| step.selected)
+                            .filter_map(|step| step.launch)
+                            .collect(),
+                        open.window.passes.clone(),
+                    );
                 } else {
                     for step in steps {
                         open.ranges += open.window.ranges_of(&step) * usize::from(step.selected);
@@ -261,7 +298,12 @@ impl Counting {
             _ => None,
         };
         if let (Some(error), (launches, passes)) = (refused, unrun) {
-            link.write(&Record::Dropped { passes, launches, deliberate: true, reason: format!("the driver refused the launch with {error}") });
+            link.write(&Record::Dropped {
+                passes,
+                launches,
+                deliberate: true,
+                reason: format!("the driver refused the launch with {error}"),
+            });
         }
         if let Err(error) = ended {
             if let Some((launch, pass)) = culprit {
@@ -285,7 +327,9 @@ impl Counting {
 
     /// Saves whatever memory the open window does not cover yet; see `Snapshot::cover`.
     fn cover(&mut self, context: Context) -> Result<bool> {
-        let (Some((_, Open::Window(open))), Some((gpu, snapshot))) = (&mut self.open, self.gpus.get_mut(&context)) else {
+        let (Some((_, Open::Window(open))), Some((gpu, snapshot))) =
+            (&mut self.open, self.gpus.get_mut(&context))
+        else {
             return Ok(false);
         };
         if open.generation == self.memory.generation {
@@ -313,9 +357,12 @@ impl Counting {
             Open::Live(live) => self.live_room = live.close(&mut self.counters),
             Open::Window(OpenWindow { window, .. }) if window.steps.is_empty() => {}
             Open::Window(OpenWindow { window, .. }) => {
-                let ready = driver::synchronize().and_then(|()| self.counters.hold(context, Replay::ByUs));
+                let ready =
+                    driver::synchronize().and_then(|()| self.counters.hold(context, Replay::ByUs));
                 match (ready, self.gpus.get_mut(&context)) {
-                    (Ok(()), Some((gpu, snapshot))) => window.replay(snapshot, gpu, &mut self.counters),
+                    (Ok(()), Some((gpu, snapshot))) => {
+                        window.replay(snapshot, gpu, &mut self.counters)
+                    }
                     (Err(error), _) => link.lost(&window.launches(), &window.passes, error),
                     (Ok(()), None) => {}
                 }

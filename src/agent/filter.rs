@@ -27,15 +27,21 @@ struct KernelId {
 
 impl KernelId {
     fn parse(text: &str) -> Result<Self, String> {
-        let wrong = || format!("--kernel-id takes CONTEXT:STREAM:NAME:INVOCATION, such as ::foo:2, not `{text}`");
+        let wrong = || {
+            format!(
+                "--kernel-id takes CONTEXT:STREAM:NAME:INVOCATION, such as ::foo:2, not `{text}`"
+            )
+        };
         let mut parts = text.splitn(3, ':');
         let mut number = || match parts.next() {
             Some("") => Ok(None),
             part => part.and_then(|part| part.parse().ok()).map(Some).ok_or_else(wrong),
         };
         let (context, stream) = (number()?, number()?);
-        let (name, invocation) = parts.next().and_then(|rest| rest.rsplit_once(':')).ok_or_else(wrong)?;
-        let pattern = |given: &str, text: &str| (!given.is_empty()).then(|| Pattern::new(text)).transpose();
+        let (name, invocation) =
+            parts.next().and_then(|rest| rest.rsplit_once(':')).ok_or_else(wrong)?;
+        let pattern =
+            |given: &str, text: &str| (!given.is_empty()).then(|| Pattern::new(text)).transpose();
         Ok(Self {
             context,
             stream,
@@ -60,7 +66,9 @@ pub struct Filter {
 
 impl Filter {
     pub fn new(selection: &Selection) -> Result<Self, String> {
-        let ranges = |texts: &[String]| texts.iter().map(|text| RangePattern::new(text)).collect::<Result<_, _>>();
+        let ranges = |texts: &[String]| {
+            texts.iter().map(|text| RangePattern::new(text)).collect::<Result<_, _>>()
+        };
         Ok(Self {
             name: selection.name.as_deref().map(Pattern::new).transpose()?,
             id: selection.kernel_id.as_deref().map(KernelId::parse).transpose()?,
@@ -78,7 +86,11 @@ impl Filter {
         let by_id = self.id.as_ref().and_then(|id| id.name.as_ref());
         let only = &self.selection.only;
         (only.is_empty() || only.iter().any(|name| name == mangled))
-            && self.name.iter().chain(by_id).all(|pattern| pattern.matches(&self.selection.base.of(mangled)))
+            && self
+                .name
+                .iter()
+                .chain(by_id)
+                .all(|pattern| pattern.matches(&self.selection.base.of(mangled)))
     }
 
     /// The program called `cuProfilerStart` or `cuProfilerStop`.
@@ -109,7 +121,10 @@ impl Filter {
         if !self.id_allows(launch) || self.seen <= self.selection.skip_before_match {
             return false;
         }
-        let matched = self.matched.entry(if self.selection.per_shape { launch.shape } else { 0 }).or_default();
+        let matched = self
+            .matched
+            .entry(if self.selection.per_shape { launch.shape } else { 0 })
+            .or_default();
         *matched += 1;
         let taken = matched.saturating_sub(self.selection.skip);
         taken > 0 && self.selection.count.is_none_or(|count| taken <= count)
@@ -117,7 +132,9 @@ impl Filter {
 
     fn id_allows(&mut self, launch: Candidate) -> bool {
         let Some(id) = &self.id else { return true };
-        if id.context.is_some_and(|it| it != launch.context) || id.stream.is_some_and(|it| it != launch.stream) {
+        if id.context.is_some_and(|it| it != launch.context)
+            || id.stream.is_some_and(|it| it != launch.stream)
+        {
             return false;
         }
         let invocation = self.invocations.entry(launch.kernel).or_default();
@@ -127,8 +144,12 @@ impl Filter {
 
     /// How many more launches can be selected, where there is a limit.
     pub fn remaining(&self) -> Option<u64> {
-        let taken = self.matched.get(&0).map_or(0, |matched| matched.saturating_sub(self.selection.skip));
-        self.selection.count.filter(|_| !self.selection.per_shape).map(|count| count.saturating_sub(taken))
+        let taken =
+            self.matched.get(&0).map_or(0, |matched| matched.saturating_sub(self.selection.skip));
+        self.selection
+            .count
+            .filter(|_| !self.selection.per_shape)
+            .map(|count| count.saturating_sub(taken))
     }
 }
 
@@ -142,7 +163,16 @@ mod tests {
         let mut select = |index: &usize| {
             let key = 1 + *index as u64 % 2;
             let name_accepted = filter.accepts_name(["_Z3foov", "_Z3barv"][index % 2]);
-            filter.select(Candidate { kernel: key, shape: key, name_accepted, stream: 7, ..Default::default() }, true)
+            filter.select(
+                Candidate {
+                    kernel: key,
+                    shape: key,
+                    name_accepted,
+                    stream: 7,
+                    ..Default::default()
+                },
+                true,
+            )
         };
         (0..10).filter(&mut select).collect()
     }
@@ -156,7 +186,10 @@ mod tests {
 
     #[test]
     fn each_shape_can_have_its_own_count() {
-        assert_eq!(selected(Selection { per_shape: true, skip: 1, count: Some(1), ..Default::default() }), [2, 3]);
+        assert_eq!(
+            selected(Selection { per_shape: true, skip: 1, count: Some(1), ..Default::default() }),
+            [2, 3]
+        );
     }
 
     #[test]

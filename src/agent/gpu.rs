@@ -34,7 +34,11 @@ impl Work {
             let address = mapped.span.address;
             match copies.iter_mut().find(|copy| copy.address == address) {
                 Some(copy) => copy.pointers.push(offset),
-                None => copies.push(HostCopy { address, bytes: Mapped::read(mapped), pointers: vec![offset] }),
+                None => copies.push(HostCopy {
+                    address,
+                    bytes: Mapped::read(mapped),
+                    pointers: vec![offset],
+                }),
             }
         }
         let plain = copies.iter().all(|copy| memory.host_pointers(&copy.bytes, 8).is_empty());
@@ -44,7 +48,9 @@ impl Work {
     /// The host memory that keeping it takes.
     pub fn bytes(&self) -> usize {
         match self {
-            Self::Launch(_, launch, copies) => launch.arguments.len() + copies.iter().map(|copy| copy.bytes.len()).sum::<usize>(),
+            Self::Launch(_, launch, copies) => {
+                launch.arguments.len() + copies.iter().map(|copy| copy.bytes.len()).sum::<usize>()
+            }
             Self::Transfer(Transfer::Upload { bytes, .. }) => bytes.len(),
             Self::Transfer(_) => 0,
         }
@@ -68,7 +74,15 @@ impl Gpu {
         let mut tools = link.timed("load the agent's kernels", Tools::load)?;
         tools.prepare_eviction()?;
         let device = driver::current_device()?.0;
-        Ok(Self { link, tools, device, host_limit, slabs: Vec::new(), mirrors: Vec::new(), shadow: None })
+        Ok(Self {
+            link,
+            tools,
+            device,
+            host_limit,
+            slabs: Vec::new(),
+            mirrors: Vec::new(),
+            shadow: None,
+        })
     }
 
     /// The regions that stand for these arrays.
@@ -98,20 +112,28 @@ impl Gpu {
     }
 
     fn host_room(&self) -> u64 {
-        self.host_limit.saturating_sub(self.slabs.iter().filter(|slab| slab.on_host).map(|slab| slab.span.bytes).sum())
+        self.host_limit.saturating_sub(
+            self.slabs.iter().filter(|slab| slab.on_host).map(|slab| slab.span.bytes).sum(),
+        )
     }
 
     /// The launch's arguments, pointed at fresh copies of the mapped memory that it used.
     fn shadowed(&mut self, launch: &Launch, copies: &[HostCopy]) -> Result<Vec<u8>> {
         let room = |copy: &HostCopy| (copy.bytes.len() as u64 + 2 * PAGE) / PAGE * PAGE;
-        let shadow = tools::grown(&mut self.shadow, copies.iter().map(room).sum::<u64>() as usize, Buffer::on_host)?;
+        let shadow = tools::grown(
+            &mut self.shadow,
+            copies.iter().map(room).sum::<u64>() as usize,
+            Buffer::on_host,
+        )?;
         let (mut arguments, mut page) = (launch.arguments.clone(), 0);
         for copy in copies {
             let offset = page + copy.address % PAGE;
             shadow.bytes()[offset as usize..][..copy.bytes.len()].copy_from_slice(&copy.bytes);
             for &pointer in &copy.pointers {
                 if let Some(word) = arguments[pointer..].first_chunk_mut::<8>() {
-                    *word = (u64::from_ne_bytes(*word) - copy.address + shadow.span.address + offset).to_ne_bytes();
+                    *word =
+                        (u64::from_ne_bytes(*word) - copy.address + shadow.span.address + offset)
+                            .to_ne_bytes();
                 }
             }
             page += room(copy);
@@ -165,7 +187,9 @@ impl Machine for Gpu {
     fn run(&mut self, work: &Work) -> Result<()> {
         self.link.timed("replay launches", || match work {
             Work::Transfer(transfer) => self.tools.transfer(transfer),
-            Work::Launch(_, launch, copies) if copies.is_empty() => self.tools.launch(launch, &launch.arguments),
+            Work::Launch(_, launch, copies) if copies.is_empty() => {
+                self.tools.launch(launch, &launch.arguments)
+            }
             Work::Launch(_, launch, copies) => {
                 let arguments = self.shadowed(launch, copies)?;
                 self.tools.launch(launch, &arguments)

@@ -31,10 +31,16 @@ fn edit(graph: &mut Graph, change: GraphChange) -> Result<(), String> {
     match change {
         GraphChange::Node(handle, work) => {
             let work: Work = work?;
-            graph.nodes.iter_mut().find(|node| node.handle == handle).ok_or_else(unknown)?.work = work;
+            graph.nodes.iter_mut().find(|node| node.handle == handle).ok_or_else(unknown)?.work =
+                work;
         }
         GraphChange::Enabled(handle, enabled) => {
-            graph.nodes.iter_mut().find(|node| node.handle == handle).ok_or_else(unknown)?.enabled = enabled;
+            graph
+                .nodes
+                .iter_mut()
+                .find(|node| node.handle == handle)
+                .ok_or_else(unknown)?
+                .enabled = enabled;
         }
         // Nodes keep the handles that they had at instantiation, and whether they are enabled.
         GraphChange::Updated(new) if new.nodes.len() == graph.nodes.len() => {

@@ -38,7 +38,13 @@ pub fn module_loaded(context: Context, id: u32, cubin: &[u8]) {
     let job = RUN.as_ref().map(|(_, orders)| orders.job);
     let keep = matches!(job, Some(Job::Sample { .. } | Job::Instructions { .. }));
     let code = Arc::new(Code { symbols, cubin: if keep { cubin.into() } else { Vec::new() } });
-    lock(&MODULES).push(Loaded { id, context, handle: None, thread: rustix::thread::gettid(), code });
+    lock(&MODULES).push(Loaded {
+        id,
+        context,
+        handle: None,
+        thread: rustix::thread::gettid(),
+        code,
+    });
 }
 
 pub fn module_unloading(id: u32) {
@@ -66,10 +72,6 @@ fn code_of(context: Context, handle: Module, function: &str) -> Option<Arc<Code>
         .or_else(|| find(&|_| true))?;
     modules[index].handle.get_or_insert(handle);
     Some(modules[index].code.clone())
-}
-
-pub fn kernel_key(mangled: &[u8], module: u64) -> u64 {
-    xxhash_rust::xxh3::xxh3_64_with_seed(mangled, module)
 }
 
 pub struct Kernel {
@@ -109,11 +111,20 @@ impl Kernels {
         let unloads = UNLOADS.load(Ordering::SeqCst);
         if unloads != self.unloads {
             *self = Self { unloads, ..Self::default() };
-            memory.recheck_globals(|span: Span| [span.address, span.end() - 1].into_iter().all(|byte| device_of(byte).is_some()));
+            memory.recheck_globals(|span: Span| {
+                [span.address, span.end() - 1].into_iter().all(|byte| device_of(byte).is_some())
+            });
         }
     }
 
-    pub fn get(&mut self, context: Context, handle: Handle, filter: &Filter, memory: &mut Memory, link: &Link) -> Result<Arc<Kernel>> {
+    pub fn get(
+        &mut self,
+        context: Context,
+        handle: Handle,
+        filter: &Filter,
+        memory: &mut Memory,
+        link: &Link,
+    ) -> Result<Arc<Kernel>> {
         if let Some(kernel) = self.by_handle.get(&(context, handle)) {
             return Ok(kernel.clone());
         }
@@ -126,7 +137,7 @@ impl Kernels {
         let module = code.as_ref().map_or(0, |code| code.symbols.hash);
         let attribute = |number| function.attribute(number).map(|value| value as u32);
         let base = Shape {
-            kernel: kernel_key(mangled.as_bytes(), module),
+            kernel: xxhash_rust::xxh3::xxh3_64_with_seed(mangled.as_bytes(), module),
             device: driver::current_device()?.0,
             cluster: Function::REQUIRED_CLUSTER.map(|number| attribute(number).unwrap_or(0)),
             static_shared: attribute(Function::STATIC_SHARED)?,
@@ -176,7 +187,9 @@ fn scan(context: Context, module: Module, code: Option<&Code>, memory: &mut Memo
 mod tests {
     #[test]
     fn collectives_are_known_by_name() {
-        assert!(super::is_collective("_Z40ncclDevKernel_AllReduce_Sum_f32_RING_LL_24ncclDevKernelArgsStorageILm4096EE"));
+        assert!(super::is_collective(
+            "_Z40ncclDevKernel_AllReduce_Sum_f32_RING_LL_24ncclDevKernelArgsStorageILm4096EE"
+        ));
         assert!(super::is_collective("_Z24barrier_on_stream_kernelP13nvshmemi_team"));
         assert!(!super::is_collective("_Z3fooPf"));
     }

@@ -13,7 +13,8 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
 /// The variables by which launchers tell a process its place in a job.
-pub const RANK_VARIABLES: [&str; 5] = ["RANK", "LOCAL_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"];
+const RANK_VARIABLES: [&str; 5] =
+    ["RANK", "LOCAL_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"];
 
 pub struct Link {
     pub folder: PathBuf,
@@ -61,7 +62,8 @@ impl Link {
         };
         let program = std::env::current_exe().unwrap_or_default();
         let name = program.file_name().unwrap_or_default().to_string_lossy().into();
-        let rank = RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()).unwrap_or_default();
+        let rank =
+            RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()).unwrap_or_default();
         link.write(&Record::Hello { pid, name, rank });
         Ok(Box::leak(Box::new(link)))
     }
@@ -105,11 +107,18 @@ impl Link {
     }
 
     /// Compresses and journals an image while the next pass runs.
-    pub fn counters(&'static self, passes: Vec<u32>, ranges: Vec<Option<LaunchId>>, image: Vec<u8>) {
+    pub fn counters(
+        &'static self,
+        passes: Vec<u32>,
+        ranges: Vec<Option<LaunchId>>,
+        image: Vec<u8>,
+    ) {
         self.drain();
         let pack = move || match journal::compress(&image) {
             Ok(image) => self.write(&Record::Counters { passes, ranges, image }),
-            Err(error) => self.lost(&ranges.into_iter().flatten().collect::<Vec<_>>(), &passes, error),
+            Err(error) => {
+                self.lost(&ranges.into_iter().flatten().collect::<Vec<_>>(), &passes, error)
+            }
         };
         *lock(&self.packing) = Some(std::thread::spawn(pack));
     }
@@ -129,7 +138,8 @@ impl Link {
                 std::thread::sleep(Duration::from_millis(1));
             }
         });
-        orders::read(&path).map_err(|error| Error::Other(format!("the supervisor did not answer: {error}")))
+        orders::read(&path)
+            .map_err(|error| Error::Other(format!("the supervisor did not answer: {error}")))
     }
 
     pub fn timed<T>(&self, phase: &'static str, work: impl FnOnce() -> T) -> T {

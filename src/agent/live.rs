@@ -18,7 +18,12 @@ pub struct LivePass {
 }
 
 impl LivePass {
-    pub fn open(counters: &mut Counters, passes: Vec<u32>, replay: Replay, room: usize) -> Result<Self> {
+    pub fn open(
+        counters: &mut Counters,
+        passes: Vec<u32>,
+        replay: Replay,
+        room: usize,
+    ) -> Result<Self> {
         counters.open(if replay == Replay::ByCupti { 1 } else { passes[0] }, 0, room)?;
         Ok(Self { passes, replay, room, ranges: Vec::new() })
     }
@@ -51,7 +56,12 @@ impl LivePass {
         let next = if self.has_room(2) { self.ranges.len() * 5 / 4 + 2 } else { self.room * 4 };
         let launches = self.launches();
         if let Err(error) = counters.close((!launches.is_empty()).then_some(self.ranges)) {
-            counters.write(Record::Dropped { passes: self.passes, launches, deliberate: false, reason: error.to_string() });
+            counters.write(Record::Dropped {
+                passes: self.passes,
+                launches,
+                deliberate: false,
+                reason: error.to_string(),
+            });
         }
         next
     }

@@ -94,7 +94,9 @@ impl Memory {
     }
 
     pub fn forget(&mut self, context: Context) {
-        self.device.retain(|_, (_, owner)| ![Owner::Context(context), Owner::Module(context)].contains(owner));
+        self.device.retain(|_, (_, owner)| {
+            ![Owner::Context(context), Owner::Module(context)].contains(owner)
+        });
         self.mapped.retain(|_, (_, owner)| *owner != context);
         self.arrays.retain(|(_, owner)| *owner != context);
     }
@@ -106,7 +108,11 @@ impl Memory {
 
     pub fn regions(&self, context: Context, device: u32) -> Vec<Span> {
         let own = [Owner::Context(context), Owner::Module(context), Owner::Device(device)];
-        self.device.values().filter(|(_, owner)| own.contains(owner)).map(|&(span, _)| span).collect()
+        self.device
+            .values()
+            .filter(|(_, owner)| own.contains(owner))
+            .map(|&(span, _)| span)
+            .collect()
     }
 
     pub fn arrays(&self, context: Context) -> Vec<Array> {
@@ -117,7 +123,10 @@ impl Memory {
     pub fn covers(&self, span: Span, context: Context, device: u32) -> bool {
         let own = [Owner::Context(context), Owner::Module(context), Owner::Device(device)];
         let parts = self.overlapping(span).into_iter().filter(|(_, owner)| own.contains(owner));
-        parts.map(|(part, _)| part.end().min(span.end()) - part.address.max(span.address)).sum::<u64>() == span.bytes
+        parts
+            .map(|(part, _)| part.end().min(span.end()) - part.address.max(span.address))
+            .sum::<u64>()
+            == span.bytes
     }
 
     pub fn is_device_address(&self, word: u64) -> bool {
@@ -130,7 +139,9 @@ impl Memory {
 
     /// The offsets in `bytes`, in steps of `step`, that hold a pointer to mapped host memory.
     pub fn host_pointers(&self, bytes: &[u8], step: usize) -> Vec<(usize, Mapped)> {
-        let (Some((&low, _)), Some((_, (high, _)))) = (self.mapped.first_key_value(), self.mapped.last_key_value()) else {
+        let (Some((&low, _)), Some((_, (high, _)))) =
+            (self.mapped.first_key_value(), self.mapped.last_key_value())
+        else {
             return Vec::new();
         };
         let pointer = |offset: usize| {
@@ -155,7 +166,10 @@ mod tests {
         memory.add(Span::new(200, 100), Owner::Device(0));
         memory.add(Span::new(100, 300), Owner::Device(0));
         memory.release(Release::Unmapped(Span::new(250, 100)));
-        assert_eq!(memory.regions(CONTEXT, 0), [Span::new(100, 100), Span::new(200, 50), Span::new(350, 50)]);
+        assert_eq!(
+            memory.regions(CONTEXT, 0),
+            [Span::new(100, 100), Span::new(200, 50), Span::new(350, 50)]
+        );
         assert!(memory.covers(Span::new(150, 100), CONTEXT, 0));
         assert!(!memory.covers(Span::new(150, 101), CONTEXT, 0));
         assert!(memory.regions(CONTEXT, 1).is_empty());
@@ -166,7 +180,12 @@ mod tests {
         let mut memory = Memory::default();
         let mapped = Mapped { span: Span::new(0x7f00_0000_1000, 64), host: 0 };
         memory.add_mapped(CONTEXT, mapped);
-        let arguments = [&[1, 2, 3][..], &0x7f00_0000_1008_u64.to_ne_bytes(), &0x7f00_0000_2000_u64.to_ne_bytes()].concat();
+        let arguments = [
+            &[1, 2, 3][..],
+            &0x7f00_0000_1008_u64.to_ne_bytes(),
+            &0x7f00_0000_2000_u64.to_ne_bytes(),
+        ]
+        .concat();
         assert_eq!(memory.host_pointers(&arguments, 1), [(3, mapped)]);
     }
 }

@@ -115,7 +115,11 @@ fn start() -> Option<()> {
     attach(orders, link, cupti).map_err(|error| link.problem(&error)).ok()
 }
 
-fn attach(orders: &'static Orders, link: &'static Link, cupti: &'static Cupti) -> nvidia::Result<()> {
+fn attach(
+    orders: &'static Orders,
+    link: &'static Link,
+    cupti: &'static Cupti,
+) -> nvidia::Result<()> {
     let subscriber = Subscriber::new(cupti, |notice| guarded(|| receive(notice)))?;
     let pid = std::process::id();
     let agent = AGENT.get_or_init(|| Agent { pid, orders, link, cupti, subscriber });
@@ -128,22 +132,28 @@ fn attach(orders: &'static Orders, link: &'static Link, cupti: &'static Cupti) -
     }
     agent.listen(counting)?;
     nvidia::at_exit(finish);
-    let ticker = std::thread::Builder::new().name("gpucount".into()).spawn(|| {
+    let ticker = std::thread::Builder::new().name("gpucount".into()).spawn(move || {
         while !OFF.load(Ordering::Relaxed) {
             std::thread::sleep(TICK);
             guarded(|| {
+                if link.folder.join(orders::STOP_FILE).exists() {
+                    return finish();
+                }
                 tracing::tick();
                 gate::with(counting::Counting::tick);
             });
         }
     });
-    ticker.map(drop).map_err(|error| nvidia::Error::Other(format!("no thread could be started: {error}")))
+    ticker
+        .map(drop)
+        .map_err(|error| nvidia::Error::Other(format!("no thread could be started: {error}")))
 }
 
 impl Agent {
     fn listen(&self, counting: bool) -> nvidia::Result<()> {
         self.subscriber.listen_to_modules_and_contexts(counting)?;
-        self.subscriber.listen(|kind, name| counting && kind != Kind::Harmless || tracing::wants(kind, name))
+        self.subscriber
+            .listen(|kind, name| counting && kind != Kind::Harmless || tracing::wants(kind, name))
     }
 }
 
@@ -170,7 +180,9 @@ fn finish_before_the_runtime() {
 extern "C" fn finish() {
     static FINISHED: AtomicBool = AtomicBool::new(false);
     guarded(|| {
-        let Some(agent) = own_agent().filter(|_| !FINISHED.swap(true, Ordering::Relaxed)) else { return };
+        let Some(agent) = own_agent().filter(|_| !FINISHED.swap(true, Ordering::Relaxed)) else {
+            return;
+        };
         gate::with(counting::Counting::stop);
         tracing::finish();
         OFF.store(true, Ordering::Relaxed);

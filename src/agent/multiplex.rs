@@ -55,22 +55,27 @@ impl Multiplex {
     /// `arguments` is a hash of the launch's scalar arguments.
     pub fn next(&mut self, shape: u64, arguments: u64, passes: &[u32]) -> Decision {
         self.clock += 1;
-        let history = self.shapes.entry(shape).or_insert_with(|| History { arguments, ..History::default() });
+        let history =
+            self.shapes.entry(shape).or_insert_with(|| History { arguments, ..History::default() });
         if history.count > 0 {
             history.longest_pause = history.longest_pause.max(self.clock - history.last);
         }
         (history.count, history.last) = (history.count + 1, self.clock);
-        let newly_mixed = history.arguments != arguments && !std::mem::replace(&mut history.mixed, true);
+        let newly_mixed =
+            history.arguments != arguments && !std::mem::replace(&mut history.mixed, true);
         if self.stretch.as_ref().is_none_or(|stretch| self.is_over(stretch)) {
             self.stretch = self.begin(shape, passes);
         }
         let pass = self.stretch.as_ref().map(|stretch| stretch.pass);
         self.last_pass = pass.unwrap_or(self.last_pass);
         let history = self.shapes.entry(shape).or_default();
-        let sample = pass.map(|pass| history.samples.entry(pass).or_default()).filter(|taken| **taken < MOST_SAMPLES).map(|taken| {
-            *taken += 1;
-            *taken - 1
-        });
+        let sample = pass
+            .map(|pass| history.samples.entry(pass).or_default())
+            .filter(|taken| **taken < MOST_SAMPLES)
+            .map(|taken| {
+                *taken += 1;
+                *taken - 1
+            });
         let new_row = Some(sample.unwrap_or(0)).filter(|&row| row == history.rows);
         history.rows += u32::from(new_row.is_some());
         Decision { pass, sample, new_row, newly_mixed }
@@ -91,14 +96,20 @@ impl Multiplex {
         let history = self.shapes.get(&shape).filter(|history| history.count >= 2)?;
         let lacking = passes.iter().copied().filter(|pass| !history.samples.contains_key(pass));
         let pass = lacking.min_by_key(|&pass| (pass <= self.last_pass, pass))?;
-        let satisfied = self.shapes.iter().filter(|(_, history)| history.samples.contains_key(&pass));
-        Some(Stretch { pass, began: self.clock, satisfied: satisfied.map(|(&shape, _)| shape).collect() })
+        let satisfied =
+            self.shapes.iter().filter(|(_, history)| history.samples.contains_key(&pass));
+        Some(Stretch {
+            pass,
+            began: self.clock,
+            satisfied: satisfied.map(|(&shape, _)| shape).collect(),
+        })
     }
 
     /// The launch counts that have changed since the last call.
     pub fn new_counts(&mut self) -> Vec<(u64, u64)> {
         let changed = |(&shape, history): (&u64, &mut History)| {
-            (std::mem::replace(&mut history.reported, history.count) != history.count).then_some((shape, history.count))
+            (std::mem::replace(&mut history.reported, history.count) != history.count)
+                .then_some((shape, history.count))
         };
         self.shapes.iter_mut().filter_map(changed).collect()
     }
@@ -128,19 +139,28 @@ mod tests {
     fn shapes_that_never_recur_keep_a_row_and_are_never_measured() {
         let mut multiplex = Multiplex::default();
         for shape in 0..1000 {
-            assert_eq!(multiplex.next(shape, 0, &PASSES), Decision { new_row: Some(0), ..Decision::default() });
+            assert_eq!(
+                multiplex.next(shape, 0, &PASSES),
+                Decision { new_row: Some(0), ..Decision::default() }
+            );
         }
     }
 
     #[test]
     fn a_shape_that_stops_recurring_does_not_hold_a_pass_open() {
         let mut multiplex = Multiplex::default();
-        assert!(measured(&mut multiplex, [7, 7, 7].into_iter().chain((0..5000).map(|index| index % 3))) < 250);
+        assert!(
+            measured(&mut multiplex, [7, 7, 7].into_iter().chain((0..5000).map(|index| index % 3)))
+                < 250
+        );
     }
 
     #[test]
     fn other_scalar_arguments_are_reported_once() {
         let mut multiplex = Multiplex::default();
-        assert_eq!([5, 5, 6, 7].map(|arguments| multiplex.next(1, arguments, &PASSES).newly_mixed), [false, false, true, false]);
+        assert_eq!(
+            [5, 5, 6, 7].map(|arguments| multiplex.next(1, arguments, &PASSES).newly_mixed),
+            [false, false, true, false]
+        );
     }
 }

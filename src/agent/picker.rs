@@ -50,7 +50,13 @@ impl Picker {
         })
     }
 
-    pub fn pick(&mut self, call: &Call, memory: &mut Memory, launch: (Handle, Geometry, [u32; 3]), stream: Stream) -> Result<Pick> {
+    pub fn pick(
+        &mut self,
+        call: &Call,
+        memory: &mut Memory,
+        launch: (Handle, Geometry, [u32; 3]),
+        stream: Stream,
+    ) -> Result<Pick> {
         let Agent { link, cupti, .. } = self.agent;
         let assignment = match &self.assignment {
             Some(assignment) => assignment,
@@ -71,10 +77,16 @@ impl Picker {
             context: call.context_id,
             stream,
         };
-        let chosen = self.filter.select(candidate, self.filter.started && self.filter.ranges_allow());
-        let selected = assignment.known.get(&id).map_or(chosen && !assignment.exhaustive, |passes| !passes.is_empty());
+        let chosen =
+            self.filter.select(candidate, self.filter.started && self.filter.ranges_allow());
+        let selected = assignment
+            .known
+            .get(&id)
+            .map_or(chosen && !assignment.exhaustive, |passes| !passes.is_empty());
         let untouchable = if kernel.collective {
-            Some("it is an NCCL or NVSHMEM kernel, which waits for its peers and so runs unprofiled")
+            Some(
+                "it is an NCCL or NVSHMEM kernel, which waits for its peers and so runs unprofiled",
+            )
         } else if assignment.banned.contains(&id) || assignment.banned_shapes.contains(&id.shape) {
             Some("")
         } else {
@@ -86,14 +98,22 @@ impl Picker {
     /// Of the passes that this run collects, those that the launch lacks.
     pub fn passes(&self, id: LaunchId, collected: &[u32]) -> Vec<u32> {
         let lacking = self.assignment.as_ref().and_then(|assignment| assignment.known.get(&id));
-        collected.iter().copied().filter(|pass| lacking.is_none_or(|lacking| lacking.contains(pass))).collect()
+        collected
+            .iter()
+            .copied()
+            .filter(|pass| lacking.is_none_or(|lacking| lacking.contains(pass)))
+            .collect()
     }
 
     /// Nothing more can be selected. After a complete listing the count no longer decides that.
     pub fn is_satisfied(&self) -> bool {
-        let seen = |id: &LaunchId| self.occurrences.get(&id.shape).is_some_and(|&count| count > id.occurrence);
+        let seen = |id: &LaunchId| {
+            self.occurrences.get(&id.shape).is_some_and(|&count| count > id.occurrence)
+        };
         self.filter.remaining() == Some(0)
-            && self.assignment.as_ref().is_none_or(|assignment| !assignment.exhaustive || assignment.known.keys().all(seen))
+            && self.assignment.as_ref().is_none_or(|assignment| {
+                !assignment.exhaustive || assignment.known.keys().all(seen)
+            })
     }
 
     /// Journals the launch's shape and device, the first time that they are needed.
@@ -114,7 +134,14 @@ impl Picker {
     pub fn write_row(&mut self, call: &Call, pick: &Pick, id: LaunchId, mode: Mode) {
         self.describe(pick);
         let (context, stream, correlation) = (call.context_id, pick.stream, call.correlation);
-        self.agent.link.write(&Record::Launch { id, context, stream, correlation, time: link::now(), mode });
+        self.agent.link.write(&Record::Launch {
+            id,
+            context,
+            stream,
+            correlation,
+            time: link::now(),
+            mode,
+        });
     }
 
     pub fn mode(&self) -> Mode {

@@ -26,8 +26,12 @@ struct Open {
     names: BTreeSet<String>,
 }
 
-static OPEN: Mutex<Open> =
-    Mutex::new(Open { stacks: BTreeMap::new(), started: BTreeMap::new(), last_id: 0, names: BTreeSet::new() });
+static OPEN: Mutex<Open> = Mutex::new(Open {
+    stacks: BTreeMap::new(),
+    started: BTreeMap::new(),
+    last_id: 0,
+    names: BTreeSet::new(),
+});
 
 impl Range {
     fn label(&self) -> String {
@@ -96,7 +100,8 @@ pub struct RangePattern {
 impl RangePattern {
     pub fn new(text: &str) -> Result<Self, String> {
         let (regex, rest) = text.strip_prefix("regex:").map_or((false, text), |rest| (true, rest));
-        let (domain, rest) = rest.split_once('@').map_or((None, rest), |(domain, rest)| (Some(domain.into()), rest));
+        let (domain, rest) =
+            rest.split_once('@').map_or((None, rest), |(domain, rest)| (Some(domain.into()), rest));
         let pushed = rest.contains('/');
         let pattern = |name: &str| match regex {
             true => Pattern::new(&format!("regex:^(?:{name})$")),
@@ -105,7 +110,9 @@ impl RangePattern {
         let names = rest.split(if pushed { '/' } else { ',' }).filter(|name| !name.is_empty());
         let names: Vec<_> = names.map(pattern).collect::<Result<_, _>>()?;
         if names.is_empty() {
-            return Err(format!("`{text}` names no NVTX range: write NAME/ for push/pop, or NAME for start/end"));
+            return Err(format!(
+                "`{text}` names no NVTX range: write NAME/ for push/pop, or NAME for start/end"
+            ));
         }
         Ok(Self { domain, names, pushed })
     }
@@ -114,10 +121,14 @@ impl RangePattern {
     pub fn is_open(&self) -> bool {
         let open = lock(&OPEN);
         let is = |pattern: &Pattern, range: &Range| {
-            pattern.matches(&range.name) && self.domain.as_ref().is_none_or(|domain| *domain == range.domain)
+            pattern.matches(&range.name)
+                && self.domain.as_ref().is_none_or(|domain| *domain == range.domain)
         };
         if !self.pushed {
-            return self.names.iter().all(|pattern| open.started.values().any(|range| is(pattern, range)));
+            return self
+                .names
+                .iter()
+                .all(|pattern| open.started.values().any(|range| is(pattern, range)));
         }
         open.stacks.values().any(|stack| {
             let mut ranges = stack.iter();
@@ -131,7 +142,9 @@ mod tests {
     use super::*;
 
     fn open(text: &str) -> bool {
-        std::thread::scope(|scope| scope.spawn(|| RangePattern::new(text).unwrap().is_open()).join().unwrap())
+        std::thread::scope(|scope| {
+            scope.spawn(|| RangePattern::new(text).unwrap().is_open()).join().unwrap()
+        })
     }
 
     #[test]
@@ -140,7 +153,9 @@ mod tests {
             receive(RangeCall::Push { domain: String::new(), name: name.into() });
         }
         let id = receive(RangeCall::Start { domain: "bench".into(), name: "timed".into() });
-        assert!(["step/", "epoch/step/", "regex:st.*/", "timed", "bench@timed"].into_iter().all(open));
+        assert!(
+            ["step/", "epoch/step/", "regex:st.*/", "timed", "bench@timed"].into_iter().all(open)
+        );
         assert!(!["step", "step/epoch/", "timed/", "other@timed"].into_iter().any(open));
         receive(RangeCall::Pop { domain: String::new() });
         receive(RangeCall::End(id as u64));

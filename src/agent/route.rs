@@ -17,10 +17,13 @@ pub enum Route {
 pub fn route(mode: Mode, passes: usize, graph: bool, uncovered: Option<&str>) -> Route {
     // CUPTI loses work when a pass is open around a graph, so only our own replay can count one.
     match (mode, uncovered) {
-        (Mode::Cupti | Mode::Multiplex, _) if graph => {
-            Route::Refuse(format!("--replay-mode {} cannot count the nodes of a graph; the default mode can", mode.name()))
+        (Mode::Cupti | Mode::Multiplex, _) if graph => Route::Refuse(format!(
+            "--replay-mode {} cannot count the nodes of a graph; the default mode can",
+            mode.name()
+        )),
+        (_, Some(what)) if graph => {
+            Route::Refuse(format!("its graph ran untouched, because the program uses {what}"))
         }
-        (_, Some(what)) if graph => Route::Refuse(format!("its graph ran untouched, because the program uses {what}")),
         _ if graph => Route::Window,
         (Mode::Cupti, _) => Route::Cupti(None),
         _ if passes == 1 => Route::Live,

@@ -51,13 +51,20 @@ impl Arena {
         }
         let mut copies = Vec::new();
         for &block in blocks {
-            while self.slabs.get(self.current).is_some_and(|slab| slab.bytes - self.taken < padded(block)) {
+            while self
+                .slabs
+                .get(self.current)
+                .is_some_and(|slab| slab.bytes - self.taken < padded(block))
+            {
                 (self.current, self.taken) = (self.current + 1, 0);
             }
             if self.current == self.slabs.len() {
                 self.slabs.push(store.reserve(needed.clamp(8 * S::BLOCK, 512 * S::BLOCK))?);
             }
-            copies.push((Span::new(self.slabs[self.current].address + self.taken, block.bytes), Some(block.address)));
+            copies.push((
+                Span::new(self.slabs[self.current].address + self.taken, block.bytes),
+                Some(block.address),
+            ));
             self.taken += padded(block);
             needed -= padded(block);
         }
@@ -100,8 +107,11 @@ pub struct Snapshot {
 fn blocks_of(region: Span, size: u64) -> impl Iterator<Item = Span> {
     let first = region.address.next_multiple_of(8).min(region.end());
     let last = (region.end() & !7).max(first);
-    let body = (first..last).step_by(size as usize).map(move |start| Span::new(start, size.min(last - start)));
-    let edges = [Span::new(region.address, first - region.address), Span::new(last, region.end() - last)];
+    let body = (first..last)
+        .step_by(size as usize)
+        .map(move |start| Span::new(start, size.min(last - start)));
+    let edges =
+        [Span::new(region.address, first - region.address), Span::new(last, region.end() - last)];
     body.chain(edges).filter(|span| span.bytes > 0)
 }
 
@@ -110,8 +120,10 @@ impl Snapshot {
     pub fn begin<S: Store>(&mut self, regions: &[Span]) {
         self.regions.clear();
         self.blocks.clear();
-        let live: HashSet<Span> = regions.iter().flat_map(|&region| blocks_of(region, S::BLOCK)).collect();
-        let used: u64 = self.starts.slabs.iter().map(|slab| slab.bytes).sum::<u64>() - self.starts.spare();
+        let live: HashSet<Span> =
+            regions.iter().flat_map(|&region| blocks_of(region, S::BLOCK)).collect();
+        let used: u64 =
+            self.starts.slabs.iter().map(|slab| slab.bytes).sum::<u64>() - self.starts.spare();
         self.kept.retain(|block, _| live.contains(block));
         if self.kept.keys().copied().map(padded).sum::<u64>() < used / 4 * 3 {
             self.kept.clear();
@@ -121,8 +133,14 @@ impl Snapshot {
 
     /// Saves the regions that this window does not cover yet. Returns `false`, and saves nothing,
     /// if they hold a pointer into `watched`.
-    pub fn cover<S: Store>(&mut self, store: &mut S, regions: &[Span], watched: &[Span]) -> Result<bool> {
-        let new: Vec<Span> = regions.iter().copied().filter(|region| !self.regions.contains(region)).collect();
+    pub fn cover<S: Store>(
+        &mut self,
+        store: &mut S,
+        regions: &[Span],
+        watched: &[Span],
+    ) -> Result<bool> {
+        let new: Vec<Span> =
+            regions.iter().copied().filter(|region| !self.regions.contains(region)).collect();
         let spans: Vec<Span> = new.iter().flat_map(|&region| blocks_of(region, S::BLOCK)).collect();
         let digests = store.digest(&spans, watched)?;
         if digests.iter().any(|digest| digest.points_to_host) {
@@ -140,7 +158,8 @@ impl Snapshot {
         store.copy(&stale)?;
         let fresh: HashMap<Span, u64> = fresh.into_iter().zip(slots).collect();
         for (span, Digest { hash, zero, .. }) in spans.into_iter().zip(digests) {
-            let slot = (!zero).then(|| fresh.get(&span).copied().unwrap_or_else(|| self.kept[&span].0));
+            let slot =
+                (!zero).then(|| fresh.get(&span).copied().unwrap_or_else(|| self.kept[&span].0));
             self.kept.extend(slot.map(|slot| (span, (slot, hash))));
             let start = Saved { hash, slot };
             self.blocks.push(Block { span, start, end: start, now: None });
@@ -169,7 +188,8 @@ impl Snapshot {
             }
         }
         self.ends.empty();
-        let slots = self.ends.save(store, &changed.iter().map(|block| block.span).collect::<Vec<_>>())?;
+        let slots =
+            self.ends.save(store, &changed.iter().map(|block| block.span).collect::<Vec<_>>())?;
         for (block, slot) in changed.into_iter().zip(slots) {
             block.end.slot = Some(slot);
         }

@@ -23,7 +23,13 @@ pub struct Source {
 
 impl Source {
     /// Call it with the GPU idle, just before the launch.
-    pub fn begin(&mut self, agent: &'static Agent, context: Context, key: u64, kernel: &Kernel) -> Result<()> {
+    pub fn begin(
+        &mut self,
+        agent: &'static Agent,
+        context: Context,
+        key: u64,
+        kernel: &Kernel,
+    ) -> Result<()> {
         if let Some(code) = kernel.code.as_ref().filter(|_| self.cubins_sent.insert(key)) {
             agent.link.write(&Record::Cubin { kernel: key, image: code.cubin.clone() });
         }
@@ -32,7 +38,9 @@ impl Source {
             let device = driver::current_device()?;
             let turn = Turn::take(agent, device)?;
             let tool = match agent.orders.job {
-                Job::Sample { period, .. } => Tool::Sampler(Sampler::enable(agent.cupti, context, period)?),
+                Job::Sample { period, .. } => {
+                    Tool::Sampler(Sampler::enable(agent.cupti, context, period)?)
+                }
                 _ => {
                     agent.cupti.start_profiler()?;
                     Tool::Counter(InstructionCounter::enable(agent.cupti, context, device)?)
@@ -52,9 +60,11 @@ impl Source {
     pub fn end(&mut self, launch: LaunchId, pass: u32, kernel: &Kernel) -> Result<Record> {
         let mut counts: Vec<InstructionCount> = match &mut self.held {
             Some((_, Tool::Sampler(sampler), _)) => sampler.stop()?,
-            Some((_, Tool::Counter(counter), _)) => Some(counter.take()?)
-                .filter(|counts| !counts.is_empty())
-                .ok_or_else(|| crate::nvidia::Error::Other("CUPTI did not patch the kernel".into()))?,
+            Some((_, Tool::Counter(counter), _)) => {
+                Some(counter.take()?).filter(|counts| !counts.is_empty()).ok_or_else(|| {
+                    crate::nvidia::Error::Other("CUPTI did not patch the kernel".into())
+                })?
+            }
             None => Vec::new(),
         };
         for count in &mut counts {

@@ -1,7 +1,6 @@
 //! The timeline: turns CUPTI's activity records into journal events as they arrive.
 
 use super::filter::{Candidate, Filter};
-use super::kernels::kernel_key;
 use super::{Agent, guarded, link, lock, own_agent, ranges};
 use crate::journal::{Event, Interval, Record, Shape};
 use crate::nvidia::activity_records::{self as records, Activity};
@@ -18,6 +17,11 @@ use std::sync::{Mutex, OnceLock};
 const TICKS_PER_FLUSH: u32 = 8;
 /// Ranges wait in memory until there are this many, or until the next flush.
 const MOST_WAITING: usize = 4096;
+
+/// The key of a kernel that is known only by its name, as in an activity record.
+pub fn traced_key(mangled: &[u8]) -> u64 {
+    !xxhash_rust::xxh3::xxh3_64(mangled)
+}
 
 /// Turns activity into records. It knows nothing of where they go.
 pub struct Timeline {
@@ -60,7 +64,7 @@ impl Timeline {
         let event = match activity {
             Activity::Unfinished => return false,
             Activity::Kernel { name, shape, context, stream, correlation, time } => {
-                let kernel = kernel_key(name, 0);
+                let kernel = traced_key(name);
                 let name_accepted = *self.kernels.entry(kernel).or_insert_with(|| {
                     let mangled = String::from_utf8_lossy(name).into_owned();
                     let accepted = self.filter.accepts_name(&mangled);
@@ -74,23 +78,42 @@ impl Timeline {
                 });
                 let earlier = self.verdicts.partition_point(|&(first, _)| first <= correlation);
                 let allowed = earlier == 0 || self.verdicts[earlier - 1].1;
-                let candidate = Candidate { kernel, shape: key, name_accepted, device: shape.device, context, stream };
+                let candidate = Candidate {
+                    kernel,
+                    shape: key,
+                    name_accepted,
+                    device: shape.device,
+                    context,
+                    stream,
+                };
                 if !self.filter.select(candidate, allowed) {
                     return true;
                 }
                 Event::Kernel { shape: key, context, stream, correlation, time }
             }
-            Activity::Copy { kind, device, stream, bytes, time } => Event::Copy { label: self.label(kind), device, stream, bytes, time },
+            Activity::Copy { kind, device, stream, bytes, time } => {
+                Event::Copy { label: self.label(kind), device, stream, bytes, time }
+            }
             Activity::Api { runtime, id, thread, correlation, time } => {
-                let label = self.calls.get(&(runtime, id)).copied().unwrap_or_else(|| self.label(&api_name(runtime, id)));
+                let label = self
+                    .calls
+                    .get(&(runtime, id))
+                    .copied()
+                    .unwrap_or_else(|| self.label(&api_name(runtime, id)));
                 self.calls.insert((runtime, id), label);
                 Event::Api { label, thread, correlation, time }
             }
             Activity::CpuFault { address, pc, time } => Event::CpuFault { address, pc, time },
-            Activity::GpuFault { access, device, address, groups, time } => Event::GpuFault { label: self.label(access), device, address, groups, time },
-            Activity::Migration { direction, cause, address, bytes, time } => {
-                Event::Migration { direction: self.label(direction), cause: self.label(cause), address, bytes, time }
+            Activity::GpuFault { access, device, address, groups, time } => {
+                Event::GpuFault { label: self.label(access), device, address, groups, time }
             }
+            Activity::Migration { direction, cause, address, bytes, time } => Event::Migration {
+                direction: self.label(direction),
+                cause: self.label(cause),
+                address,
+                bytes,
+                time,
+            },
         };
         self.events.push(event);
         true
@@ -125,8 +148,11 @@ impl Tracer {
             return Ok(());
         }
         let work = [records::KERNEL, records::MEMCPY, records::PEER_MEMCPY, records::MEMSET];
-        let calls = [records::RUNTIME_API, records::DRIVER_API].into_iter().filter(|_| self.trace.api);
-        work.into_iter().chain(calls).try_for_each(|kind| self.agent.cupti.record_activity(kind, on))
+        let calls =
+            [records::RUNTIME_API, records::DRIVER_API].into_iter().filter(|_| self.trace.api);
+        work.into_iter()
+            .chain(calls)
+            .try_for_each(|kind| self.agent.cupti.record_activity(kind, on))
     }
 
     fn write(&self, timeline: &mut Timeline) {
@@ -154,7 +180,11 @@ pub(super) fn start(agent: &'static Agent, trace: Trace) -> Result<()> {
         )));
     }
     // Where launches get their rows from callbacks, those have done the selecting.
-    let selection = if agent.orders.job == Job::Nothing { &agent.orders.selection } else { &Selection::default() };
+    let selection = if agent.orders.job == Job::Nothing {
+        &agent.orders.selection
+    } else {
+        &Selection::default()
+    };
     let timeline = Timeline::new(selection).map_err(Error::Other)?;
     let (started, uses_ranges) = (timeline.filter.started, timeline.filter.uses_ranges());
     let tracer = TRACER.get_or_init(|| Tracer {
@@ -176,7 +206,9 @@ fn receive(activities: &mut dyn Iterator<Item = Activity>, mut lost: u64) {
     let Some(tracer) = TRACER.get() else { return };
     let mut timeline = lock(&tracer.timeline);
     for activity in activities {
-        lost += u64::from(!timeline.add(activity, |runtime, id| tracer.agent.cupti.api_name(runtime, id)));
+        lost += u64::from(
+            !timeline.add(activity, |runtime, id| tracer.agent.cupti.api_name(runtime, id)),
+        );
     }
     timeline.records.extend((lost > 0).then_some(Record::Lost(lost)));
     tracer.write(&mut timeline);
@@ -200,14 +232,20 @@ pub(super) fn wants(kind: Kind, name: &str) -> bool {
         Kind::ProfilerStart | Kind::ProfilerStop => true,
         Kind::Launch | Kind::GraphLaunch => tracer.uses_ranges,
         Kind::Wait | Kind::Download => tracer.agent.link.forked,
-        _ => name == "MemAllocManaged" || name == "DevicePrimaryCtxRetain" || name.starts_with("CtxCreate"),
+        _ => {
+            name == "MemAllocManaged"
+                || name == "DevicePrimaryCtxRetain"
+                || name.starts_with("CtxCreate")
+        }
     })
 }
 
 pub(super) fn observe(call: &Call) {
     let Some(tracer) = TRACER.get().filter(|_| wants(call.kind, call.name)) else { return };
     match (call.kind, call.result) {
-        (Kind::ProfilerStart | Kind::ProfilerStop, None) if tracer.agent.orders.job == Job::Nothing => {
+        (Kind::ProfilerStart | Kind::ProfilerStop, None)
+            if tracer.agent.orders.job == Job::Nothing =>
+        {
             let mut timeline = lock(&tracer.timeline);
             timeline.filter.switch(call.kind == Kind::ProfilerStart);
             let on = timeline.filter.started;
@@ -225,7 +263,8 @@ pub(super) fn observe(call: &Call) {
         (Kind::Wait | Kind::Download, Some(_)) => tracer.flush(false),
         (Kind::Harmless | Kind::Closing, Some(0)) => match call.managed_allocation() {
             Some(span) => {
-                let event = Event::Managed { address: span.address, bytes: span.bytes, time: link::now() };
+                let event =
+                    Event::Managed { address: span.address, bytes: span.bytes, time: link::now() };
                 lock(&tracer.timeline).events.push(event);
             }
             None => {
@@ -247,7 +286,11 @@ fn describe_devices(tracer: &Tracer) {
 }
 
 pub(super) fn range(name: String, thread: u32, time: Interval) {
-    let Some(tracer) = own_agent().and(TRACER.get()).filter(|tracer| tracer.on.load(Ordering::Relaxed)) else { return };
+    let Some(tracer) =
+        own_agent().and(TRACER.get()).filter(|tracer| tracer.on.load(Ordering::Relaxed))
+    else {
+        return;
+    };
     let mut timeline = lock(&tracer.timeline);
     let label = timeline.label(&name);
     timeline.events.push(Event::Range { label, thread, time });
@@ -257,7 +300,9 @@ pub(super) fn range(name: String, thread: u32, time: Interval) {
 }
 
 pub(super) fn tick() {
-    if let Some(tracer) = TRACER.get().filter(|tracer| tracer.ticks.fetch_add(1, Ordering::Relaxed) % TICKS_PER_FLUSH == TICKS_PER_FLUSH - 1) {
+    if let Some(tracer) = TRACER.get().filter(|tracer| {
+        tracer.ticks.fetch_add(1, Ordering::Relaxed) % TICKS_PER_FLUSH == TICKS_PER_FLUSH - 1
+    }) {
         tracer.flush(false);
     }
 }

@@ -83,12 +83,22 @@ impl<W> Window<W> {
     }
 
     /// Collects every pass, and leaves memory as the program's own run left it.
-    pub fn replay<M: Machine<Work = W>>(&self, snapshot: &mut Snapshot, machine: &mut M, recorder: &mut impl Recorder) {
+    pub fn replay<M: Machine<Work = W>>(
+        &self,
+        snapshot: &mut Snapshot,
+        machine: &mut M,
+        recorder: &mut impl Recorder,
+    ) {
         let launches = self.launches();
         if launches.is_empty() {
             return;
         }
-        let lost = |passes: &[u32], reason: String| Record::Dropped { passes: passes.into(), launches: launches.clone(), deliberate: false, reason };
+        let lost = |passes: &[u32], reason: String| Record::Dropped {
+            passes: passes.into(),
+            launches: launches.clone(),
+            deliberate: false,
+            reason,
+        };
         if let Err(error) = snapshot.keep_end(machine) {
             return recorder.write(lost(&self.passes, error.to_string()));
         }
@@ -96,8 +106,11 @@ impl<W> Window<W> {
         for (index, &pass) in self.passes.iter().enumerate() {
             let mut last = launches[0];
             // Whatever goes wrong, the program's memory must be put back.
-            let attempt = catch_unwind(AssertUnwindSafe(|| self.run_pass(pass, snapshot, machine, recorder, &mut last)));
-            match attempt.unwrap_or_else(|_| Err(Error::Other("gpucount's agent panicked".into()))) {
+            let attempt = catch_unwind(AssertUnwindSafe(|| {
+                self.run_pass(pass, snapshot, machine, recorder, &mut last)
+            }));
+            match attempt.unwrap_or_else(|_| Err(Error::Other("gpucount's agent panicked".into())))
+            {
                 Ok(same) => repeatable &= same,
                 Err(error) => {
                     let _ = recorder.close(None);
@@ -106,12 +119,17 @@ impl<W> Window<W> {
                         continue;
                     };
                     recorder.write(Record::Fault { launch: last, pass, error: fault.to_string() });
-                    return recorder.write(lost(&self.passes[index..], format!("{fault} in the replay of pass {pass}")));
+                    return recorder.write(lost(
+                        &self.passes[index..],
+                        format!("{fault} in the replay of pass {pass}"),
+                    ));
                 }
             }
         }
         if let Err(error) = snapshot.restore_end(machine) {
-            recorder.write(Record::Note(format!("the program's memory could not be put back after a replay: {error}")));
+            recorder.write(Record::Note(format!(
+                "the program's memory could not be put back after a replay: {error}"
+            )));
         }
         if !repeatable {
             let text = "a replay of its window left other values in memory than the program's own run did \
@@ -139,9 +157,15 @@ impl<W> Window<W> {
         let mut stretches = stretches.iter().enumerate().peekable();
         let mut ranges = None;
         for (index, step) in self.steps.iter().enumerate() {
-            if let Some(&(number, stretch)) = stretches.peek().filter(|(_, stretch)| stretch.start == index) {
+            if let Some(&(number, stretch)) =
+                stretches.peek().filter(|(_, stretch)| stretch.start == index)
+            {
                 recorder.stage(Stage::Preparing);
-                recorder.open(pass, number, self.steps[stretch.clone()].iter().map(|step| self.ranges_of(step)).sum())?;
+                recorder.open(
+                    pass,
+                    number,
+                    self.steps[stretch.clone()].iter().map(|step| self.ranges_of(step)).sum(),
+                )?;
                 ranges = Some(Vec::new());
             }
             if let Some(launch) = step.launch {

@@ -32,7 +32,8 @@ unsafe extern "C" fn take(context: usize, stream: u32, buffer: *mut u8, _: usize
     // which grow with its versions, are never assumed; their names outlive this call.
     unsafe {
         let mut lost = 0_usize;
-        let _ = invoke!(cupti.cupti, cuptiActivityGetNumDroppedRecords(context, stream, &raw mut lost));
+        let _ =
+            invoke!(cupti.cupti, cuptiActivityGetNumDroppedRecords(context, stream, &raw mut lost));
         if let Ok(next) = cupti.cupti.address("cuptiActivityGetNextRecord\0") {
             let next = std::mem::transmute::<*mut std::ffi::c_void, Next>(next);
             let mut record = std::ptr::null();
@@ -44,7 +45,10 @@ unsafe extern "C" fn take(context: usize, stream: u32, buffer: *mut u8, _: usize
                 let found = filled > 0 && next(buffer, filled, &raw mut record) == 0;
                 found.then(|| slice(record, filled - (record as usize - buffer as usize)))
             });
-            handler(&mut records.filter_map(|bytes| activity_records::decode(bytes, name)), lost as u64);
+            handler(
+                &mut records.filter_map(|bytes| activity_records::decode(bytes, name)),
+                lost as u64,
+            );
         }
         std::alloc::dealloc(buffer, std::alloc::Layout::new::<Buffer>());
     }
@@ -77,15 +81,30 @@ impl Cupti {
 
     /// Works only after the driver has started and before the first context exists.
     pub fn record_unified_memory(&self, gpu_faults: bool, cpu_faults: bool) -> Result<()> {
-        use activity_records::{CPU_FAULT, DEVICE_TO_DEVICE, GPU_FAULT, TO_DEVICE, TO_HOST, UNIFIED_MEMORY};
+        use activity_records::{
+            CPU_FAULT, DEVICE_TO_DEVICE, GPU_FAULT, TO_DEVICE, TO_HOST, UNIFIED_MEMORY,
+        };
         #[repr(C, align(8))]
         struct Config([u32; 4]);
         const ALL_DEVICES: u32 = 2;
-        let kinds = [Some(TO_DEVICE), Some(TO_HOST), Some(DEVICE_TO_DEVICE), gpu_faults.then_some(GPU_FAULT), cpu_faults.then_some(CPU_FAULT)];
-        let mut configs: Vec<_> = kinds.into_iter().flatten().map(|kind| Config([ALL_DEVICES, kind, 0, 1])).collect();
+        let kinds = [
+            Some(TO_DEVICE),
+            Some(TO_HOST),
+            Some(DEVICE_TO_DEVICE),
+            gpu_faults.then_some(GPU_FAULT),
+            cpu_faults.then_some(CPU_FAULT),
+        ];
+        let mut configs: Vec<_> =
+            kinds.into_iter().flatten().map(|kind| Config([ALL_DEVICES, kind, 0, 1])).collect();
         // SAFETY: the list is as long as the count beside it.
         unsafe {
-            invoke!(self.cupti, cuptiActivityConfigureUnifiedMemoryCounter(configs.as_mut_ptr(), configs.len() as u32))
+            invoke!(
+                self.cupti,
+                cuptiActivityConfigureUnifiedMemoryCounter(
+                    configs.as_mut_ptr(),
+                    configs.len() as u32
+                )
+            )
         }?;
         self.record_activity(UNIFIED_MEMORY, true)
     }
@@ -95,7 +114,9 @@ impl Cupti {
         let domain = if runtime { RUNTIME_DOMAIN } else { DRIVER_DOMAIN };
         let name = self.call_name(domain, id).unwrap_or_else(|| format!("call {id}"));
         match name.rsplit_once("_v") {
-            Some((plain, version)) if version.bytes().all(|byte| byte.is_ascii_digit()) => plain.into(),
+            Some((plain, version)) if version.bytes().all(|byte| byte.is_ascii_digit()) => {
+                plain.into()
+            }
             _ => name,
         }
     }

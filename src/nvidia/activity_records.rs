@@ -26,12 +26,47 @@ pub fn layouts_known(version: u32) -> bool {
 #[derive(Debug, PartialEq)]
 pub enum Activity<'a> {
     /// The shape's `kernel` is left 0.
-    Kernel { name: &'a [u8], shape: Shape, context: u32, stream: u32, correlation: u32, time: Interval },
-    Copy { kind: &'static str, device: u32, stream: u32, bytes: u64, time: Interval },
-    Api { runtime: bool, id: u32, thread: u32, correlation: u32, time: Interval },
-    CpuFault { address: u64, pc: u64, time: u64 },
-    GpuFault { access: &'static str, device: u32, address: u64, groups: u64, time: Interval },
-    Migration { direction: &'static str, cause: &'static str, address: u64, bytes: u64, time: Interval },
+    Kernel {
+        name: &'a [u8],
+        shape: Shape,
+        context: u32,
+        stream: u32,
+        correlation: u32,
+        time: Interval,
+    },
+    Copy {
+        kind: &'static str,
+        device: u32,
+        stream: u32,
+        bytes: u64,
+        time: Interval,
+    },
+    Api {
+        runtime: bool,
+        id: u32,
+        thread: u32,
+        correlation: u32,
+        time: Interval,
+    },
+    CpuFault {
+        address: u64,
+        pc: u64,
+        time: u64,
+    },
+    GpuFault {
+        access: &'static str,
+        device: u32,
+        address: u64,
+        groups: u64,
+        time: Interval,
+    },
+    Migration {
+        direction: &'static str,
+        cause: &'static str,
+        address: u64,
+        bytes: u64,
+        time: Interval,
+    },
     /// Work that had not ended when its buffer was flushed.
     Unfinished,
 }
@@ -50,7 +85,8 @@ const COPY_KINDS: &[&str] = &[
     "peer to peer",
 ];
 const ACCESSES: &[&str] = &["unknown", "read", "write", "atomic", "prefetch"];
-const CAUSES: &[&str] = &["unknown", "user", "coherence", "prefetch", "eviction", "access counters"];
+const CAUSES: &[&str] =
+    &["unknown", "user", "coherence", "prefetch", "eviction", "access counters"];
 
 fn label(labels: &[&'static str], index: u32) -> &'static str {
     labels.get(index as usize).unwrap_or(&labels[0])
@@ -64,7 +100,11 @@ pub fn decode<'a>(record: &[u8], text: impl Fn(u64) -> &'a [u8]) -> Option<Activ
     let kind = u32_at(0)?;
     let counter = u32_at(4)?;
     if (kind, counter) == (UNIFIED_MEMORY, CPU_FAULT) {
-        return Some(Activity::CpuFault { address: u64_at(32)?, pc: u64_at(8)?, time: u64_at(16)? });
+        return Some(Activity::CpuFault {
+            address: u64_at(32)?,
+            pc: u64_at(8)?,
+            time: u64_at(16)?,
+        });
     }
     let times = match kind {
         DRIVER_API | RUNTIME_API => 8,
@@ -121,6 +161,12 @@ pub fn decode<'a>(record: &[u8], text: impl Fn(u64) -> &'a [u8]) -> Option<Activ
             bytes: u64_at(8)?,
             time,
         },
-        _ => Activity::Api { runtime: kind == RUNTIME_API, id: counter, thread: u32_at(28)?, correlation: u32_at(32)?, time },
+        _ => Activity::Api {
+            runtime: kind == RUNTIME_API,
+            id: counter,
+            thread: u32_at(28)?,
+            correlation: u32_at(32)?,
+            time,
+        },
     })
 }

@@ -86,13 +86,18 @@ unsafe extern "C" fn receive(_: *mut c_void, domain: u32, id: u32, data: *const 
                 }));
             }
             (RESOURCE_DOMAIN, DRIVER_STARTED) => handler(Notice::DriverStarted),
-            (RESOURCE_DOMAIN, CONTEXT_DESTROYING) => handler(Notice::ContextDestroying(Context(resource().context))),
+            (RESOURCE_DOMAIN, CONTEXT_DESTROYING) => {
+                handler(Notice::ContextDestroying(Context(resource().context)))
+            }
             (RESOURCE_DOMAIN, MODULE_LOADED) => {
                 let module = &*resource().module;
-                let (context, cubin) = (Context(resource().context), slice(module.cubin, module.size));
+                let (context, cubin) =
+                    (Context(resource().context), slice(module.cubin, module.size));
                 handler(Notice::ModuleLoaded { context, id: module.id, cubin });
             }
-            (RESOURCE_DOMAIN, MODULE_UNLOADING) => handler(Notice::ModuleUnloading { id: (*resource().module).id }),
+            (RESOURCE_DOMAIN, MODULE_UNLOADING) => {
+                handler(Notice::ModuleUnloading { id: (*resource().module).id })
+            }
             _ => {}
         }
     }
@@ -113,7 +118,10 @@ impl Subscriber {
             let name = plain.unwrap_or(full);
             Some(Known { name: name.into(), kind: classify(name), per_thread: plain.is_some() })
         };
-        SUBSCRIPTION.get_or_init(|| Subscription { handler, calls: (0..CALLBACK_IDS).map(known).collect() });
+        SUBSCRIPTION.get_or_init(|| Subscription {
+            handler,
+            calls: (0..CALLBACK_IDS).map(known).collect(),
+        });
         let mut handle = 0_usize;
         let callback: unsafe extern "C" fn(_, _, _, _) = receive;
         // SAFETY: the callback is a function of this library, which is never unloaded.
@@ -123,7 +131,9 @@ impl Subscriber {
 
     fn enable(&self, domain: u32, id: u32, on: bool) -> Result<()> {
         // SAFETY: the handle is this subscriber's.
-        unsafe { invoke!(self.cupti.cupti, cuptiEnableCallback(u32::from(on), self.handle, domain, id)) }
+        unsafe {
+            invoke!(self.cupti.cupti, cuptiEnableCallback(u32::from(on), self.handle, domain, id))
+        }
     }
 
     /// Asks for exactly the driver calls that `wanted` accepts, by kind and name.
@@ -152,7 +162,11 @@ impl Cupti {
     pub(super) fn call_name(&self, domain: u32, id: u32) -> Option<String> {
         let mut name: *const c_char = std::ptr::null();
         // SAFETY: CUPTI stores a static string.
-        unsafe { invoke!(self.cupti, cuptiGetCallbackName(domain, id, &raw mut name)).ok().map(|()| text(name)) }
+        unsafe {
+            invoke!(self.cupti, cuptiGetCallbackName(domain, id, &raw mut name))
+                .ok()
+                .map(|()| text(name))
+        }
     }
 
     /// The number that activity records give the stream.
@@ -160,7 +174,9 @@ impl Cupti {
         let per_thread = u8::from(stream == Stream::PER_THREAD);
         let mut id = 0_u32;
         // SAFETY: both handles come from the call in progress.
-        let _ = unsafe { invoke!(self.cupti, cuptiGetStreamIdEx(context.0, stream.0, per_thread, &raw mut id)) };
+        let _ = unsafe {
+            invoke!(self.cupti, cuptiGetStreamIdEx(context.0, stream.0, per_thread, &raw mut id))
+        };
         id
     }
 }

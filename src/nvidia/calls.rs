@@ -48,24 +48,38 @@ const HARMLESS: &str = "Init Driver DeviceGet DeviceCan DeviceCompute DeviceTota
 
 /// `name` has lost its `cu` and any `_ptsz` or `_ptds`.
 pub fn classify(name: &str) -> Kind {
-    let starts = |prefixes: &str| prefixes.split_whitespace().any(|prefix| name.starts_with(prefix));
+    let starts =
+        |prefixes: &str| prefixes.split_whitespace().any(|prefix| name.starts_with(prefix));
     match name {
         "LaunchKernel" | "LaunchKernelEx" | "LaunchCooperativeKernel" => Kind::Launch,
         "GraphLaunch" => Kind::GraphLaunch,
         "Memcpy" | "MemcpyAsync" | "MemcpyDtoD_v2" | "MemcpyDtoDAsync_v2" | "MemcpyHtoD_v2"
         | "MemcpyHtoDAsync_v2" => Kind::Transfer,
         "MemcpyDtoH_v2" | "MemcpyDtoHAsync_v2" => Kind::Download,
-        "MemAlloc_v2" | "MemAllocPitch_v2" | "MemAllocAsync" | "MemAllocFromPoolAsync"
-        | "MemCreate" | "Array3DCreate_v2" | "ArrayCreate_v2" => Kind::Allocate,
+        "MemAlloc_v2"
+        | "MemAllocPitch_v2"
+        | "MemAllocAsync"
+        | "MemAllocFromPoolAsync"
+        | "MemCreate"
+        | "Array3DCreate_v2"
+        | "ArrayCreate_v2" => Kind::Allocate,
         "MemGetInfo_v2" => Kind::Measure,
-        "MemHostAlloc" | "MemAllocHost_v2" | "MemHostRegister_v2" | "MemMap" | "MemSetAccess"
-        | "ModuleGetGlobal_v2" | "LibraryGetGlobal" | "GraphNodeSetEnabled" => Kind::Tracked,
+        "MemHostAlloc"
+        | "MemAllocHost_v2"
+        | "MemHostRegister_v2"
+        | "MemMap"
+        | "MemSetAccess"
+        | "ModuleGetGlobal_v2"
+        | "LibraryGetGlobal"
+        | "GraphNodeSetEnabled" => Kind::Tracked,
         "FuncSetAttribute" | "KernelSetAttribute" => Kind::SetAttribute,
         "ProfilerStart" => Kind::ProfilerStart,
         "ProfilerStop" => Kind::ProfilerStop,
         "LibraryGetManaged" => Kind::Closing,
         "GraphExecGetFlags" => Kind::Harmless,
-        _ if starts("Memset") && (name.ends_with("_v2") || name.ends_with("Async")) => Kind::Transfer,
+        _ if starts("Memset") && (name.ends_with("_v2") || name.ends_with("Async")) => {
+            Kind::Transfer
+        }
         _ if starts("CtxSynchronize StreamSynchronize EventSynchronize") => Kind::Wait,
         _ if starts("ModuleLoad GraphInstantiate GraphExec") => Kind::Tracked,
         _ if starts("Graphics") => Kind::Closing,
@@ -80,7 +94,10 @@ pub enum Effect {
     Allocated(Span),
     /// Memory that every context of a device can reach.
     Pooled(Span, Stream),
-    Accessible { span: Span, devices: Vec<u32> },
+    Accessible {
+        span: Span,
+        devices: Vec<u32>,
+    },
     Global(Span),
     Mapped(Mapped),
     Array(Array),
@@ -177,7 +194,8 @@ impl Call<'_> {
 
     pub fn graph_launch(&self) -> Option<(Executable, Stream)> {
         // SAFETY: cuGraphLaunch takes these two.
-        (self.kind == Kind::GraphLaunch).then(|| unsafe { (Executable(self.word(0)), self.stream(self.word(1))) })
+        (self.kind == Kind::GraphLaunch)
+            .then(|| unsafe { (Executable(self.word(0)), self.stream(self.word(1))) })
     }
 
     /// The memset or copy, where it can be issued again.
@@ -194,7 +212,8 @@ impl Call<'_> {
                     return Some(Transfer::Copy { to, from });
                 }
                 let bytes = || slice(from as *const u8, to.bytes as usize).to_vec();
-                return (to.bytes <= LARGEST_UPLOAD).then(|| Transfer::Upload { to: to.address, bytes: bytes() });
+                return (to.bytes <= LARGEST_UPLOAD)
+                    .then(|| Transfer::Upload { to: to.address, bytes: bytes() });
             };
             let rows = shape.strip_prefix("2D");
             let first = if rows.is_some() { 2 } else { 1 };
@@ -219,8 +238,12 @@ impl Call<'_> {
         // SAFETY: the offsets are those of the named calls.
         unsafe {
             match self.name {
-                "MemAlloc_v2" | "MemAllocAsync" | "MemAllocFromPoolAsync" | "MemCreate" => Some(self.word(1)),
-                "MemAllocPitch_v2" => Some(self.word(2).saturating_add(512).saturating_mul(self.word(3))),
+                "MemAlloc_v2" | "MemAllocAsync" | "MemAllocFromPoolAsync" | "MemCreate" => {
+                    Some(self.word(1))
+                }
+                "MemAllocPitch_v2" => {
+                    Some(self.word(2).saturating_add(512).saturating_mul(self.word(3)))
+                }
                 _ => None,
             }
         }
@@ -250,8 +273,13 @@ impl Call<'_> {
             match self.name {
                 "MemUnmap" => Some(Release::Unmapped(Span::new(self.word(0), self.word(1)))),
                 "MemFreeAsync" if self.stream(self.word(1)).is_capturing() => None,
-                "MemFree_v2" | "MemFreeAsync" | "MemFreeHost" | "MemHostUnregister" | "ArrayDestroy"
-                | "MipmappedArrayDestroy" | "IpcCloseMemHandle" => Some(Release::Freed(self.word(0))),
+                "MemFree_v2"
+                | "MemFreeAsync"
+                | "MemFreeHost"
+                | "MemHostUnregister"
+                | "ArrayDestroy"
+                | "MipmappedArrayDestroy"
+                | "IpcCloseMemHandle" => Some(Release::Freed(self.word(0))),
                 _ => None,
             }
         }
@@ -265,7 +293,9 @@ impl Call<'_> {
                 Some(Effect::CaptureEnded)
             }
             0 if self.name.starts_with("StreamBeginCapture") => Some(Effect::CaptureBegan),
-            0 if self.name.starts_with("Graph") && !self.name.starts_with("Graphics") => self.graph_effect(),
+            0 if self.name.starts_with("Graph") && !self.name.starts_with("Graphics") => {
+                self.graph_effect()
+            }
             0 => self.memory_effect().or_else(|| self.sharing_effect()),
             _ => None,
         }
@@ -285,19 +315,29 @@ impl Call<'_> {
             let allocated = || Span::new(self.returned(0), self.word(1));
             Some(match self.name {
                 "MemAlloc_v2" => Effect::Allocated(allocated()),
-                "MemAllocPitch_v2" => Effect::Allocated(Span::new(self.returned(0), self.returned(1) * self.word(3))),
+                "MemAllocPitch_v2" => {
+                    Effect::Allocated(Span::new(self.returned(0), self.returned(1) * self.word(3)))
+                }
                 "MemAllocAsync" => Effect::Pooled(allocated(), self.stream(self.word(2))),
                 "MemAllocFromPoolAsync" => Effect::Pooled(allocated(), self.stream(self.word(3))),
                 "MemHostAlloc" | "MemAllocHost_v2" => mapped(allocated()),
                 "MemHostRegister_v2" => mapped(Span::new(self.word(0), self.word(1))),
-                "ModuleGetGlobal_v2" | "LibraryGetGlobal" => match Span::new(self.returned(0), self.returned(1)) {
-                    Span { address: 0, .. } => return None,
-                    span => Effect::Global(span),
-                },
+                "ModuleGetGlobal_v2" | "LibraryGetGlobal" => {
+                    match Span::new(self.returned(0), self.returned(1)) {
+                        Span { address: 0, .. } => return None,
+                        span => Effect::Global(span),
+                    }
+                }
                 "MemSetAccess" => {
                     let list = slice(self.at::<*const Access>(16), self.word(3) as usize);
-                    if list.iter().any(|access| access.location_type != ON_DEVICE && access.flags != 0) {
-                        return Some(Effect::Uncovered(self.word(0), "a virtual-memory mapping that the host can reach"));
+                    if list
+                        .iter()
+                        .any(|access| access.location_type != ON_DEVICE && access.flags != 0)
+                    {
+                        return Some(Effect::Uncovered(
+                            self.word(0),
+                            "a virtual-memory mapping that the host can reach",
+                        ));
                     }
                     let writers = list.iter().filter(|access| access.flags == READ_WRITE);
                     Effect::Accessible {
@@ -313,7 +353,9 @@ impl Call<'_> {
                     Array::writable(0, self.at(8))?;
                     Effect::Uncovered(self.returned(0), "a mipmapped array")
                 }
-                name if name.starts_with("ModuleLoad") => Effect::ModuleLoaded(Module(self.returned(0) as usize)),
+                name if name.starts_with("ModuleLoad") => {
+                    Effect::ModuleLoaded(Module(self.returned(0) as usize))
+                }
                 _ => return None,
             })
         }
@@ -327,10 +369,14 @@ impl Call<'_> {
             match self.name {
                 "MemAllocManaged" => (self.returned(0), "managed memory"),
                 "LibraryGetManaged" => (0, "managed memory"),
-                "IpcOpenMemHandle" | "IpcOpenMemHandle_v2" | "MemPoolImportPointer" => (self.returned(0), SHARED),
+                "IpcOpenMemHandle" | "IpcOpenMemHandle_v2" | "MemPoolImportPointer" => {
+                    (self.returned(0), SHARED)
+                }
                 "IpcGetMemHandle" | "MemPoolExportPointer" => (self.word(1), SHARED),
                 "MemExportToShareableHandle" | "MemImportFromShareableHandle" => (0, SHARED),
-                "CtxEnablePeerAccess" | "MemPoolSetAccess" | "MulticastAddDevice" => (0, "peer memory"),
+                "CtxEnablePeerAccess" | "MemPoolSetAccess" | "MulticastAddDevice" => {
+                    (0, "peer memory")
+                }
                 "ImportExternalMemory" | "GraphicsMapResources" => (0, "memory of a graphics API"),
                 "GreenCtxCreate" => (0, "a green context"),
                 _ => return None,
@@ -348,13 +394,23 @@ impl Call<'_> {
             }
             let node = || self.word(1);
             let change = match self.name {
-                "GraphLaunch" | "GraphExecEventRecordNodeSetEvent" | "GraphExecEventWaitNodeSetEvent" => return None,
+                "GraphLaunch"
+                | "GraphExecEventRecordNodeSetEvent"
+                | "GraphExecEventWaitNodeSetEvent" => return None,
                 "GraphExecDestroy" => GraphChange::Destroyed,
-                "GraphExecUpdate" | "GraphExecUpdate_v2" => GraphChange::Updated(graph::read(self.word(1))),
+                "GraphExecUpdate" | "GraphExecUpdate_v2" => {
+                    GraphChange::Updated(graph::read(self.word(1)))
+                }
                 "GraphNodeSetEnabled" => GraphChange::Enabled(node(), self.at::<u32>(16) != 0),
-                "GraphExecKernelNodeSetParams_v2" => GraphChange::Node(node(), graph::kernel(node(), self.at(16))),
-                "GraphExecMemsetNodeSetParams" => GraphChange::Node(node(), Ok(graph::fill(*self.at::<*const Fill>(16)))),
-                "GraphExecMemcpyNodeSetParams" => GraphChange::Node(node(), graph::copy(&*self.at::<*const _>(16))),
+                "GraphExecKernelNodeSetParams_v2" => {
+                    GraphChange::Node(node(), graph::kernel(node(), self.at(16)))
+                }
+                "GraphExecMemsetNodeSetParams" => {
+                    GraphChange::Node(node(), Ok(graph::fill(*self.at::<*const Fill>(16))))
+                }
+                "GraphExecMemcpyNodeSetParams" => {
+                    GraphChange::Node(node(), graph::copy(&*self.at::<*const _>(16)))
+                }
                 name => GraphChange::Node(0, Err(format!("it was changed by cu{name}"))),
             };
             Some(Effect::Graph(Executable(self.word(0)), change))
@@ -365,7 +421,8 @@ impl Call<'_> {
 fn mapped(host: Span) -> Effect {
     let mut address = host.address;
     // SAFETY: the pointer is to a local. On failure the two addresses are taken to be equal.
-    let _ = unsafe { driver::cu!(cuMemHostGetDevicePointer_v2(&raw mut address, host.address, 0_u32)) };
+    let _ =
+        unsafe { driver::cu!(cuMemHostGetDevicePointer_v2(&raw mut address, host.address, 0_u32)) };
     Effect::Mapped(Mapped { span: Span::new(address, host.bytes), host: host.address })
 }
 
@@ -379,7 +436,8 @@ pub fn device_of(address: u64) -> Option<u32> {
         // SAFETY: both attributes are 32-bit numbers.
         unsafe { cu!(cuPointerGetAttribute(&raw mut value, number, address)) }.ok().map(|()| value)
     };
-    (attribute(MEMORY_TYPE)? == DEVICE && !driver::is_managed(address)).then(|| attribute(ORDINAL))?
+    (attribute(MEMORY_TYPE)? == DEVICE && !driver::is_managed(address))
+        .then(|| attribute(ORDINAL))?
 }
 
 #[cfg(test)]
@@ -388,7 +446,9 @@ mod tests {
 
     #[test]
     fn a_call_that_is_not_known_to_be_harmless_closes_a_window() {
-        for name in ["SomethingNew", "MemFree_v2", "LaunchHostFunc", "GraphicsMapResources", "MemsetD8"] {
+        for name in
+            ["SomethingNew", "MemFree_v2", "LaunchHostFunc", "GraphicsMapResources", "MemsetD8"]
+        {
             assert_eq!(classify(name), Kind::Closing, "{name}");
         }
         assert_eq!(classify("EventRecord"), Kind::Harmless);

@@ -38,7 +38,9 @@ impl Symbols {
             // The compiler's own tables and string literals, which nothing writes.
             let generated = name.starts_with(['$', '.']) || name.starts_with("__unnamed_");
             match elf.section_by_index(section).ok()?.name().ok()? {
-                _ if symbol.kind() == SymbolKind::Text => drop(found.functions.insert(xxh3_64(name.as_bytes()))),
+                _ if symbol.kind() == SymbolKind::Text => {
+                    drop(found.functions.insert(xxh3_64(name.as_bytes())))
+                }
                 _ if generated || symbol.size() == 0 => {}
                 ".nv.global" | ".nv.global.init" => found.globals.push(name.into()),
                 ".nv.constant3" => found.constants.push(name.into()),

@@ -92,7 +92,8 @@ impl Device {
     }
 
     pub fn describe(self) -> crate::journal::Device {
-        let known = |&(name, number): &(&str, i32)| Some((name.into(), self.attribute(number).ok()?));
+        let known =
+            |&(name, number): &(&str, i32)| Some((name.into(), self.attribute(number).ok()?));
         crate::journal::Device {
             ordinal: self.0,
             name: self.name().unwrap_or_default(),
@@ -246,7 +247,12 @@ impl Module {
         let (name, mut span) = (c_string(name), Span::new(0, 0));
         // SAFETY: the pointers are to locals.
         unsafe {
-            cu!(cuModuleGetGlobal_v2(&raw mut span.address, &raw mut span.bytes, self.0, name.as_ptr()))
+            cu!(cuModuleGetGlobal_v2(
+                &raw mut span.address,
+                &raw mut span.bytes,
+                self.0,
+                name.as_ptr()
+            ))
         }?;
         Ok(span)
     }
@@ -294,7 +300,9 @@ impl Buffer {
     pub fn bytes(&mut self) -> &mut [u8] {
         assert!(self.on_host);
         // SAFETY: the allocation is ours, and the driver has zeroed it.
-        unsafe { std::slice::from_raw_parts_mut(self.span.address as *mut u8, self.span.bytes as usize) }
+        unsafe {
+            std::slice::from_raw_parts_mut(self.span.address as *mut u8, self.span.bytes as usize)
+        }
     }
 }
 

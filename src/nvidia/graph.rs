@@ -134,7 +134,8 @@ unsafe fn append(graph: u64, result: &mut Graph) -> Outcome<()> {
             let work = match kind {
                 0 => {
                     let mut node = KernelNode::default();
-                    cu!(cuGraphKernelNodeGetParams_v2(handle, &raw mut node)).map_err(unreadable)?;
+                    cu!(cuGraphKernelNodeGetParams_v2(handle, &raw mut node))
+                        .map_err(unreadable)?;
                     kernel(handle, &raw const node)
                 }
                 1 => {
@@ -149,7 +150,8 @@ unsafe fn append(graph: u64, result: &mut Graph) -> Outcome<()> {
                 }
                 4 => {
                     let mut child = 0_u64;
-                    cu!(cuGraphChildGraphNodeGetGraph(handle, &raw mut child)).map_err(unreadable)?;
+                    cu!(cuGraphChildGraphNodeGetGraph(handle, &raw mut child))
+                        .map_err(unreadable)?;
                     append(child, result).map(|()| Work::Nothing)
                 }
                 // Empty nodes, and those that wait for or record an event.
@@ -186,7 +188,13 @@ unsafe fn sorted_nodes(graph: u64) -> super::Result<Vec<u64>> {
             cu!(cuGraphGetNodes(graph, nodes.as_mut_ptr(), &raw mut count))?;
         }
         if edges > 0 {
-            cu!(cuGraphGetEdges_v2(graph, from.as_mut_ptr(), to.as_mut_ptr(), data.as_mut_ptr(), &raw mut edges))?;
+            cu!(cuGraphGetEdges_v2(
+                graph,
+                from.as_mut_ptr(),
+                to.as_mut_ptr(),
+                data.as_mut_ptr(),
+                &raw mut edges
+            ))?;
         }
         (nodes, from, to)
     };
@@ -229,7 +237,8 @@ pub(super) unsafe fn kernel(node: u64, parameters: *const KernelNode) -> Outcome
         let attributes = [Attribute::COOPERATIVE, Attribute::CLUSTER].into_iter().filter_map(set);
         (&*parameters, attributes.collect())
     };
-    let handle = Handle(if parameters.function != 0 { parameters.function } else { parameters.kernel });
+    let handle =
+        Handle(if parameters.function != 0 { parameters.function } else { parameters.kernel });
     let borrowed = Borrowed {
         handle,
         geometry: parameters.geometry,
@@ -255,7 +264,9 @@ pub(super) fn copy(copy: &Copy3d) -> Outcome<Work> {
     let to = Span::new(to, bytes);
     Ok(match (from_host, to_host) {
         (_, true) => Work::Nothing,
-        (true, _) if copy.from.memory == Side::DEVICE => return Err("it copies memory of an unknown kind".into()),
+        (true, _) if copy.from.memory == Side::DEVICE => {
+            return Err("it copies memory of an unknown kind".into());
+        }
         (true, _) => Work::Upload(HostSource { to, from }),
         _ => Work::Transfer(Transfer::Copy { to, from }),
     })

@@ -98,7 +98,11 @@ impl Borrowed<'_> {
                     EXTRA_END => return Ok(slice(buffer, size)),
                     EXTRA_POINTER => buffer = *entry.add(1) as *const u8,
                     EXTRA_SIZE => size = *(*entry.add(1) as *const usize),
-                    key => return Err(Error::Other(format!("the launch has the unknown option {key}"))),
+                    key => {
+                        return Err(Error::Other(format!(
+                            "the launch has the unknown option {key}"
+                        )));
+                    }
                 }
                 entry = entry.add(2);
             }
@@ -150,8 +154,14 @@ impl Launch {
 pub enum Transfer {
     /// The driver's memset node: `height` rows of `width` elements.
     Fill(Fill),
-    Copy { to: Span, from: u64 },
-    Upload { to: u64, bytes: Vec<u8> },
+    Copy {
+        to: Span,
+        from: u64,
+    },
+    Upload {
+        to: u64,
+        bytes: Vec<u8>,
+    },
 }
 
 #[derive(Clone, Copy, Default)]
@@ -184,18 +194,24 @@ impl Transfer {
         // SAFETY: the driver checks device addresses, and has copied an upload when it returns.
         unsafe {
             match *self {
-                Self::Copy { to, from } => cu!(cuMemcpyDtoDAsync_v2(to.address, from, to.bytes, stream)),
+                Self::Copy { to, from } => {
+                    cu!(cuMemcpyDtoDAsync_v2(to.address, from, to.bytes, stream))
+                }
                 Self::Upload { to, ref bytes } => {
                     cu!(cuMemcpyHtoDAsync_v2(to, bytes.as_ptr(), bytes.len(), stream))
                 }
-                Self::Fill(Fill { address, value, element, width, height: 1, .. }) => match element {
+                Self::Fill(Fill { address, value, element, width, height: 1, .. }) => match element
+                {
                     1 => cu!(cuMemsetD8Async(address, value as u8, width, stream)),
                     2 => cu!(cuMemsetD16Async(address, value as u16, width, stream)),
                     _ => cu!(cuMemsetD32Async(address, value, width, stream)),
                 },
-                Self::Fill(Fill { address, pitch, value, element, width, height }) => match element {
+                Self::Fill(Fill { address, pitch, value, element, width, height }) => match element
+                {
                     1 => cu!(cuMemsetD2D8Async(address, pitch, value as u8, width, height, stream)),
-                    2 => cu!(cuMemsetD2D16Async(address, pitch, value as u16, width, height, stream)),
+                    2 => {
+                        cu!(cuMemsetD2D16Async(address, pitch, value as u16, width, height, stream))
+                    }
                     _ => cu!(cuMemsetD2D32Async(address, pitch, value, width, height, stream)),
                 },
             }
@@ -217,7 +233,9 @@ impl Mapped {
         let mut bytes = vec![0; self.span.bytes as usize];
         // SAFETY: the memory is mapped; see the type. Other threads may write it, so it is copied
         // without ever being borrowed.
-        unsafe { std::ptr::copy_nonoverlapping(self.host as *const u8, bytes.as_mut_ptr(), bytes.len()) };
+        unsafe {
+            std::ptr::copy_nonoverlapping(self.host as *const u8, bytes.as_mut_ptr(), bytes.len())
+        };
         bytes
     }
 }

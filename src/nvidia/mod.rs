@@ -74,11 +74,7 @@ pub enum Api {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Error {
-    Status {
-        api: Api,
-        function: &'static str,
-        code: i32,
-    },
+    Status { api: Api, function: &'static str, code: i32 },
     Missing(&'static str),
     Other(String),
 }

@@ -100,18 +100,30 @@ pub unsafe fn attach(tables: ExportTables, handler: Handler) -> bool {
         slot!(4, |event: *const Attributes| -> u64 { start(String::new(), message(event)) }),
         slot!(5, |name: *const c_char| -> u64 { start(String::new(), text(name)) }),
         slot!(6, |name: *const u32| -> u64 { start(String::new(), wide(name)) }),
-        slot!(7, |id: u64| -> () { send(RangeCall::End(id)); }),
+        slot!(7, |id: u64| -> () {
+            send(RangeCall::End(id));
+        }),
         slot!(8, |event: *const Attributes| -> i32 { push(String::new(), message(event)) }),
         slot!(9, |name: *const c_char| -> i32 { push(String::new(), text(name)) }),
         slot!(10, |name: *const u32| -> i32 { push(String::new(), wide(name)) }),
-        slot!(11, | | -> i32 { send(RangeCall::Pop { domain: String::new() }) as i32 }),
+        slot!(11, || -> i32 { send(RangeCall::Pop { domain: String::new() }) as i32 }),
     ];
     let domains = [
-        slot!(2, |domain: Registered, event: *const Attributes| -> u64 { start(registered(domain), message(event)) }),
-        slot!(3, |_domain: Registered, id: u64| -> () { send(RangeCall::End(id)); }),
-        slot!(4, |domain: Registered, event: *const Attributes| -> i32 { push(registered(domain), message(event)) }),
-        slot!(5, |domain: Registered| -> i32 { send(RangeCall::Pop { domain: registered(domain) }) as i32 }),
-        slot!(10, |_domain: Registered, name: *const c_char| -> Registered { register(text(name)) }),
+        slot!(2, |domain: Registered, event: *const Attributes| -> u64 {
+            start(registered(domain), message(event))
+        }),
+        slot!(3, |_domain: Registered, id: u64| -> () {
+            send(RangeCall::End(id));
+        }),
+        slot!(4, |domain: Registered, event: *const Attributes| -> i32 {
+            push(registered(domain), message(event))
+        }),
+        slot!(5, |domain: Registered| -> i32 {
+            send(RangeCall::Pop { domain: registered(domain) }) as i32
+        }),
+        slot!(10, |_domain: Registered, name: *const c_char| -> Registered {
+            register(text(name))
+        }),
         slot!(11, |_domain: Registered, name: *const u32| -> Registered { register(wide(name)) }),
         slot!(12, |name: *const c_char| -> Registered { register(text(name)) }),
         slot!(13, |name: *const u32| -> Registered { register(wide(name)) }),

@@ -42,12 +42,15 @@ impl Cupti {
         ];
         // SAFETY: the fields are plain numbers.
         let found = unsafe {
-            call!(self.cupti, cuptiProfilerDeviceSupported {
-                device: u32 = device.0,
-                overall: u32 = 0,
-                levels: [u32; 6] = [0; 6],
-                api: u32 = 0,
-            })
+            call!(
+                self.cupti,
+                cuptiProfilerDeviceSupported {
+                    device: u32 = device.0,
+                    overall: u32 = 0,
+                    levels: [u32; 6] = [0; 6],
+                    api: u32 = 0,
+                }
+            )
         };
         let unsupported_or_disabled = |level: &u32| matches!(level, 1 | 2);
         found.ok()?.levels.iter().position(unsupported_or_disabled).map(|cause| CAUSES[cause])
@@ -136,10 +139,18 @@ pub struct RangeProfiler {
 }
 
 impl RangeProfiler {
-    pub fn enable(cupti: &'static Cupti, context: Context, config: Vec<u8>, replay: Replay) -> Result<Self> {
+    pub fn enable(
+        cupti: &'static Cupti,
+        context: Context,
+        config: Vec<u8>,
+        replay: Replay,
+    ) -> Result<Self> {
         // SAFETY: the context is live.
         let enabled = unsafe {
-            call!(cupti.cupti, cuptiRangeProfilerEnable { context: usize = context.0, object: usize = 0 })
+            call!(
+                cupti.cupti,
+                cuptiRangeProfilerEnable { context: usize = context.0, object: usize = 0 }
+            )
         };
         Ok(Self { cupti, object: enabled?.object, config, replay, image: Vec::new() })
     }
@@ -196,13 +207,19 @@ impl RangeProfiler {
     pub fn stop(&mut self) -> Result<Vec<u8>> {
         // SAFETY: the object is live, and the image is where `start` left it.
         let decoded = unsafe {
-            call!(self.cupti.cupti, cuptiRangeProfilerStop {
-                object: usize = self.object,
-                pass: usize = 0,
-                level: usize = 0,
-                all_submitted: u8 = 0,
-            })?;
-            call!(self.cupti.cupti, cuptiRangeProfilerDecodeData { object: usize = self.object, dropped: usize = 0 })?
+            call!(
+                self.cupti.cupti,
+                cuptiRangeProfilerStop {
+                    object: usize = self.object,
+                    pass: usize = 0,
+                    level: usize = 0,
+                    all_submitted: u8 = 0,
+                }
+            )?;
+            call!(
+                self.cupti.cupti,
+                cuptiRangeProfilerDecodeData { object: usize = self.object, dropped: usize = 0 }
+            )?
         };
         match decoded.dropped {
             0 => Ok(std::mem::take(&mut self.image)),
@@ -214,6 +231,8 @@ impl RangeProfiler {
 impl Drop for RangeProfiler {
     fn drop(&mut self) {
         // SAFETY: the object is live. If this fails, the counters are freed with the process.
-        let _ = unsafe { call!(self.cupti.cupti, cuptiRangeProfilerDisable { object: usize = self.object }) };
+        let _ = unsafe {
+            call!(self.cupti.cupti, cuptiRangeProfilerDisable { object: usize = self.object })
+        };
     }
 }

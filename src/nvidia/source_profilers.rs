@@ -130,7 +130,8 @@ impl Sampler {
 
     pub fn start(&mut self) -> Result<()> {
         // SAFETY: sampling is enabled on the context.
-        unsafe { call!(self.cupti.cupti, cuptiPCSamplingStart { context: usize = self.context }) }.map(drop)
+        unsafe { call!(self.cupti.cupti, cuptiPCSamplingStart { context: usize = self.context }) }
+            .map(drop)
     }
 
     pub fn stop(&mut self) -> Result<Vec<InstructionCount>> {
@@ -139,16 +140,24 @@ impl Sampler {
         unsafe {
             call!(self.cupti.cupti, cuptiPCSamplingStop { context: usize = self.context })?;
             loop {
-                call!(self.cupti.cupti, cuptiPCSamplingGetData { context: usize = self.context, data: usize = self.buffer.0 })?;
+                call!(
+                    self.cupti.cupti,
+                    cuptiPCSamplingGetData {
+                        context: usize = self.context,
+                        data: usize = self.buffer.0
+                    }
+                )?;
                 let data = &*(self.buffer.0 as *const SamplingData);
                 lost |= data.hardware_full != 0;
                 for pc in slice(data.pcs as *const PcData, data.filled.min(SampleBuffer::ROOM)) {
                     for stall in slice(pc.stalls as *const Stall, pc.stall_count) {
-                        counts.extend(self.reasons.get(&stall.reason).map(|reason| InstructionCount {
-                            function: Some(text(pc.function as *const c_char)),
-                            offset: pc.offset,
-                            kind: reason.clone(),
-                            count: stall.samples.into(),
+                        counts.extend(self.reasons.get(&stall.reason).map(|reason| {
+                            InstructionCount {
+                                function: Some(text(pc.function as *const c_char)),
+                                offset: pc.offset,
+                                kind: reason.clone(),
+                                count: stall.samples.into(),
+                            }
                         }));
                     }
                 }
@@ -158,7 +167,9 @@ impl Sampler {
             }
         }
         match lost {
-            true => Err(Error::Other("the sample buffer overflowed: raise --sampling-interval".into())),
+            true => {
+                Err(Error::Other("the sample buffer overflowed: raise --sampling-interval".into()))
+            }
             false => Ok(counts),
         }
     }
@@ -167,7 +178,9 @@ impl Sampler {
 impl Drop for Sampler {
     fn drop(&mut self) {
         // SAFETY: sampling is enabled on the context.
-        let _ = unsafe { call!(self.cupti.cupti, cuptiPCSamplingDisable { context: usize = self.context }) };
+        let _ = unsafe {
+            call!(self.cupti.cupti, cuptiPCSamplingDisable { context: usize = self.context })
+        };
     }
 }
 
@@ -201,7 +214,10 @@ impl InstructionCounter {
                 configs: *mut Config = &raw mut config,
                 device: u32 = device.0,
             })?;
-            call!(cupti.cupti, cuptiSassMetricsEnable { context: usize = context.0, lazy: u8 = 1 })?;
+            call!(
+                cupti.cupti,
+                cuptiSassMetricsEnable { context: usize = context.0, lazy: u8 = 1 }
+            )?;
         }
         Ok(Self { cupti, context: context.0, device: device.0 })
     }
@@ -221,11 +237,14 @@ impl InstructionCounter {
         }
         // SAFETY: CUPTI says how many records and instances there are, and gets that much room.
         unsafe {
-            let needed = call!(self.cupti.cupti, cuptiSassMetricsGetDataProperties {
-                context: usize = self.context,
-                records: usize = 0,
-                instances: usize = 0,
-            })?;
+            let needed = call!(
+                self.cupti.cupti,
+                cuptiSassMetricsGetDataProperties {
+                    context: usize = self.context,
+                    records: usize = 0,
+                    instances: usize = 0,
+                }
+            )?;
             if needed.records * needed.instances == 0 {
                 return Ok(Vec::new());
             }
@@ -246,7 +265,9 @@ impl InstructionCounter {
                 instances: usize = needed.instances,
                 data: *mut Data = records.as_mut_ptr(),
             })?;
-            let totals = values.chunks(needed.instances).map(|values| values.iter().map(|value| value[1]).sum());
+            let totals = values
+                .chunks(needed.instances)
+                .map(|values| values.iter().map(|value| value[1]).sum());
             let counted = |(record, count): (&Data, u64)| InstructionCount {
                 function: Some(text(record.function)),
                 offset: record.offset.into(),
@@ -262,8 +283,12 @@ impl Drop for InstructionCounter {
     fn drop(&mut self) {
         // SAFETY: the metrics are enabled on the context.
         unsafe {
-            let _ = call!(self.cupti.cupti, cuptiSassMetricsDisable { context: usize = self.context, dropped: usize = 0 });
-            let _ = call!(self.cupti.cupti, cuptiSassMetricsUnsetConfig { device: u32 = self.device });
+            let _ = call!(
+                self.cupti.cupti,
+                cuptiSassMetricsDisable { context: usize = self.context, dropped: usize = 0 }
+            );
+            let _ =
+                call!(self.cupti.cupti, cuptiSassMetricsUnsetConfig { device: u32 = self.device });
         }
     }
 }

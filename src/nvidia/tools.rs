@@ -28,9 +28,14 @@ pub struct Tools {
 }
 
 /// The buffer in `slot`, replaced by a larger one if it is too small.
-pub fn grown(slot: &mut Option<Buffer>, bytes: usize, allocate: fn(u64) -> Result<Buffer>) -> Result<&mut Buffer> {
+pub fn grown(
+    slot: &mut Option<Buffer>,
+    bytes: usize,
+    allocate: fn(u64) -> Result<Buffer>,
+) -> Result<&mut Buffer> {
     let kept = slot.take().filter(|buffer| buffer.span.bytes >= bytes as u64);
-    let buffer = kept.map_or_else(|| allocate(bytes.max(1 << 16).next_power_of_two() as u64), Ok)?;
+    let buffer =
+        kept.map_or_else(|| allocate(bytes.max(1 << 16).next_power_of_two() as u64), Ok)?;
     Ok(slot.insert(buffer))
 }
 
@@ -46,7 +51,8 @@ impl Tools {
         let function = |name: &std::ffi::CStr| {
             let mut handle = 0_usize;
             // SAFETY: the module was just loaded.
-            unsafe { cu!(cuModuleGetFunction(&raw mut handle, module, name.as_ptr())) }.map(|()| Handle(handle))
+            unsafe { cu!(cuModuleGetFunction(&raw mut handle, module, name.as_ptr())) }
+                .map(|()| Handle(handle))
         };
         Ok(Self {
             stream: Stream::create()?,
@@ -82,7 +88,8 @@ impl Tools {
     }
 
     fn fill_table(&mut self, entries: impl Iterator<Item = (Span, u64)>) -> Result<u64> {
-        let bytes = to_bytes(entries.flat_map(|(span, first)| [span.address, span.bytes, first, 0]));
+        let bytes =
+            to_bytes(entries.flat_map(|(span, first)| [span.address, span.bytes, first, 0]));
         let table = grown(&mut self.table, bytes.len(), Buffer::on_host)?;
         table.bytes()[..bytes.len()].copy_from_slice(&bytes);
         Ok(table.span.address)
@@ -145,7 +152,8 @@ impl Tools {
     pub fn mirror(&self, array: &Array, mirror: u64, back: bool) -> Result<()> {
         let [row, height, _] = array.extent;
         let tiled = Side { memory: Side::ARRAY, array: array.handle, ..Side::default() };
-        let linear = Side { memory: Side::DEVICE, device: mirror, pitch: row, height, ..Side::default() };
+        let linear =
+            Side { memory: Side::DEVICE, device: mirror, pitch: row, height, ..Side::default() };
         let (from, to) = if back { (linear, tiled) } else { (tiled, linear) };
         let copy = Copy3d { from, to, extent: array.extent };
         // SAFETY: the array is live, and the driver checks the addresses.
@@ -175,7 +183,10 @@ impl Array {
     ///
     /// # Safety
     /// The driver has just accepted `descriptor`.
-    pub(super) unsafe fn writable(handle: u64, descriptor: *const ArrayDescriptor) -> Option<Option<Self>> {
+    pub(super) unsafe fn writable(
+        handle: u64,
+        descriptor: *const ArrayDescriptor,
+    ) -> Option<Option<Self>> {
         const SURFACE: u32 = 0x02;
         const SPARSE_OR_DEFERRED: u32 = 0xc0;
         // SAFETY: the caller's promise.

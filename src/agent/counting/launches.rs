@@ -24,10 +24,14 @@ impl Counting {
             return None;
         }
         let (launches, stream) = match (call.launch(), call.graph_launch()) {
-            (Some(launch), _) => (vec![(launch.handle, launch.geometry, launch.cluster())], launch.stream),
+            (Some(launch), _) => {
+                (vec![(launch.handle, launch.geometry, launch.cluster())], launch.stream)
+            }
             (_, Some((executable, stream))) => {
                 let kernel = |node: &graph::Node| match &node.work {
-                    graph::Work::Launch(launch) if node.enabled => Some((launch.handle, launch.geometry, launch.cluster())),
+                    graph::Work::Launch(launch) if node.enabled => {
+                        Some((launch.handle, launch.geometry, launch.cluster()))
+                    }
                     _ => None,
                 };
                 (self.graphs.get(executable)?.nodes.iter().filter_map(kernel).collect(), stream)
@@ -39,8 +43,14 @@ impl Counting {
         }
         crate::agent::finish_before_the_runtime();
         self.picker.kernels.refresh(&mut self.memory);
-        let picks = launches.into_iter().map(|launch| self.picker.pick(call, &mut self.memory, launch, stream));
-        let noted = |error: &Error| self.agent.link.note(format!("a launch has no row, because the driver would not describe its kernel: {error}"));
+        let picks = launches
+            .into_iter()
+            .map(|launch| self.picker.pick(call, &mut self.memory, launch, stream));
+        let noted = |error: &Error| {
+            self.agent.link.note(format!(
+                "a launch has no row, because the driver would not describe its kernel: {error}"
+            ))
+        };
         picks.collect::<Result<_>>().inspect_err(noted).ok()
     }
 
@@ -81,7 +91,9 @@ impl Counting {
         let mut passes = Vec::new();
         for pick in picks.iter_mut().filter(|pick| pick.selected) {
             let lacking = match &collected {
-                _ if mode == Mode::Multiplex => self.multiplex(call, pick, collected.as_deref().unwrap_or_default()),
+                _ if mode == Mode::Multiplex => {
+                    self.multiplex(call, pick, collected.as_deref().unwrap_or_default())
+                }
                 collected => self.picker.passes(pick.id, collected.as_deref().unwrap_or_default()),
             };
             pick.selected &= !lacking.is_empty() || collected.is_err();
@@ -89,7 +101,8 @@ impl Counting {
         }
         passes.sort_unstable();
         passes.dedup();
-        let launches: Vec<LaunchId> = picks.iter().filter(|pick| pick.selected).map(|pick| pick.id).collect();
+        let launches: Vec<LaunchId> =
+            picks.iter().filter(|pick| pick.selected).map(|pick| pick.id).collect();
         let outcome = collected.and_then(|_| match self.obstacle(call, &picks) {
             _ if passes.is_empty() => Ok(Err(String::new())),
             Some(reason) => Ok(Err(reason)),
@@ -120,13 +133,16 @@ impl Counting {
 
     /// Turns the pick into a sample of its shape, and returns the pass that should be open.
     fn multiplex(&mut self, call: &Call, pick: &mut Pick, collected: &[u32]) -> Vec<u32> {
-        let decision = self.picker.multiplex.next(pick.id.shape, self.scalar_arguments(call, pick), collected);
+        let decision =
+            self.picker.multiplex.next(pick.id.shape, self.scalar_arguments(call, pick), collected);
         let row = |occurrence| LaunchId { shape: pick.id.shape, occurrence };
         if let Some(occurrence) = decision.new_row {
             self.picker.write_row(call, pick, row(occurrence), Mode::Multiplex);
         }
         if decision.newly_mixed {
-            let text = "its launches have different scalar arguments, so they may do different work".into();
+            let text =
+                "its launches have different scalar arguments, so they may do different work"
+                    .into();
             self.agent.link.write(&Record::Caution { launches: vec![row(0)], text });
         }
         pick.selected = decision.sample.is_some();
@@ -139,8 +155,12 @@ impl Counting {
         let (Some(launch), Ok(layout)) = (call.launch(), &pick.kernel.parameters) else { return 0 };
         let Ok(launch) = launch.copy(layout) else { return 0 };
         let mut hash = 0;
-        for value in layout.iter().filter_map(|&(offset, size)| launch.arguments.get(offset..offset + size)) {
-            let pointer = value.first_chunk().is_some_and(|&word| self.memory.is_device_address(u64::from_ne_bytes(word)));
+        for value in
+            layout.iter().filter_map(|&(offset, size)| launch.arguments.get(offset..offset + size))
+        {
+            let pointer = value
+                .first_chunk()
+                .is_some_and(|&word| self.memory.is_device_address(u64::from_ne_bytes(word)));
             if matches!(value.len(), 4 | 8) && !pointer {
                 hash = xxhash_rust::xxh3::xxh3_64_with_seed(value, hash);
             }
@@ -151,15 +171,24 @@ impl Counting {
     /// Why the call must run untouched. The reason is empty where the supervisor has already given it.
     fn obstacle(&self, call: &Call, picks: &[Pick]) -> Option<String> {
         if self.captures > 0 {
-            return Some("it ran while a stream was being captured, when the GPU cannot be waited for".into());
+            return Some(
+                "it ran while a stream was being captured, when the GPU cannot be waited for"
+                    .into(),
+            );
         }
         let of_graph = self.graph_of(call).and_then(|graph| graph.obstacle.as_ref());
-        let of_graph = of_graph.map(|obstacle| format!("its graph ran untouched, because {obstacle}"));
+        let of_graph =
+            of_graph.map(|obstacle| format!("its graph ran untouched, because {obstacle}"));
         picks.iter().find_map(|pick| pick.untouchable.map(String::from)).or(of_graph)
     }
 
     /// The inner error is a reason for leaving the launch out on purpose.
-    fn begin(&mut self, call: &Call, mut picks: Vec<Pick>, passes: &[u32]) -> Result<std::result::Result<Next, String>> {
+    fn begin(
+        &mut self,
+        call: &Call,
+        mut picks: Vec<Pick>,
+        passes: &[u32],
+    ) -> Result<std::result::Result<Next, String>> {
         let graph = call.kind == Kind::GraphLaunch;
         if !matches!(self.agent.orders.job, Job::Count(_)) {
             return match picks.pop().filter(|_| !graph) {
@@ -168,7 +197,8 @@ impl Counting {
             };
         }
         let route_with = |uncovered| route(self.picker.mode(), passes.len(), graph, uncovered);
-        let (mut chosen, fallback) = (route_with(self.memory.uncovered()), route_with(Some(POINTERS_TO_HOST)));
+        let (mut chosen, fallback) =
+            (route_with(self.memory.uncovered()), route_with(Some(POINTERS_TO_HOST)));
         if chosen == Route::Window {
             match self.begin_window(call, &picks, passes)? {
                 Some(next) => return Ok(Ok(next)),
@@ -191,7 +221,10 @@ impl Counting {
     fn gpu(&mut self, context: Context) -> Result<&mut Gpu> {
         let entry = match self.gpus.entry(context) {
             Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert((Gpu::new(self.agent.link, self.agent.orders.host_limit)?, Snapshot::default())),
+            Entry::Vacant(entry) => entry.insert((
+                Gpu::new(self.agent.link, self.agent.orders.host_limit)?,
+                Snapshot::default(),
+            )),
         };
         Ok(&mut entry.0)
     }
@@ -199,18 +232,32 @@ impl Counting {
     /// Waits for the program's earlier work, which may turn out to have failed.
     fn settle(&mut self) -> Result<()> {
         self.agent.link.stage(Stage::Preparing);
-        driver::synchronize().map_err(|error| Error::Other(format!("an earlier launch ended with {error}")))
+        driver::synchronize()
+            .map_err(|error| Error::Other(format!("an earlier launch ended with {error}")))
     }
 
     /// `None` if the launch may reach mapped host memory in a way that a replay cannot redirect.
-    fn begin_window(&mut self, call: &Call, picks: &[Pick], passes: &[u32]) -> Result<Option<Next>> {
+    fn begin_window(
+        &mut self,
+        call: &Call,
+        picks: &[Pick],
+        passes: &[u32],
+    ) -> Result<Option<Next>> {
         if self.window().is_none_or(|open| open.window.passes != passes) {
             self.close();
             self.settle()?;
             let device = self.gpu(call.context)?.device;
             let most_ranges = self.counters.program(call.context, device)?.most_ranges;
-            let window = Window { passes: passes.into(), steps: Vec::new(), cold_cache: self.agent.orders.cold_cache, most_ranges };
-            self.open = Some((call.context, Open::Window(OpenWindow { window, generation: u64::MAX, ranges: 0, bytes: 0 })));
+            let window = Window {
+                passes: passes.into(),
+                steps: Vec::new(),
+                cold_cache: self.agent.orders.cold_cache,
+                most_ranges,
+            };
+            self.open = Some((
+                call.context,
+                Open::Window(OpenWindow { window, generation: u64::MAX, ranges: 0, bytes: 0 }),
+            ));
         }
         self.record(call, picks)
     }
@@ -222,8 +269,15 @@ impl Counting {
         }
         let device = self.gpu(call.context)?.device;
         let works: Vec<graph::Work> = match (call.launch(), self.graph_of(call)) {
-            (Some(launch), _) => vec![graph::Work::Launch(launch.copy(picks[0].kernel.parameters.as_ref().map_err(Clone::clone)?)?)],
-            (_, graph) => graph.iter().flat_map(|graph| &graph.nodes).filter(|node| node.enabled).map(|node| node.work.clone()).collect(),
+            (Some(launch), _) => vec![graph::Work::Launch(
+                launch.copy(picks[0].kernel.parameters.as_ref().map_err(Clone::clone)?)?,
+            )],
+            (_, graph) => graph
+                .iter()
+                .flat_map(|graph| &graph.nodes)
+                .filter(|node| node.enabled)
+                .map(|node| node.work.clone())
+                .collect(),
         };
         let (mut steps, mut remaining) = (Vec::new(), picks.iter());
         for work in works {
@@ -232,16 +286,28 @@ impl Counting {
                 graph::Work::Transfer(transfer) => transfer,
                 graph::Work::Upload(source) => source.read(),
                 graph::Work::Launch(launch) => {
-                    let recorded = remaining.next().and_then(|pick| Some((pick, Work::launch(pick.kernel.function, launch, &self.memory)?)));
+                    let recorded = remaining.next().and_then(|pick| {
+                        Some((pick, Work::launch(pick.kernel.function, launch, &self.memory)?))
+                    });
                     let Some((pick, work)) = recorded else { return Ok(None) };
-                    steps.push(Step { work, launch: Some(pick.id), selected: pick.selected, took: 0 });
+                    steps.push(Step {
+                        work,
+                        launch: Some(pick.id),
+                        selected: pick.selected,
+                        took: 0,
+                    });
                     continue;
                 }
             };
             if !self.can_record(&transfer, call.context, device) {
                 return Ok(None);
             }
-            steps.push(Step { work: Work::Transfer(transfer), launch: None, selected: false, took: 0 });
+            steps.push(Step {
+                work: Work::Transfer(transfer),
+                launch: None,
+                selected: false,
+                took: 0,
+            });
         }
         if let Some(pick) = picks.first() {
             self.running(pick, 0);
@@ -254,10 +320,17 @@ impl Counting {
         self.agent.link.stage(Stage::Running { launch: pick.id, pass, expected: None });
     }
 
-    fn begin_live(&mut self, call: &Call, pick: &Pick, passes: &[u32], replay: Replay) -> Result<Next> {
+    fn begin_live(
+        &mut self,
+        call: &Call,
+        pick: &Pick,
+        passes: &[u32],
+        replay: Replay,
+    ) -> Result<Next> {
         let evicts = self.agent.orders.cold_cache && replay == Replay::ByUs;
         let each = 1 + usize::from(evicts);
-        let suits = |live: &LivePass| live.passes == passes && live.replay == replay && live.has_room(each);
+        let suits =
+            |live: &LivePass| live.passes == passes && live.replay == replay && live.has_room(each);
         if !matches!(&self.open, Some((_, Open::Live(live))) if suits(live)) {
             self.close();
             self.settle()?;
@@ -266,7 +339,11 @@ impl Counting {
             }
             self.counters.hold(call.context, replay)?;
             let most = self.counters.program(call.context, pick.shape.device)?.most_ranges;
-            let needed = self.picker.filter.remaining().map_or(most, |more| (more as usize).saturating_add(1).saturating_mul(each));
+            let needed = self
+                .picker
+                .filter
+                .remaining()
+                .map_or(most, |more| (more as usize).saturating_add(1).saturating_mul(each));
             let room = self.live_room.min(needed).min(most).max(each);
             let live = LivePass::open(&mut self.counters, passes.into(), replay, room)?;
             self.open = Some((call.context, Open::Live(live)));
@@ -304,8 +381,12 @@ impl Counting {
     fn pass_unselected(&mut self, call: &Call, picks: &[Pick]) -> Option<Next> {
         match &self.open.as_ref()?.1 {
             _ if self.obstacle(call, picks).is_some() => None,
-            Open::Live(live) if call.kind == Kind::Launch && live.takes_unselected() => Some(self.count_live(&picks[0], false)),
-            Open::Window(_) if self.memory.uncovered().is_none() => self.record(call, picks).ok()?,
+            Open::Live(live) if call.kind == Kind::Launch && live.takes_unselected() => {
+                Some(self.count_live(&picks[0], false))
+            }
+            Open::Window(_) if self.memory.uncovered().is_none() => {
+                self.record(call, picks).ok()?
+            }
             _ => None,
         }
     }

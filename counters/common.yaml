@@ -1,0 +1,14 @@
+# Short names for the metrics that people ask for most.
+- {name: duration, metric: gpu__time_duration.sum}
+- {name: cycles, metric: sm__cycles_elapsed.max}
+- {name: sm_clock, metric: sm__cycles_elapsed.avg.per_second}
+- {name: instructions, metric: smsp__inst_executed.sum, help: Counted for each warp.}
+- {name: ipc, metric: sm__inst_executed.avg.per_cycle_active}
+- {name: compute_throughput, metric: sm__throughput.avg.pct_of_peak_sustained_elapsed}
+- {name: memory_throughput, metric: gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed}
+- {name: dram_throughput, metric: gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed}
+- {name: dram_read_bytes, metric: dram__bytes_read.sum}
+- {name: dram_write_bytes, metric: dram__bytes_write.sum}
+- {name: l1_hit_rate, metric: l1tex__t_sector_hit_rate.pct}
+- {name: l2_hit_rate, metric: lts__t_sector_hit_rate.pct}
+- {name: achieved_occupancy, metric: sm__warps_active.avg.pct_of_peak_sustained_active}

@@ -1,0 +1,35 @@
+# Names from older NVIDIA profilers.
+- {name: gld_inst_8bit, absent: "current GPUs do not count global loads by width; sm__sass_inst_executed_op_memory_8b.sum counts all memory instructions of that width"}
+- {name: gld_inst_16bit, absent: "current GPUs do not count global loads by width; sm__sass_inst_executed_op_memory_16b.sum counts all memory instructions of that width"}
+- {name: gld_inst_32bit, absent: "current GPUs do not count global loads by width; sm__sass_inst_executed_op_memory_32b.sum counts all memory instructions of that width"}
+- {name: gld_inst_64bit, absent: "current GPUs do not count global loads by width; sm__sass_inst_executed_op_memory_64b.sum counts all memory instructions of that width"}
+- {name: gld_inst_128bit, absent: "current GPUs do not count global loads by width; sm__sass_inst_executed_op_memory_128b.sum counts all memory instructions of that width"}
+- {name: gst_inst_8bit, absent: "current GPUs do not count global stores by width; sm__sass_inst_executed_op_memory_8b.sum counts all memory instructions of that width"}
+- {name: gst_inst_16bit, absent: "current GPUs do not count global stores by width; sm__sass_inst_executed_op_memory_16b.sum counts all memory instructions of that width"}
+- {name: gst_inst_32bit, absent: "current GPUs do not count global stores by width; sm__sass_inst_executed_op_memory_32b.sum counts all memory instructions of that width"}
+- {name: gst_inst_64bit, absent: "current GPUs do not count global stores by width; sm__sass_inst_executed_op_memory_64b.sum counts all memory instructions of that width"}
+- {name: gst_inst_128bit, absent: "current GPUs do not count global stores by width; sm__sass_inst_executed_op_memory_128b.sum counts all memory instructions of that width"}
+- {name: local_load, metric: smsp__inst_executed_op_local_ld.sum}
+- {name: local_store, metric: smsp__inst_executed_op_local_st.sum}
+- {name: gld_request, metric: l1tex__t_requests_pipe_lsu_mem_global_op_ld.sum}
+- {name: gst_request, metric: l1tex__t_requests_pipe_lsu_mem_global_op_st.sum}
+- {name: shared_load, metric: smsp__inst_executed_op_shared_ld.sum}
+- {name: shared_store, metric: smsp__inst_executed_op_shared_st.sum}
+- {name: sm_cta_launched, metric: sm__ctas_launched.sum}
+- {name: l1_local_load_hit, metric: l1tex__t_sectors_pipe_lsu_mem_local_op_ld_lookup_hit.sum, help: In sectors of 32 bytes.}
+- {name: l1_local_load_miss, metric: l1tex__t_sectors_pipe_lsu_mem_local_op_ld_lookup_miss.sum, help: In sectors of 32 bytes.}
+- {name: l1_local_store_hit, metric: l1tex__t_sectors_pipe_lsu_mem_local_op_st_lookup_hit.sum, help: In sectors of 32 bytes.}
+- {name: l1_local_store_miss, metric: l1tex__t_sectors_pipe_lsu_mem_local_op_st_lookup_miss.sum, help: In sectors of 32 bytes.}
+- {name: l1_global_load_hit, metric: l1tex__t_sectors_pipe_lsu_mem_global_op_ld_lookup_hit.sum, help: In sectors of 32 bytes.}
+- {name: l1_global_load_miss, metric: l1tex__t_sectors_pipe_lsu_mem_global_op_ld_lookup_miss.sum, help: In sectors of 32 bytes.}
+- {name: global_store_transaction, metric: l1tex__t_sectors_pipe_lsu_mem_global_op_st.sum, help: In sectors of 32 bytes.}
+- {name: branch, metric: smsp__inst_executed_op_branch.sum}
+- {name: divergent_branch, metric: smsp__sass_branch_targets_threads_divergent.sum}
+- {name: inst_issued, metric: smsp__inst_issued.sum}
+- {name: inst_executed, metric: smsp__inst_executed.sum}
+- {name: warps_launched, metric: smsp__warps_launched.sum}
+- {name: threads_launched, metric: smsp__threads_launched.sum}
+- {name: l1_shared_bank_conflict, metric: l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum}
+- {name: active_warps, metric: sm__warps_active.sum}
+- {name: active_cycles, metric: sm__cycles_active.sum}
+- {name: uncached_global_load_transaction, absent: "every global load now passes through L1; l1_global_load_miss counts the sectors that go on to L2"}

@@ -1,0 +1,106 @@
+//! What a report shows: sections, formulas and findings, resolved for one chip. A report keeps its
+//! layout, so that it reads the same wherever it is opened.
+
+use super::formula::Formula;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// The section that holds what `--metrics` asked for.
+pub const REQUESTED: &str = "Metrics";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Body {
+    Formula(Formula),
+    /// The label of the option with the largest value; the first wins a tie.
+    Largest(Vec<(String, Formula)>),
+    /// Why the chip has no such value.
+    Absent(String),
+}
+
+impl Body {
+    pub fn names(&self) -> Vec<&str> {
+        match self {
+            Self::Formula(formula) => formula.names(),
+            Self::Largest(options) => {
+                options.iter().flat_map(|(_, formula)| formula.names()).collect()
+            }
+            Self::Absent(_) => Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Definition {
+    /// Empty for that of the metric that it stands for.
+    pub unit: String,
+    pub body: Body,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Row {
+    /// A metric, or the name of a definition.
+    pub key: String,
+    pub label: String,
+    pub help: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Section {
+    pub id: String,
+    pub title: String,
+    pub description: String,
+    pub rows: Vec<Row>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rule {
+    pub id: String,
+    pub title: String,
+    pub when: Formula,
+    /// About how much of the kernel's time is at stake, in percent. It ranks the findings.
+    pub weight: Formula,
+    /// Each `{name}` in these two stands for that value.
+    pub evidence: String,
+    pub advice: String,
+}
+
+/// Splits a text into its plain parts, each with the `{name}` that follows it.
+pub fn placeholders(text: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
+    text.split_inclusive('}').map(|part| {
+        match part.strip_suffix('}').and_then(|part| part.rsplit_once('{')) {
+            Some((plain, name)) => (plain, Some(name.trim())),
+            None => (part, None),
+        }
+    })
+}
+
+impl Rule {
+    pub fn names(&self) -> Vec<&str> {
+        let quoted = [&self.evidence, &self.advice]
+            .into_iter()
+            .flat_map(|text| placeholders(text))
+            .filter_map(|(_, name)| name);
+        self.when.names().into_iter().chain(self.weight.names()).chain(quoted).collect()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Layout {
+    pub sections: Vec<Section>,
+    pub definitions: BTreeMap<String, Definition>,
+    pub rules: Vec<Rule>,
+}
+
+impl Layout {
+    /// The key of every row, once, in order.
+    pub fn keys(&self) -> Vec<&str> {
+        let mut seen = std::collections::HashSet::new();
+        self.sections
+            .iter()
+            .flat_map(|section| &section.rows)
+            .map(|row| row.key.as_str())
+            .filter(|key| seen.insert(*key))
+            .collect()
+    }
+}

@@ -1,0 +1,389 @@
+//! The command line. The man page and the shell completions are generated from it.
+
+use clap::builder::BoolishValueParser;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+#[derive(Parser)]
+#[command(
+    name = "gpucount",
+    version,
+    about,
+    args_conflicts_with_subcommands = true,
+    args_override_self = true,
+    arg_required_else_help = true,
+    disable_help_subcommand = true,
+    override_usage = "gpucount [OPTIONS] [--] PROGRAM [ARGS]...\n       gpucount COMMAND ...",
+    after_help = "Exit status: 0 complete, 1 gpucount failed, 2 bad usage or input, 3 some passes dropped, 4 nothing profiled, \
+                  5 a diff gate failed. A program that fails when nothing else did passes on its own status."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    /// The folder of the CUPTI libraries, for a program that loads none itself
+    #[arg(long, global = true, env = "GPUCOUNT_CUPTI_DIR", value_name = "DIR")]
+    pub cupti_dir: Option<PathBuf>,
+    /// The program to profile, and its arguments; `demo` is the built-in one
+    #[arg(trailing_var_arg = true, value_name = "PROGRAM")]
+    pub program: Vec<OsString>,
+    /// Show a report instead of profiling, as `gpucount report` does
+    #[arg(short, long, value_name = "FILE", conflicts_with = "program")]
+    pub import: Option<PathBuf>,
+    #[command(flatten, next_help_heading = "What to collect")]
+    pub request: RequestFlags,
+    #[command(flatten, next_help_heading = "Which launches")]
+    pub selection: SelectionFlags,
+    #[command(flatten, next_help_heading = "How to collect")]
+    pub run: RunFlags,
+    #[command(flatten, next_help_heading = "Output")]
+    pub output: OutputFlags,
+    #[command(flatten, next_help_heading = "Accepted for existing scripts, with no effect")]
+    pub ignored: IgnoredFlags,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show the passes that a request takes, or a saved plan
+    Plan(PlanFlags),
+    /// Show a report, or build one from the journal of a killed run
+    Report {
+        /// Without it, the journal of the latest killed run that had no -o
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        output: OutputFlags,
+    },
+    /// Join reports of one plan, each with some of its passes
+    Merge {
+        /// The report to write
+        #[arg(short = 'o', long, value_name = "NAME")]
+        export: String,
+        /// Replace it if it exists
+        #[arg(short, long = "force-overwrite")]
+        force: bool,
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
+    /// Compare two reports, kernel by kernel
+    Diff(DiffFlags),
+    /// List what can be asked for
+    List(ListFlags),
+    /// Check the driver, CUPTI and permission, and profile the demo against its known counts
+    Doctor,
+    /// Run a small CUDA program; `gpucount -- demo` profiles it
+    Demo,
+    /// Print completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page
+    Man,
+}
+
+#[derive(Args, Default)]
+pub struct RequestFlags {
+    /// A section to collect; may be repeated
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    pub section: Vec<String>,
+    /// A set of sections: basic (the default), detailed, roofline or full
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub set: Vec<String>,
+    /// Metrics, short names, base names, regex:EXPRESSION, breakdown:THROUGHPUT or @FILE
+    #[arg(long, value_name = "A,B")]
+    pub metrics: Vec<String>,
+    /// A folder with section files of your own
+    #[arg(long, value_name = "DIR")]
+    pub section_folder: Vec<PathBuf>,
+    /// Make an unknown metric an error, instead of a warning and n/a
+    #[arg(long)]
+    pub strict: bool,
+}
+
+#[derive(Args)]
+pub struct SelectionFlags {
+    /// Only kernels of this name, or matching regex:EXPRESSION
+    #[arg(short, long, value_name = "NAME")]
+    pub kernel_name: Option<String>,
+    /// The form of the name that -k and --kernel-id match
+    #[arg(long, value_name = "FORM", default_value = "function", ignore_case = true)]
+    pub kernel_name_base: NameForm,
+    /// CONTEXT:STREAM:NAME:INVOCATION, where any part may be empty
+    #[arg(long, value_name = "ID")]
+    pub kernel_id: Option<String>,
+    /// At most this many matching launches in each process
+    #[arg(short = 'c', long, value_name = "N")]
+    pub launch_count: Option<u64>,
+    /// Skip this many matching launches first
+    #[arg(short = 's', long, value_name = "N", default_value_t = 0)]
+    pub launch_skip: u64,
+    /// Skip this many launches first, matching or not
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub launch_skip_before_match: u64,
+    /// Whether -c and -s count all launches together, or each kernel and launch shape apart
+    #[arg(long, value_name = "MODE", ignore_case = true)]
+    pub filter_mode: Option<FilterMode>,
+    /// After a timing run, only the N kernels that take the most time; without -c, three launches of each shape
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..), conflicts_with_all = ["timing_only", "resume"])]
+    pub top: Option<u16>,
+    /// Only launches inside this NVTX range: NAME/ for push/pop, NAME for start/end
+    #[arg(long, value_name = "RANGE")]
+    pub nvtx_include: Vec<String>,
+    /// No launches inside this NVTX range
+    #[arg(long, value_name = "RANGE")]
+    pub nvtx_exclude: Vec<String>,
+    /// Only launches on these devices
+    #[arg(long, value_name = "N,M", value_delimiter = ',')]
+    pub devices: Vec<u32>,
+    /// With off, start at the program's cudaProfilerStart
+    #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub profile_from_start: Option<bool>,
+    /// Ignore the program's cudaProfilerStart and cudaProfilerStop
+    #[arg(long)]
+    pub disable_profiler_start_stop: bool,
+    /// Whether the program's child processes are profiled too
+    #[arg(long, value_name = "WHICH", default_value = "all", ignore_case = true)]
+    pub target_processes: Targets,
+}
+
+#[derive(Args)]
+pub struct RunFlags {
+    /// One run with no counters: kernels, copies and NVTX ranges by time
+    #[arg(long, conflicts_with_all = ["section", "set", "metrics", "plan", "replay_mode", "resume", "only_pass", "skip_pass"])]
+    pub timing_only: bool,
+    /// What a timing run records besides the GPU's work and NVTX ranges
+    #[arg(
+        long,
+        value_name = "WHAT",
+        value_delimiter = ',',
+        requires = "timing_only",
+        ignore_case = true
+    )]
+    pub trace: Vec<Traced>,
+    /// Record unified-memory migrations and the GPU's page faults
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true, requires = "timing_only")]
+    pub cuda_um_gpu_page_faults: Option<bool>,
+    /// Record unified-memory migrations and the CPU's page faults
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true, requires = "timing_only")]
+    pub cuda_um_cpu_page_faults: Option<bool>,
+    /// How each launch gets its passes [default: kernel]
+    #[arg(long, value_name = "MODE", ignore_case = true)]
+    pub replay_mode: Option<ReplayMode>,
+    /// With all, each launch starts with a cold cache [default: all]
+    #[arg(long, value_name = "POLICY", ignore_case = true)]
+    pub cache_control: Option<CacheControl>,
+    /// The deadline for one launch in one pass; in application mode and timing runs, for a whole run
+    #[arg(long, value_name = "SECONDS")]
+    pub pass_timeout: Option<f64>,
+    /// Run a saved plan
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["section", "set", "metrics"])]
+    pub plan: Option<PathBuf>,
+    /// Collect only these passes, such as 1,4-6
+    #[arg(long, value_name = "N,M")]
+    pub only_pass: Vec<String>,
+    /// Leave out these passes; 0 is the timing run of application mode
+    #[arg(long, value_name = "N,M")]
+    pub skip_pass: Vec<String>,
+    /// Collect what a report lacks, with its own plan, mode and filters
+    #[arg(long, value_name = "REPORT")]
+    pub resume: Option<PathBuf>,
+    /// After a failure, rerun the program without the launch and pass that failed
+    #[arg(long)]
+    pub keep_going: bool,
+    /// End the program once -c launches have been measured
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true, requires = "launch_count")]
+    pub kill: Option<bool>,
+    /// The most host memory for a snapshot that the device has no room for [default: half of what is available]
+    #[arg(long, value_name = "MIB")]
+    pub snapshot_host_limit: Option<u32>,
+    /// The source view samples every 2^(5+N) cycles; auto suits the longest launch
+    #[arg(long, value_name = "N|auto")]
+    pub sampling_interval: Option<String>,
+    /// Store the source files in the report
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub import_source: Option<bool>,
+    /// With no, the program's own exit status is not passed on
+    #[arg(long, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub check_exit_code: Option<bool>,
+    /// Say where the agent's time went
+    #[arg(long)]
+    pub verbose: bool,
+    /// Leave the folder with the agents' journals in place
+    #[arg(long, hide = true)]
+    pub keep_journals: bool,
+}
+
+#[derive(Args)]
+pub struct OutputFlags {
+    /// Save the report as NAME.gpucount; %h is the host, %p the process ID, %q{VAR} a variable
+    #[arg(short = 'o', long, value_name = "NAME")]
+    pub export: Option<String>,
+    /// Replace an existing report
+    #[arg(short, long = "force-overwrite")]
+    pub force: bool,
+    /// The format of the results
+    #[arg(long, default_value = "text", ignore_case = true)]
+    pub format: FormatFlag,
+    /// The same as --format csv
+    #[arg(long, conflicts_with = "format")]
+    pub csv: bool,
+    /// Write the results to this file instead of standard output; it takes the same % as -o
+    #[arg(long, value_name = "FILE")]
+    pub log_file: Option<String>,
+    /// Sections with labels, plain metric names, or the source view
+    #[arg(long, default_value = "details", ignore_case = true)]
+    pub page: PageFlag,
+    /// Show each kernel instead of each launch [default: per-kernel for text with over 100 launches]
+    #[arg(long, value_name = "MODE", ignore_case = true)]
+    pub print_summary: Option<Summary>,
+    /// The form of kernel names [default: short labels in text, demangled in CSV]
+    #[arg(long, value_name = "FORM", ignore_case = true)]
+    pub print_kernel_base: Option<NameForm>,
+    /// With base, text shows ns and bytes instead of scaled units; CSV and JSON always do
+    #[arg(long, value_name = "UNITS", default_value = "auto", ignore_case = true)]
+    pub print_units: Units,
+    /// Write 1,234 for 1234 in CSV
+    #[arg(long)]
+    pub thousands_separators: bool,
+    /// Show the source view by line, or by instruction
+    #[arg(long, value_name = "VIEW", ignore_case = true)]
+    pub print_source: Option<SourceView>,
+    /// Folders in which to look for source files that have moved
+    #[arg(long, value_name = "DIR,DIR", value_delimiter = ',')]
+    pub source_folders: Vec<PathBuf>,
+    /// Show findings [default: yes]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub apply_rules: Option<bool>,
+}
+
+#[derive(Args)]
+pub struct IgnoredFlags {
+    /// Clocks are left alone, and measured instead
+    #[arg(long, value_name = "MODE")]
+    pub clock_control: Option<String>,
+    /// NVTX ranges are followed whenever a filter names one
+    #[arg(long)]
+    pub nvtx: bool,
+    /// Sampling takes one pass
+    #[arg(long, value_name = "N")]
+    pub sampling_max_passes: Option<u32>,
+    /// CUPTI sizes the sampling buffer
+    #[arg(long, value_name = "BYTES")]
+    pub sampling_buffer_size: Option<u64>,
+}
+
+#[derive(Args)]
+pub struct PlanFlags {
+    /// A saved plan to show
+    #[arg(conflicts_with_all = ["chip", "section", "set", "metrics", "why"])]
+    pub file: Option<PathBuf>,
+    /// The chip to plan for, such as GH100; with it no GPU is needed
+    #[arg(long)]
+    pub chip: Option<String>,
+    #[command(flatten)]
+    pub request: RequestFlags,
+    /// Say whether two metrics can share a pass, and what prevents it
+    #[arg(long, value_name = "A,B", conflicts_with_all = ["section", "set", "metrics", "export"])]
+    pub why: Option<String>,
+    /// Save the plan as YAML
+    #[arg(short = 'o', long, value_name = "FILE")]
+    pub export: Option<PathBuf>,
+    /// Replace it if it exists
+    #[arg(short, long = "force-overwrite")]
+    pub force: bool,
+    #[arg(long, default_value = "text", ignore_case = true)]
+    pub format: TextOrJson,
+}
+
+#[derive(Args)]
+pub struct DiffFlags {
+    pub old: PathBuf,
+    pub new: PathBuf,
+    /// Exit with status 5 if the metric rises by more than this and its spread, or is missing, for any kernel
+    #[arg(long, value_name = "METRIC=PERCENT", value_delimiter = ',')]
+    pub fail_above: Vec<String>,
+    #[arg(long, default_value = "text", value_parser = ["text", "json", "html"])]
+    pub format: String,
+    /// Write the results to this file instead of standard output
+    #[arg(long, value_name = "FILE")]
+    pub log_file: Option<String>,
+}
+
+#[derive(Args)]
+pub struct ListFlags {
+    #[arg(ignore_case = true)]
+    pub what: Listing,
+    /// Only metrics or short names that contain this, or match regex:EXPRESSION
+    pub pattern: Option<String>,
+    /// The chip to answer for, with the passes that each entry needs [default for metrics: the GPU's]
+    #[arg(long)]
+    pub chip: Option<String>,
+    /// A folder with section files of your own
+    #[arg(long, value_name = "DIR")]
+    pub section_folder: Vec<PathBuf>,
+    #[arg(long, default_value = "text", ignore_case = true)]
+    pub format: TextOrJson,
+}
+
+macro_rules! choices {
+    ($($name:ident { $($choice:ident),* })*) => {
+        $(#[derive(Clone, Copy, PartialEq, ValueEnum)] pub enum $name { $($choice),* })*
+    };
+}
+
+choices! {
+    NameForm { Function, Demangled, Mangled }
+    FilterMode { Global, PerLaunchConfig }
+    Targets { All, ApplicationOnly }
+    Traced { Api, Cuda, Nvtx }
+    ReplayMode { Kernel, Application, Multiplex, Cupti }
+    CacheControl { All, None }
+    FormatFlag { Text, Csv, Json, Html, Perfetto }
+    PageFlag { Details, Raw, Source }
+    Summary { None, PerKernel }
+    Units { Auto, Base }
+    SourceView { Cuda, Sass }
+    TextOrJson { Text, Json }
+    Listing { Sections, Sets, Counters, Metrics, Chips }
+}
+
+/// Flags that may stand alone or be followed by a yes or no.
+const OPTIONAL_BOOLEANS: [&str; 5] = [
+    "--kill",
+    "--import-source",
+    "--apply-rules",
+    "--cuda-um-gpu-page-faults",
+    "--cuda-um-cpu-page-faults",
+];
+
+/// Joins `--kill yes` into `--kill=yes`, so that `--kill ./program` can be told from it. The
+/// program's own arguments are left as they are.
+pub fn join_booleans(mut arguments: Vec<OsString>) -> Vec<OsString> {
+    let command = <Cli as clap::CommandFactory>::command();
+    let takes_value = |word: &str| {
+        let named = |flag: &&clap::Arg| {
+            flag.get_long().is_some_and(|long| word == format!("--{long}"))
+                || flag.get_short().is_some_and(|short| word == format!("-{short}"))
+        };
+        command.get_arguments().find(named).is_some_and(|flag| flag.get_action().takes_values())
+    };
+    let is_subcommand =
+        arguments.get(1).is_some_and(|word| command.find_subcommand(word).is_some());
+    let mut index = 1;
+    while let Some(word) = arguments.get(index).map(|word| word.to_string_lossy().into_owned()) {
+        let next = arguments
+            .get(index + 1)
+            .map(|next| next.to_string_lossy().to_lowercase())
+            .unwrap_or_default();
+        match word.as_str() {
+            flag if OPTIONAL_BOOLEANS.contains(&flag)
+                && ["yes", "no", "on", "off", "true", "false", "1", "0"]
+                    .contains(&next.as_str()) =>
+            {
+                arguments.splice(index..index + 2, [format!("{flag}={next}").into()]);
+            }
+            flag if takes_value(flag) && !OPTIONAL_BOOLEANS.contains(&flag) => index += 1,
+            word if word == "--" || !(word.starts_with('-') || is_subcommand) => break,
+            _ => {}
+        }
+        index += 1;
+    }
+    arguments
+}

@@ -1,0 +1,107 @@
+//! The command line, and one function for each command. Nothing else sees clap.
+
+mod doctor;
+mod flags;
+mod list;
+mod plan;
+mod profile;
+mod reports;
+mod settings;
+
+use crate::supervisor::keeper;
+use crate::{failure, host, output};
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+use flags::{Cli, Command};
+use std::ffi::OsString;
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+/// Runs gpucount with this process's arguments.
+pub fn main() -> ExitCode {
+    let arguments: Vec<OsString> = std::env::args_os().collect();
+    let result = match &arguments[..] {
+        [_, first, rest @ ..] if first == keeper::KEEPER_ARGUMENT => {
+            keeper::keep(rest).map(|()| 0).map_err(Into::into)
+        }
+        [_, first, folder] if first == host::WORKER_ARGUMENT => {
+            host::worker::serve(folder.as_ref()).map(|()| 0).map_err(Into::into)
+        }
+        _ => run(&Cli::parse_from(flags::join_booleans(arguments))),
+    };
+    ExitCode::from(result.unwrap_or_else(|error| {
+        output::warn(&format!("error: {error:#}"));
+        failure::status_of(&error)
+    }))
+}
+
+fn run(cli: &Cli) -> Result<u8> {
+    let cupti_dir = cli.cupti_dir.as_deref();
+    cli.ignored.explain();
+    match (&cli.command, &cli.import) {
+        (None, None) => return profile::profile(cli),
+        (None, Some(file)) => reports::show(Some(file), &cli.output, cupti_dir),
+        (Some(Command::Report { file, output }), _) => {
+            reports::show(file.as_deref(), output, cupti_dir)
+        }
+        (Some(Command::Merge { export, force, files }), _) => {
+            return reports::merge(files, export, *force, cupti_dir);
+        }
+        (Some(Command::Diff(flags)), _) => return reports::diff(flags),
+        (Some(Command::Plan(flags)), _) => plan::plan(flags, cupti_dir),
+        (Some(Command::List(flags)), _) => list::list(flags, cupti_dir),
+        (Some(Command::Doctor), _) => doctor::doctor(cupti_dir),
+        (Some(Command::Demo), _) => crate::demo::run(),
+        (Some(Command::Man), _) => {
+            print(None, |out| Ok(clap_mangen::Man::new(Cli::command()).render(out)?))
+        }
+        (Some(Command::Completions { shell }), _) => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Cli::command(), "gpucount", &mut script);
+            print(None, |out| Ok(out.write_all(&script)?))
+        }
+    }
+    .map(|()| 0)
+}
+
+/// Writes results to a log file, or to standard output, where a reader may stop early.
+fn print(
+    log: Option<&std::path::Path>,
+    write: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
+    let buffered = |out: &mut dyn Write| {
+        let mut out = BufWriter::new(out);
+        write(&mut out).and_then(|()| Ok(out.flush()?))
+    };
+    let Some(path) = log else {
+        let closed = |error: &anyhow::Error| {
+            error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+        };
+        return buffered(&mut io::stdout().lock())
+            .or_else(|error| if closed(&error) { Ok(()) } else { Err(error) });
+    };
+    let into_file = |path: &std::path::Path| buffered(&mut std::fs::File::create(path)?);
+    match path.symlink_metadata() {
+        // A device, a pipe or a link is written through, and not replaced.
+        Ok(facts) if !facts.is_file() => into_file(path),
+        _ => crate::report::save::write_atomically(path, true, into_file),
+    }
+}
+
+/// The path that `--log-file` names, checked before any work is done.
+fn log_path(name: Option<&str>) -> Result<Option<std::path::PathBuf>> {
+    let path = name
+        .filter(|name| *name != "stdout")
+        .map(|name| {
+            crate::report::save::expand(if name == "stderr" { "/dev/stderr" } else { name })
+        })
+        .transpose()?;
+    if let Some(path) =
+        path.as_ref().filter(|path| path.is_dir() || path.symlink_metadata().is_err())
+    {
+        crate::report::save::check_target(path, true)?;
+    }
+    Ok(path)
+}

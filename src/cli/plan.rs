@@ -1,0 +1,92 @@
+//! `gpucount plan`.
+
+use super::flags::{PlanFlags, TextOrJson};
+use super::print;
+use crate::catalog::{Catalog, text_file};
+use crate::failure::usage;
+use crate::host::{Host, locate};
+use crate::output::table::{Printer, Style};
+use crate::output::{self, warn};
+use crate::plan::file::PlanFile;
+use crate::report::save;
+use crate::supervisor::planning::Planner;
+use anyhow::Result;
+use std::path::Path;
+
+/// The worker for the user's CUPTI, and the named chip or else that of the first GPU.
+pub fn host_and_chip(chip: Option<&str>, cupti_dir: Option<&Path>) -> Result<(Host, String)> {
+    let mut host = Host::new(&locate::require(cupti_dir, None)?);
+    let chip = match chip {
+        Some(chip) => chip.trim().to_uppercase(),
+        None => host.own_chip().map_err(|error| {
+            usage(format!(
+                "name a chip, such as --chip GH100, because no GPU could be asked: {error}"
+            ))
+        })?,
+    };
+    Ok((host, chip))
+}
+
+pub fn plan(flags: &PlanFlags, cupti_dir: Option<&Path>) -> Result<()> {
+    flags.export.iter().try_for_each(|path| save::check_target(path, flags.force))?;
+    let file = match (&flags.file, &flags.why) {
+        (Some(path), _) => PlanFile::load(path)?,
+        (_, Some(pair)) => return why(flags, pair, cupti_dir),
+        _ => make(flags, cupti_dir)?,
+    };
+    if let Some(path) = &flags.export {
+        save::write_atomically(path, flags.force, |target| {
+            Ok(std::fs::write(target, file.to_yaml()?)?)
+        })?;
+    }
+    print(None, |out| match flags.format {
+        TextOrJson::Json => Ok(writeln!(out, "{:#}", serde_json::json!(file))?),
+        TextOrJson::Text => {
+            output::plan::write(&file, &mut Printer { out, style: Style::of_standard_output() })
+        }
+    })
+}
+
+fn make(flags: &PlanFlags, cupti_dir: Option<&Path>) -> Result<PlanFile> {
+    let catalog = Catalog::load(&flags.request.section_folder)?;
+    let request = flags.request.resolve(&catalog, false)?;
+    let (mut host, chip) = host_and_chip(flags.chip.as_deref(), cupti_dir)?;
+    let plan = Planner { catalog: &catalog, request: &request, file: None, unpacked: false }.plan(
+        &mut host,
+        &chip,
+        &[],
+    )?;
+    output::unavailable(
+        &plan,
+        &catalog.layout(&request, &chip, Some(&plan)),
+        flags.request.strict,
+    )?
+    .iter()
+    .for_each(|warning| warn(warning));
+    Ok(PlanFile::new(&plan, &request))
+}
+
+fn why(flags: &PlanFlags, pair: &str, cupti_dir: Option<&Path>) -> Result<()> {
+    let names: [String; 2] = text_file::split_list(pair)
+        .try_into()
+        .map_err(|_| usage("--why takes two metrics, as in --why A,B"))?;
+    let catalog = Catalog::load(&flags.request.section_folder)?;
+    let (mut host, chip) = host_and_chip(flags.chip.as_deref(), cupti_dir)?;
+    let metric = |name: &String| match &catalog
+        .items(&catalog.request(&[], &[], std::slice::from_ref(name), false)?, &chip)[..]
+    {
+        [metric] => Ok(metric.clone()),
+        _ => Err(usage(format!(
+            "{name} is not one hardware metric: `gpucount list metrics` shows those"
+        ))),
+    };
+    let answer = host.why(&chip, [metric(&names[0])?, metric(&names[1])?])?;
+    print(None, |out| match flags.format {
+        TextOrJson::Json => Ok(writeln!(
+            out,
+            "{}",
+            serde_json::json!({"format": 1, "chip": chip, "answer": answer})
+        )?),
+        TextOrJson::Text => Ok(writeln!(out, "{answer}")?),
+    })
+}

@@ -1,0 +1,121 @@
+//! The main job: profile a program, save the report, and show it.
+
+use super::flags::Cli;
+use super::{log_path, print, reports, settings};
+use crate::failure::usage;
+use crate::journal::Mode;
+use crate::output::{self, Format, Options, warn};
+use crate::report::{Report, save};
+use crate::supervisor::workspace::Workspace;
+use crate::supervisor::{self, Profile, Settings};
+use anyhow::{Context, Result};
+use std::path::{Path, PathBuf};
+
+pub fn profile(cli: &Cli) -> Result<u8> {
+    let mut settings = settings::settings(cli)?;
+    let log = log_path(cli.output.log_file.as_deref())?;
+    let resumed = cli
+        .run
+        .resume
+        .as_deref()
+        .map(|name| reports::locate(Some(name), cli.cupti_dir.as_deref()))
+        .transpose()?;
+    let export =
+        cli.output.export.as_deref().map(save::report_path).transpose()?.or(resumed.clone());
+    let replace = cli.output.force || (resumed.is_some() && export == resumed);
+    export.iter().try_for_each(|path| save::check_target(path, replace))?;
+    if let Some(path) = &resumed {
+        prepare_resume(&mut settings, cli, path)?;
+    }
+    if settings.command.is_empty() {
+        return Err(usage(
+            "name a program to profile, as in `gpucount ./app`; `gpucount -- demo` profiles a built-in one",
+        ));
+    }
+    let mut workspace = Workspace::create(export.as_deref(), cli.output.force)?;
+    if let Some(path) = &resumed {
+        reports::copy_into(path, &workspace)?;
+    }
+    let Profile { report, status, error } = supervisor::profile(&settings, &mut workspace)?;
+    error.iter().for_each(|error| warn(&format!("error: {error:#}")));
+    let has_results =
+        report.launch_count()? > 0 && (report.has_plan() || report.info.mode.is_none());
+    if has_results || !report.timing(crate::report::timing::COPIES)?.is_empty() {
+        // From here until the report is saved and shown, a failure must not cost the data.
+        workspace.keep = true;
+        let kept = format!(
+            "the data is kept: `gpucount report {}` makes a report of it",
+            workspace.folder.display()
+        );
+        let path =
+            save_report(cli, &report, export, replace, error.is_some()).context(kept.clone())?;
+        let options = Options { path, ..cli.output.options() };
+        print(log.as_deref(), |out| output::write(&report, &options, out)).context(kept.clone())?;
+        if options.format != Format::Text || log.is_some() {
+            output::remarks(&report)?.iter().for_each(|remark| warn(remark));
+        }
+        workspace.keep = error.is_some() || settings.keep_journals;
+        error.iter().for_each(|_| warn(&kept));
+    }
+    Ok(status)
+}
+
+/// An unfinished report is saved even without `-o`, so that it can be finished.
+fn save_report(
+    cli: &Cli,
+    report: &Report,
+    export: Option<PathBuf>,
+    replace: bool,
+    failed: bool,
+) -> Result<Option<PathBuf>> {
+    if cli.run.import_source == Some(true) {
+        crate::source::import(report, &cli.output.source_folders)?;
+    }
+    let unfinished = report.pass_summaries()?.iter().any(|pass| pass.lacking > 0)
+        || report.info.cut_short.is_some();
+    let path = match export {
+        // The workspace of a run that failed stays the one place to recover from.
+        _ if failed => return Ok(None),
+        Some(path) => path,
+        None if unfinished => reports::unused_name(),
+        None => return Ok(None),
+    };
+    report.save(&path, replace)?;
+    warn(&format!("saved {}", path.display()));
+    Ok(Some(path))
+}
+
+fn prepare_resume(settings: &mut Settings, cli: &Cli, path: &Path) -> Result<()> {
+    let report = Report::open(path)?;
+    if matches!(report.info.mode, None | Some(Mode::Multiplex)) {
+        return Err(usage(format!(
+            "{} comes from a single run, so there is nothing to resume: profile again",
+            path.display()
+        )));
+    }
+    let (given, own) = (&settings.info, &report.info);
+    let requested = !(cli.request.section.is_empty()
+        && cli.request.set.is_empty()
+        && cli.request.metrics.is_empty())
+        || cli.run.plan.is_some();
+    if requested
+        && (&given.request.sections, &given.request.metrics)
+            != (&own.request.sections, &own.request.metrics)
+        || given.selection != Default::default() && given.selection != own.selection
+        || cli.run.replay_mode.is_some() && given.mode != own.mode
+        || cli.run.cache_control.is_some() && given.cold_cache != own.cold_cache
+    {
+        return Err(usage(
+            "--resume uses the report's own metrics, filters, mode and cache policy: leave out the flags that differ",
+        ));
+    }
+    if settings.command.is_empty() {
+        warn(&format!(
+            "resuming with the report's command: {}",
+            output::shell_line(own.command.iter().map(String::as_str))
+        ));
+        settings.command =
+            settings::command(&own.command.iter().map(Into::into).collect::<Vec<_>>());
+    }
+    Ok(())
+}

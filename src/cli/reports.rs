@@ -1,0 +1,210 @@
+//! The commands that work on saved reports: report, merge and diff.
+
+use super::flags::{DiffFlags, OutputFlags};
+use super::{log_path, print};
+use crate::catalog::Catalog;
+use crate::failure::{self, usage};
+use crate::output::diff::{Diff, Gate};
+use crate::output::table::Style;
+use crate::output::{self, Format, Options, warn};
+use crate::plan::pass_list;
+use crate::report::{EXTENSION, Report, save};
+use crate::supervisor::workspace::{self, Workspace};
+use crate::supervisor::{self, recover};
+use anyhow::{Context, Result};
+use std::path::{Path, PathBuf};
+
+/// A name for a report that the user did not name, in the current folder if that can be written.
+pub fn unused_name() -> PathBuf {
+    let names =
+        (1..100).map(|number| format!("gpucount-{}-{number}.{EXTENSION}", std::process::id()));
+    let mut paths = [PathBuf::new(), std::env::temp_dir()]
+        .into_iter()
+        .flat_map(|folder| names.clone().map(move |name| folder.join(name)));
+    paths
+        .find(|path| save::check_target(path, false).is_ok())
+        .unwrap_or_else(|| format!("gpucount.{EXTENSION}").into())
+}
+
+/// The report that a name means. Where there is only the journal of a killed run, it is built first.
+pub fn locate(name: Option<&Path>, cupti_dir: Option<&Path>) -> Result<PathBuf> {
+    let nothing =
+        || usage("name a report; no killed run has left a journal in the temporary folder");
+    let name = name.map_or_else(
+        || workspace::latest_abandoned().ok_or_else(nothing),
+        |name| Ok(save::existing_report(name)),
+    )?;
+    let folders = [
+        name.clone(),
+        workspace::beside(&name),
+        workspace::beside(&save::with_suffix(&name, EXTENSION)),
+    ];
+    let Some(folder) = folders.into_iter().find(|folder| workspace::is_workspace(folder)) else {
+        return Ok(name);
+    };
+    if name.is_file() {
+        warn(&format!(
+            "a later run has not finished {}; if it was killed, `gpucount report {}` recovers it",
+            name.display(),
+            folder.display()
+        ));
+        return Ok(name);
+    }
+    let (report, mut workspace) = recover::recover(&folder, cupti_dir)?;
+    let intended = folder.with_extension("");
+    let usable = intended.extension().is_some_and(|it| it == EXTENSION)
+        && save::check_target(&intended, false).is_ok();
+    let path = if usable { intended } else { unused_name() };
+    report.save(&path, false)?;
+    workspace.keep = false;
+    warn(&format!("built {} from the journal in {}", path.display(), folder.display()));
+    Ok(path)
+}
+
+/// Makes a report the start of a workspace.
+pub fn copy_into(report: &Path, workspace: &Workspace) -> Result<()> {
+    let copy = || {
+        std::io::copy(
+            &mut std::fs::File::open(report)?,
+            &mut std::fs::File::create(workspace.report())?,
+        )
+    };
+    copy().map(drop).with_context(|| {
+        format!("{} could not be copied to {}", report.display(), workspace.folder.display())
+    })
+}
+
+/// An error while reading a report that opened is the file's fault.
+fn blame(path: &Path, error: anyhow::Error) -> anyhow::Error {
+    match error.chain().any(|cause| cause.is::<std::io::Error>()) {
+        true => error,
+        false => usage(format!("the report {} is damaged: {error:#}", path.display())),
+    }
+}
+
+pub fn show(name: Option<&Path>, flags: &OutputFlags, cupti_dir: Option<&Path>) -> Result<()> {
+    if flags.export.is_some() {
+        return Err(usage(
+            "-o names the report of a new run; to write these results to a file, use --log-file",
+        ));
+    }
+    let log = log_path(flags.log_file.as_deref())?;
+    let path = locate(name, cupti_dir)?;
+    if log.as_ref().is_some_and(|log| {
+        log.canonicalize().is_ok_and(|log| path.canonicalize().is_ok_and(|path| path == log))
+    }) {
+        return Err(usage("--log-file names the report itself, which it would replace"));
+    }
+    let report = Report::open(&path)?;
+    let options = Options { path: Some(path.clone()), ..flags.options() };
+    print(log.as_deref(), |out| output::write(&report, &options, out))
+        .map_err(|error| blame(&path, error))?;
+    if options.format == Format::Csv {
+        output::remarks(&report)?.iter().for_each(|remark| warn(remark));
+    }
+    Ok(())
+}
+
+pub fn merge(names: &[PathBuf], export: &str, force: bool, cupti_dir: Option<&Path>) -> Result<u8> {
+    let target = save::report_path(export)?;
+    save::check_target(&target, force)?;
+    let mut paths =
+        names.iter().map(|name| locate(Some(name), cupti_dir)).collect::<Result<Vec<_>>>()?;
+    // The summed counters of evaluated launches come only from the first, so it should have the most.
+    let mut evaluated = Vec::new();
+    let first = Report::open(&paths[0])?;
+    for path in &paths {
+        let report = Report::open(path)?;
+        if let Some(mismatch) = first.mismatch(&report) {
+            return Err(usage(format!(
+                "{} cannot be merged with {}: {mismatch}",
+                path.display(),
+                paths[0].display()
+            )));
+        }
+        evaluated.push(report.one::<i64>("SELECT count(*) FROM launch_rows WHERE state = 2", ())?);
+    }
+    paths.swap(
+        0,
+        evaluated.iter().position(|count| Some(count) == evaluated.iter().max()).unwrap_or(0),
+    );
+    let workspace = Workspace::create(Some(&target), force)?;
+    copy_into(&paths[0], &workspace)?;
+    let mut merged = Report::open_to_write(&workspace.report())?;
+    for path in &paths[1..] {
+        let other = Report::open(path)?;
+        if other.info.command != merged.info.command {
+            warn(&format!(
+                "{} was made with another command line; its launches are matched by kernel, shape and order",
+                path.display()
+            ));
+        }
+        merged.merge(&other).with_context(|| format!("{} could not be merged", path.display()))?;
+    }
+    supervisor::complete(&mut merged, None, cupti_dir)?;
+    merged.save(&target, force)?;
+    let lacking: Vec<u32> = merged
+        .pass_summaries()?
+        .iter()
+        .filter(|pass| pass.lacking > 0)
+        .map(|pass| pass.index)
+        .collect();
+    warn(&format!("saved {}", target.display()));
+    if lacking.is_empty() {
+        return Ok(0);
+    }
+    warn(&format!("passes still missing: {}", pass_list(&lacking)));
+    Ok(failure::PASSES_DROPPED)
+}
+
+/// A short name stands for its metric, unless the report itself defines it.
+fn gate(text: &str, reports: [&Report; 2], catalog: &Catalog) -> Result<Gate> {
+    let parsed = text.split_once('=').and_then(|(metric, percent)| {
+        Some((
+            metric.trim().to_lowercase(),
+            percent.trim().trim_end_matches('%').parse::<f64>().ok()?,
+        ))
+    });
+    let Some((metric, percent)) =
+        parsed.filter(|(_, percent)| percent.is_finite() && *percent >= 0.0)
+    else {
+        return Err(usage(format!(
+            "--fail-above takes METRIC=PERCENT, such as duration=5, not `{text}`"
+        )));
+    };
+    let shown = reports.iter().all(|report| report.layout.keys().contains(&metric.as_str()));
+    let short =
+        catalog.counters.iter().find(|entry| entry.name == metric && !shown).and_then(|entry| {
+            match &entry.body {
+                crate::catalog::layout::Body::Formula(formula) => formula.as_name(),
+                _ => None,
+            }
+        });
+    Ok(Gate { metric: short.map_or(metric.clone(), String::from), percent })
+}
+
+pub fn diff(flags: &DiffFlags) -> Result<u8> {
+    let log = log_path(flags.log_file.as_deref())?;
+    let (old, new) = (
+        Report::open(&save::existing_report(&flags.old))?,
+        Report::open(&save::existing_report(&flags.new))?,
+    );
+    let catalog = Catalog::load(&[])?;
+    let gates = flags
+        .fail_above
+        .iter()
+        .map(|text| gate(text, [&old, &new], &catalog))
+        .collect::<Result<Vec<_>>>()?;
+    let diff = Diff::new(&old, &new, &gates)?;
+    let format = match flags.format.as_str() {
+        "json" => Format::Json,
+        "html" => Format::Html,
+        _ => Format::Text,
+    };
+    let style = if log.is_some() { Style::default() } else { Style::of_standard_output() };
+    print(log.as_deref(), |out| diff.write(format, style, out))?;
+    if format != Format::Text || log.is_some() {
+        diff.failures.iter().for_each(|failure| warn(failure));
+    }
+    Ok(if diff.failures.is_empty() { 0 } else { failure::GATE_FAILED })
+}

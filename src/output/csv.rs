@@ -1,0 +1,246 @@
+//! CSV in the layouts that existing scripts parse: every field quoted, every value in base units.
+
+use super::numbers::{self, MISSING};
+use super::{Options, Page, dimensions, plain};
+use crate::names::NameBase;
+use crate::report::timing::{KERNELS, Statistics};
+use crate::report::values::{Reading, Values};
+use crate::report::view::{Launch, View};
+use anyhow::Result;
+use std::collections::HashMap;
+use std::io::Write;
+
+const LAUNCH_COLUMNS: [&str; 11] = [
+    "ID",
+    "Process ID",
+    "Process Name",
+    "Host Name",
+    "Kernel Name",
+    "Context",
+    "Stream",
+    "Block Size",
+    "Grid Size",
+    "Device",
+    "CC",
+];
+
+/// A spreadsheet runs a cell that starts like a formula, so such a text gets a leading apostrophe.
+fn inert(text: &str) -> String {
+    let text = plain(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
+}
+
+struct Sheet<'a> {
+    view: &'a View<'a>,
+    options: &'a Options,
+    writer: csv::Writer<&'a mut dyn Write>,
+    names: HashMap<i64, String>,
+}
+
+pub fn write<'a>(view: &'a View, options: &'a Options, out: &'a mut dyn Write) -> Result<()> {
+    let writer = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(out);
+    let mut sheet = Sheet { view, options, writer, names: HashMap::new() };
+    match options.page {
+        _ if view.report.info.mode.is_none() => sheet.timing(),
+        Page::Source => sheet.source(),
+        Page::Details | Page::Raw => sheet.counters(),
+    }?;
+    Ok(sheet.writer.flush()?)
+}
+
+impl Sheet<'_> {
+    fn row<S: AsRef<[u8]>>(&mut self, cells: impl IntoIterator<Item = S>) -> Result<()> {
+        self.writer.write_record(cells).map_err(|error| match error.into_kind() {
+            csv::ErrorKind::Io(error) => error.into(),
+            kind => anyhow::anyhow!("a CSV row is malformed: {kind:?}"),
+        })
+    }
+
+    fn number(&self, number: f64) -> String {
+        if self.options.separators {
+            numbers::separated(&numbers::exact(number))
+        } else {
+            numbers::exact(number)
+        }
+    }
+
+    fn counters(&mut self) -> Result<()> {
+        let view = self.view;
+        let grouped = view.is_multiplex() || self.options.per_kernel == Some(true);
+        let extra = if grouped { &["Launches", "Estimate"][..] } else { &[] };
+        let fixed = LAUNCH_COLUMNS.iter().chain(extra).map(|&name| name.to_owned());
+        if self.options.page == Page::Raw {
+            let keys = view.report.layout.keys();
+            self.row(fixed.clone().chain(keys.iter().map(|key| inert(key))))?;
+            self.row(
+                fixed.map(|_| String::new()).chain(keys.iter().map(|key| inert(view.unit(key)))),
+            )?;
+        } else {
+            self.row(fixed.chain(
+                ["Section Name", "Metric Name", "Metric Unit", "Metric Value"].map(String::from),
+            ))?;
+        }
+        if !grouped {
+            return view.each_launch(|launch| self.launch(&launch, &[], &view.values(&launch)));
+        }
+        view.groups()?.iter().try_for_each(|group| {
+            let estimate = if group.mixed {
+                "mixed"
+            } else if view.is_multiplex() {
+                "yes"
+            } else {
+                "no"
+            };
+            self.launch(
+                &group.first,
+                &[group.count.to_string(), estimate.into()],
+                &view.group_values(group),
+            )
+        })
+    }
+
+    fn launch(&mut self, launch: &Launch, extra: &[String], values: &Values) -> Result<()> {
+        let (view, Launch { process, kernel, facts, .. }) = (self.view, launch);
+        let base = self.options.names.unwrap_or(NameBase::Demangled);
+        let attribute = |part: &str| {
+            view.devices
+                .get(&facts.shape.device)?
+                .attributes
+                .get(&format!("compute_capability_{part}"))
+                .copied()
+        };
+        let mut fixed = vec![
+            launch.id.to_string(),
+            process.pid.to_string(),
+            inert(&process.name),
+            inert(&process.host),
+            self.names.entry(kernel.id).or_insert_with(|| inert(&base.of(&kernel.mangled))).clone(),
+            facts.context.to_string(),
+            facts.stream.to_string(),
+            dimensions(facts.shape.block),
+            dimensions(facts.shape.grid),
+            facts.shape.device.to_string(),
+            attribute("major")
+                .zip(attribute("minor"))
+                .map_or(MISSING.into(), |(major, minor)| format!("{major}.{minor}")),
+        ];
+        fixed.extend_from_slice(extra);
+        let cell = |sheet: &Self, key: &str| match values.get(key).reading {
+            Reading::Number(number) => sheet.number(number),
+            Reading::Text(text) => inert(&text),
+            Reading::Missing(_) => MISSING.into(),
+        };
+        let layout = &view.report.layout;
+        if self.options.page == Page::Raw {
+            fixed.extend(layout.keys().iter().map(|key| cell(self, key)));
+            return self.row(fixed);
+        }
+        for (section, row) in layout
+            .sections
+            .iter()
+            .flat_map(|section| section.rows.iter().map(move |row| (section, row)))
+        {
+            let own = [
+                inert(&section.id),
+                inert(&row.key),
+                inert(view.unit(&row.key)),
+                cell(self, &row.key),
+            ];
+            self.row(fixed.iter().chain(&own))?;
+        }
+        Ok(())
+    }
+
+    fn timing(&mut self) -> Result<()> {
+        let report = self.view.report;
+        self.row([
+            "Category",
+            "Name",
+            "Unit",
+            "Share (%)",
+            "Count",
+            "Total",
+            "Mean",
+            "Median",
+            "Minimum",
+            "Maximum",
+            "Deviation",
+        ])?;
+        let mut tables: Vec<(&str, &str, Vec<Statistics>)> =
+            vec![(KERNELS, "ns", super::timing::named(&report.timing(KERNELS)?, self.options))];
+        for (category, _, unit) in super::timing::TABLES {
+            tables.push((category, unit, report.timing(category)?));
+        }
+        for (category, unit, it) in tables
+            .iter()
+            .flat_map(|(category, unit, rows)| rows.iter().map(move |row| (*category, *unit, row)))
+        {
+            let figures = [
+                it.share,
+                it.count as f64,
+                it.total,
+                it.mean,
+                it.median,
+                it.minimum,
+                it.maximum,
+                it.deviation,
+            ]
+            .map(|number| self.number(number));
+            self.row([category.into(), inert(&it.name), unit.into()].into_iter().chain(figures))?;
+        }
+        Ok(())
+    }
+
+    fn source(&mut self) -> Result<()> {
+        self.row([
+            "Kernel Name",
+            "File",
+            "Line",
+            "Offset",
+            "Function",
+            "Source",
+            "Samples",
+            "Instructions Executed",
+            "Leading Stall",
+        ])?;
+        for source in super::source::kernels(self.view, self.options) {
+            let source = source?;
+            let text = |text: &Option<String>| text.clone().unwrap_or_default();
+            let lines = source.lines.iter().filter(|_| source.instructions.is_empty());
+            let lines = lines.map(|it| {
+                (
+                    [
+                        it.file.clone(),
+                        it.line.to_string(),
+                        String::new(),
+                        String::new(),
+                        text(&it.text),
+                    ],
+                    &it.counts,
+                )
+            });
+            let code = source.instructions.iter().map(|it| {
+                let line = text(&it.line.map(|line| line.to_string()));
+                (
+                    [
+                        text(&it.file),
+                        line,
+                        it.offset.to_string(),
+                        it.function.clone(),
+                        text(&it.disassembly),
+                    ],
+                    &it.counts,
+                )
+            });
+            for (place, counts) in lines.chain(code) {
+                let figures = [counts.samples, counts.executed]
+                    .map(|count| count.map_or(MISSING.into(), |count| self.number(count as f64)));
+                let texts = [&source.label].into_iter().chain(&place).map(|text| inert(text));
+                self.row(
+                    texts.chain(figures).chain([inert(counts.leading_stall().unwrap_or_default())]),
+                )?;
+            }
+        }
+        Ok(())
+    }
+}

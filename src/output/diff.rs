@@ -1,0 +1,292 @@
+//! Two reports side by side, kernel by kernel, and the gate that fails on a rise.
+
+use super::numbers::{self, MISSING};
+use super::table::{Printer, Style, Tone};
+use super::{Format, labels};
+use crate::failure::usage;
+use crate::plan::DURATION;
+use crate::report::values::Reading;
+use crate::report::view::View;
+use crate::report::{Report, timing};
+use anyhow::Result;
+use serde::Serialize;
+use std::io::Write;
+
+/// A rise counts only beyond this many standard errors of the difference.
+const STANDARD_ERRORS: f64 = 2.0;
+
+pub struct Gate {
+    pub metric: String,
+    pub percent: f64,
+}
+
+#[derive(Clone, Default, Serialize)]
+pub struct Figure {
+    value: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+    /// Of the mean, where there were several launches.
+    standard_error: f64,
+}
+
+struct Kernel {
+    /// The mangled name, and which of the report's kernels of that name it is.
+    key: (String, String),
+    count: u64,
+    figures: Vec<(String, String, Figure)>,
+}
+
+#[derive(Serialize)]
+pub struct Change {
+    pub metric: String,
+    pub unit: String,
+    pub old: Figure,
+    pub new: Figure,
+    pub percent: Option<f64>,
+}
+
+#[derive(Serialize)]
+pub struct Compared {
+    pub kernel: String,
+    pub label: String,
+    pub old_count: u64,
+    pub new_count: u64,
+    pub metrics: Vec<Change>,
+}
+
+#[derive(Serialize)]
+pub struct Diff {
+    format: u32,
+    pub notes: Vec<String>,
+    pub kernels: Vec<Compared>,
+    pub failures: Vec<String>,
+}
+
+fn figure(reading: Reading, deviation: Option<f64>, samples: u64) -> Option<Figure> {
+    let standard_error = deviation.unwrap_or(0.0) / (samples.max(1) as f64).sqrt();
+    match reading {
+        Reading::Number(value) => Some(Figure { value: Some(value), reason: None, standard_error }),
+        Reading::Missing(reason) => Some(Figure { reason: Some(reason), ..Figure::default() }),
+        Reading::Text(_) => None,
+    }
+}
+
+fn kernels(report: &Report, gates: &[Gate]) -> Result<Vec<Kernel>> {
+    if report.info.mode.is_none() {
+        let kernel = |it: timing::Statistics| {
+            let duration = figure(Reading::Number(it.mean), Some(it.deviation), it.count as u64)
+                .map(|figure| (DURATION.into(), "ns".into(), figure));
+            Kernel {
+                key: (it.name, String::new()),
+                count: it.count as u64,
+                figures: duration.into_iter().collect(),
+            }
+        };
+        return Ok(report.timing(timing::KERNELS)?.into_iter().map(kernel).collect());
+    }
+    let view = View::new(report)?;
+    let mut keys = report.layout.keys();
+    let held = |name: &&str| {
+        view.metric_index(name).is_some() || report.layout.definitions.contains_key(*name)
+    };
+    let extra: Vec<&str> = gates
+        .iter()
+        .map(|gate| gate.metric.as_str())
+        .filter(|name| held(name) && !keys.contains(name))
+        .collect();
+    keys.extend(extra);
+    let groups = view.groups()?;
+    let kernel = |group: &crate::report::summary::Group| {
+        let (values, first) = (view.group_values(group), &group.first);
+        let entry = |key: &&str| {
+            let value = values.get(key);
+            // A mean over some of the launches must not stand in for all of them.
+            let reading = match value.samples.filter(|&samples| {
+                samples < group.count && !view.is_multiplex() && value.number().is_some()
+            }) {
+                Some(samples) => {
+                    Reading::Missing(format!("only {samples} of {} launches have it", group.count))
+                }
+                None => value.reading,
+            };
+            Some((
+                (*key).to_owned(),
+                view.unit(key).to_owned(),
+                figure(reading, group.deviation(key), value.samples.unwrap_or(1))?,
+            ))
+        };
+        let earlier = groups
+            .iter()
+            .filter(|it| it.first.kernel.mangled == first.kernel.mangled && it.first.id < first.id)
+            .count();
+        Kernel {
+            key: (
+                first.kernel.mangled.clone(),
+                if earlier > 0 { earlier.to_string() } else { String::new() },
+            ),
+            count: group.count,
+            figures: keys.iter().filter_map(entry).collect(),
+        }
+    };
+    Ok(groups.iter().map(kernel).collect())
+}
+
+impl Diff {
+    pub fn new(old: &Report, new: &Report, gates: &[Gate]) -> Result<Self> {
+        let (before, after) = (kernels(old, gates)?, kernels(new, gates)?);
+        let added = after.iter().filter(|kernel| before.iter().all(|old| old.key != kernel.key));
+        let keys: Vec<_> = before.iter().chain(added).map(|kernel| &kernel.key).collect();
+        let labels = labels::labels(&keys.iter().map(|key| key.0.as_str()).collect::<Vec<_>>());
+        let mut diff =
+            Self { format: 1, notes: Vec::new(), kernels: Vec::new(), failures: Vec::new() };
+        for (key, label) in keys.into_iter().zip(labels) {
+            let [old, new] =
+                [&before, &after].map(|side| side.iter().find(|kernel| kernel.key == *key));
+            let [old_count, new_count] =
+                [old, new].map(|kernel| kernel.map_or(0, |kernel| kernel.count));
+            diff.kernels.push(Compared {
+                kernel: crate::names::function(&key.0),
+                label,
+                old_count,
+                new_count,
+                metrics: changes(old, new),
+            });
+        }
+        if old.info.mode.is_some() && new.info.mode.is_some() && old.plan.chip != new.plan.chip {
+            diff.notes.push(format!(
+                "The reports are from different chips, {} and {}.",
+                old.plan.chip, new.plan.chip
+            ));
+        }
+        let [old_cache, new_cache] = [old, new].map(super::cache_policy);
+        diff.notes.extend((old_cache != new_cache).then(|| {
+            format!("The cache was {old_cache} in the old report, and {new_cache} in the new.")
+        }));
+        for (side, report) in [("old", old), ("new", new)] {
+            let incomplete = report.info.cut_short.is_some() || report.info.lost_records > 0;
+            let list = if gates.is_empty() { &mut diff.notes } else { &mut diff.failures };
+            list.extend(incomplete.then(|| format!("The {side} report is incomplete.")));
+        }
+        gates.iter().try_for_each(|gate| diff.apply(gate))?;
+        Ok(diff)
+    }
+
+    fn apply(&mut self, gate: &Gate) -> Result<()> {
+        let known: Vec<&str> = self
+            .kernels
+            .iter()
+            .flat_map(|kernel| &kernel.metrics)
+            .map(|change| change.metric.as_str())
+            .collect();
+        if !known.contains(&gate.metric.as_str()) {
+            return Err(usage(format!(
+                "neither report has {}{}",
+                gate.metric,
+                crate::failure::suggest(&gate.metric, known)
+            )));
+        }
+        for Compared { label, metrics, .. } in &self.kernels {
+            let change = metrics.iter().find(|change| change.metric == gate.metric);
+            let Some((change, (old, new))) =
+                change.and_then(|change| Some((change, change.old.value.zip(change.new.value)?)))
+            else {
+                let reason = change
+                    .and_then(|change| change.old.reason.as_ref().or(change.new.reason.as_ref()));
+                self.failures.push(format!(
+                    "{label}: {} cannot be compared: {}",
+                    gate.metric,
+                    reason.map_or("it was not collected", String::as_str)
+                ));
+                continue;
+            };
+            let noise =
+                STANDARD_ERRORS * change.old.standard_error.hypot(change.new.standard_error);
+            if new - old > old.abs() * gate.percent / 100.0 + noise {
+                let [old, new, noise] =
+                    [old, new, noise].map(|number| numbers::quantity(number, &change.unit));
+                self.failures.push(format!("{label}: {} rose from {old} to {new}, more than {}% and a spread of {noise} allow", gate.metric, gate.percent));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn write(&self, format: Format, style: Style, out: &mut dyn Write) -> Result<()> {
+        match format {
+            Format::Json => writeln!(out, "{:#}", serde_json::json!(self))?,
+            Format::Html => super::html::page(out, |out| {
+                super::html::data(out, "report", &serde_json::json!({"diff": self}))
+            })?,
+            _ => self.write_text(&mut Printer { out, style })?,
+        }
+        Ok(out.flush()?)
+    }
+
+    fn write_text(&self, printer: &mut Printer) -> Result<()> {
+        for kernel in &self.kernels {
+            printer.paragraph(
+                Tone::Strong,
+                0,
+                &format!(
+                    "{}, launches: {} then {}",
+                    kernel.label, kernel.old_count, kernel.new_count
+                ),
+            )?;
+            let row = |change: &Change| {
+                let [old, new] = [&change.old, &change.new].map(|it| {
+                    it.value.map_or(MISSING.into(), |value| numbers::quantity(value, &change.unit))
+                });
+                vec![
+                    change.metric.clone(),
+                    old,
+                    new,
+                    change.percent.map_or(MISSING.into(), |percent| format!("{percent:+.1}%")),
+                ]
+            };
+            printer.table(
+                2,
+                "Lrrr",
+                &["Metric", "Old", "New", "Change"],
+                &kernel.metrics.iter().map(row).collect::<Vec<_>>(),
+            )?;
+            printer.blank()?;
+        }
+        self.notes.iter().try_for_each(|note| printer.paragraph(Tone::Warning, 0, note))?;
+        Ok(self.failures.iter().try_for_each(|failure| {
+            printer.paragraph(Tone::Warning, 0, &format!("FAILED {failure}"))
+        })?)
+    }
+}
+
+fn changes(old: Option<&Kernel>, new: Option<&Kernel>) -> Vec<Change> {
+    let mut changes: Vec<Change> = Vec::new();
+    for (metric, unit, _) in old.iter().chain(&new).flat_map(|kernel| &kernel.figures) {
+        if changes.iter().any(|change| change.metric == *metric) {
+            continue;
+        }
+        let [old, new] = [("old", old), ("new", new)].map(|(side, kernel)| {
+            let lacks =
+                if kernel.is_some() { "did not collect it" } else { "does not have this kernel" };
+            let found =
+                kernel.and_then(|kernel| kernel.figures.iter().find(|figure| figure.0 == *metric));
+            found.map_or_else(
+                || Figure {
+                    reason: Some(format!("the {side} report {lacks}")),
+                    ..Figure::default()
+                },
+                |figure| figure.2.clone(),
+            )
+        });
+        let percent = old
+            .value
+            .zip(new.value)
+            .map(|(old, new)| if old == new { 0.0 } else { 100.0 * (new - old) / old.abs() });
+        changes.push(Change {
+            metric: metric.clone(),
+            unit: unit.clone(),
+            old,
+            new,
+            percent: percent.filter(|it| it.is_finite()),
+        });
+    }
+    changes
+}

@@ -1,0 +1,138 @@
+//! The source view as text.
+
+use super::Options;
+use super::numbers::{MISSING, quantity, rounded};
+use super::table::{Printer, Tone};
+use crate::report::view::View;
+use crate::source::{Counts, KernelSource};
+use anyhow::Result;
+
+/// The view of each kernel that has a row, with its instructions only where they are wanted.
+pub fn kernels<'a>(
+    view: &'a View,
+    options: &'a Options,
+) -> impl Iterator<Item = Result<KernelSource>> + 'a {
+    let has_rows = |kernel: i64| {
+        view.report.one::<i64>(
+            "SELECT 1 FROM shapes s JOIN launch_rows l ON l.shape = s.id WHERE s.kernel = ?",
+            [kernel],
+        )
+    };
+    view.kernels.values().filter(move |kernel| !matches!(has_rows(kernel.id), Ok(None))).map(
+        |kernel| {
+            let mut source = KernelSource::new(view, kernel, &options.source_folders)?;
+            source.label = options.name_of(kernel);
+            source.instructions.retain(|_| options.sass);
+            Ok(source)
+        },
+    )
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+pub fn write(view: &View, options: &Options, printer: &mut Printer) -> Result<()> {
+    for source in kernels(view, options) {
+        let source = source?;
+        printer.blank()?;
+        printer.paragraph(Tone::Strong, 0, &source.label)?;
+        source
+            .problems
+            .iter()
+            .try_for_each(|problem| printer.paragraph(Tone::Warning, 2, problem))?;
+        if source.functions.is_empty() {
+            continue;
+        }
+        let count =
+            |count: Option<i64>| count.map_or(MISSING.into(), |count| rounded(count as f64));
+        let share = |counts: &Counts| match (counts.samples, source.total.samples) {
+            (Some(own), Some(all @ 1..)) => quantity(100.0 * own as f64 / all as f64, "%"),
+            _ => MISSING.into(),
+        };
+        let figures = |counts: &Counts| {
+            [
+                share(counts),
+                count(counts.executed),
+                counts.leading_stall().unwrap_or_default().into(),
+            ]
+        };
+        let (total, launches) =
+            (&source.total, source.sampled_launches.max(source.counted_launches));
+        let text = format!(
+            "Launches: {launches}. Stall samples: {}. Warp instructions: {}.",
+            count(total.samples),
+            count(total.executed)
+        );
+        printer.paragraph(Tone::Faint, 2, &text)?;
+        let functions = source.functions.iter().map(|it| {
+            vec![
+                it.name.clone(),
+                share(&it.own),
+                count(it.own.executed),
+                share(&it.inclusive),
+                count(it.inclusive.executed),
+            ]
+        });
+        printer.table(
+            2,
+            "Lrrrr",
+            &["Function", "Samples", "Instructions", "With callees", "Instructions"],
+            &functions.collect::<Vec<_>>(),
+        )?;
+        printer.blank()?;
+        if options.sass {
+            let row = |it: &crate::source::Instruction| {
+                let place = it
+                    .file
+                    .as_deref()
+                    .zip(it.line)
+                    .map(|(file, line)| format!("{}:{line}", file_name(file)));
+                let function = if it.function.is_empty() { &source.kernel } else { &it.function };
+                let rest = [
+                    place.unwrap_or_default(),
+                    function.clone(),
+                    it.disassembly.clone().unwrap_or_default(),
+                ];
+                [format!("{:04x}", it.offset)]
+                    .into_iter()
+                    .chain(figures(&it.counts))
+                    .chain(rest)
+                    .collect()
+            };
+            let heading = [
+                "Offset",
+                "Samples",
+                "Executed",
+                "Leading stall",
+                "Line",
+                "Function",
+                "Instruction",
+            ];
+            printer.table(
+                2,
+                "rrrlLLL",
+                &heading,
+                &source.instructions.iter().map(row).collect::<Vec<_>>(),
+            )?;
+            if source.instructions.iter().all(|it| it.disassembly.is_none()) {
+                printer.paragraph(Tone::Faint, 2, "There is no disassembly, because nvdisasm was not on the PATH when this was collected.")?;
+            }
+        } else if !source.lines.is_empty() {
+            let row = |it: &crate::source::Line| {
+                [format!("{}:{}", file_name(&it.file), it.line)]
+                    .into_iter()
+                    .chain(figures(&it.counts))
+                    .chain(it.text.clone())
+                    .collect()
+            };
+            printer.table(
+                2,
+                "LrrlL",
+                &["Line", "Samples", "Instructions", "Leading stall", "Source"],
+                &source.lines.iter().map(row).collect::<Vec<_>>(),
+            )?;
+        }
+    }
+    Ok(())
+}

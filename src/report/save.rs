@@ -1,0 +1,142 @@
+//! Where reports go, and how they get there whole or not at all.
+
+use super::{EXTENSION, Report};
+use crate::failure::usage;
+use anyhow::{Context, Result};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into()
+}
+
+/// Replaces `%h` by the host, `%p` by gpucount's process ID, `%q{VAR}` by a variable and `%%` by `%`.
+pub fn expand(name: &str) -> Result<PathBuf> {
+    let (mut path, mut rest) = (String::new(), name);
+    while let Some((plain, after)) = rest.split_once('%') {
+        let variable = after.strip_prefix("q{").and_then(|inner| inner.split_once('}'));
+        let (value, after) = match (after.split_at_checked(1), variable) {
+            (Some(("h", after)), _) => (host_name(), after),
+            (Some(("p", after)), _) => (std::process::id().to_string(), after),
+            (Some(("%", after)), _) => ("%".into(), after),
+            (_, Some((variable, after))) => (
+                std::env::var(variable).map_err(|_| {
+                    usage(format!("the name {name} uses the variable {variable}, which is not set"))
+                })?,
+                after,
+            ),
+            _ => {
+                return Err(usage(format!(
+                    "the name {name} has a % that is none of %h, %p, %q{{VAR}} and %%"
+                )));
+            }
+        };
+        path.extend([plain, &value]);
+        rest = after;
+    }
+    Ok((path + rest).into())
+}
+
+pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(format!(".{suffix}"));
+    name.into()
+}
+
+/// The file for `-o NAME`.
+pub fn report_path(name: &str) -> Result<PathBuf> {
+    let path = expand(name)?;
+    Ok(if path.extension().is_some_and(|it| it == EXTENSION) {
+        path
+    } else {
+        with_suffix(&path, EXTENSION)
+    })
+}
+
+/// The report that a name on the command line means. Scripts add another profiler's extension.
+pub fn existing_report(name: &Path) -> PathBuf {
+    let instead =
+        name.extension().is_some_and(|it| it == "ncu-rep").then(|| name.with_extension(EXTENSION));
+    let candidates = [name.into(), with_suffix(name, EXTENSION)].into_iter().chain(instead);
+    candidates.into_iter().find(|path| path.is_file()).unwrap_or_else(|| name.into())
+}
+
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(".".as_ref())
+}
+
+/// Refuses, before any work is done, a file that could not be written afterwards.
+pub fn check_target(path: &Path, force: bool) -> Result<()> {
+    if path.is_dir() {
+        return Err(usage(format!("{} is a folder: name a file", path.display())));
+    }
+    if path.symlink_metadata().is_ok() && !force {
+        return Err(usage(format!(
+            "{} exists: choose another name, or add -f to replace it",
+            path.display()
+        )));
+    }
+    let probe = tempfile::tempfile_in(folder_of(path));
+    probe.map(drop).map_err(|error| usage(format!("{} cannot be written: {error}", path.display())))
+}
+
+/// Lets `fill` write a temporary file beside `path`, and gives it that name only when it is whole.
+pub fn write_atomically(
+    path: &Path,
+    force: bool,
+    fill: impl FnOnce(&Path) -> Result<()>,
+) -> Result<()> {
+    let write = || {
+        let usual = std::os::unix::fs::PermissionsExt::from_mode(0o666);
+        let file = tempfile::Builder::new()
+            .prefix(".gpucount-")
+            .permissions(usual)
+            .tempfile_in(folder_of(path))?;
+        fill(file.path())?;
+        file.as_file().sync_all()?;
+        if force { file.persist(path) } else { file.persist_noclobber(path) }
+            .map_err(|failure| failure.error)?;
+        anyhow::Ok(())
+    };
+    write().with_context(|| format!("{} could not be written", path.display()))
+}
+
+/// A hint about a file that is not a report.
+pub(super) fn what_it_is(path: &Path) -> &'static str {
+    let mut head = Vec::new();
+    let _ = std::fs::File::open(path).and_then(|file| file.take(256).read_to_end(&mut head));
+    match path.extension().and_then(|it| it.to_str()) {
+        Some("ncu-rep" | "nsys-rep" | "nvprof" | "qdrep") => {
+            ": gpucount cannot read other profilers' files"
+        }
+        _ if String::from_utf8_lossy(&head).contains("gpucount plan") => {
+            ": show a plan with `gpucount plan FILE`"
+        }
+        _ if head.is_empty() => ": it is empty",
+        _ => "",
+    }
+}
+
+impl Report {
+    pub fn save(&self, path: &Path, force: bool) -> Result<()> {
+        self.run("DELETE FROM journals", ())?;
+        if !self.has_counter_data()? && self.pass_summaries()?.iter().all(|pass| pass.lacking == 0)
+        {
+            self.run("UPDATE totals SET image = NULL", ())?;
+        }
+        let own = self.db.path().context("the report has no file")?;
+        let pages = |name| self.db.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
+        // Evaluated counter data leaves the file full of holes; a timing run leaves none.
+        let holes = pages("freelist_count")? * 10 > pages("page_count")?;
+        write_atomically(path, force, |target| match holes {
+            true => self
+                .run("VACUUM INTO ?", [target.to_str().context("the name is not UTF-8")?])
+                .map(drop),
+            false => Ok(std::io::copy(
+                &mut std::fs::File::open(own)?,
+                &mut std::fs::File::create(target)?,
+            )
+            .map(drop)?),
+        })
+    }
+}

@@ -1,0 +1,210 @@
+//! The launches of each kernel taken together. In multiplex mode, the samples of each shape.
+//!
+//! A count is the mean over launches. A rate or ratio is evaluated from their summed counters, and
+//! a formula from those results, so that no ratio is ever averaged.
+
+use super::values::{Reading, Value, Values};
+use super::view::{Launch, View, disagree};
+use crate::plan::DURATION;
+use anyhow::Result;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+/// Multiplex samples are taken to differ when a count of instructions varies by more than this.
+const SAME_WORK: f64 = 0.005;
+
+#[derive(Clone, Default)]
+struct Spread {
+    count: u64,
+    mean: f64,
+    squares: f64,
+    low: f64,
+    high: f64,
+    passes: BTreeSet<u32>,
+    doubtful: bool,
+    /// What the first launch that has no number gave instead.
+    other: Option<Value>,
+}
+
+impl Spread {
+    fn add(&mut self, number: f64) {
+        self.count += 1;
+        let step = number - self.mean;
+        self.mean += step / self.count as f64;
+        self.squares += step * (number - self.mean);
+        (self.low, self.high) = if self.count == 1 {
+            (number, number)
+        } else {
+            (self.low.min(number), self.high.max(number))
+        };
+    }
+
+    fn deviation(&self) -> Option<f64> {
+        (self.count > 1).then(|| (self.squares / (self.count - 1) as f64).sqrt())
+    }
+}
+
+pub struct Group {
+    pub first: Launch,
+    /// How often it was launched, which in multiplex mode is more than was measured.
+    pub count: u64,
+    /// GPU time in nanoseconds: the mean duration times the count.
+    pub time: Option<f64>,
+    pub same_shape: bool,
+    pub cautions: BTreeSet<String>,
+    /// Its samples seem to do different work.
+    pub mixed: bool,
+    spreads: HashMap<String, Spread>,
+    durations: Spread,
+    /// For each metric, its value in the largest sum of launches that has it.
+    totals: HashMap<usize, (u64, Option<f64>)>,
+}
+
+fn is_count(metric: &str) -> bool {
+    [".sum", ".avg", ".min", ".max"].iter().any(|rollup| metric.ends_with(rollup))
+}
+
+impl View<'_> {
+    /// Most GPU time first.
+    pub fn groups(&self) -> Result<Vec<Group>> {
+        let (layout, plan) = (&self.report.layout, &self.report.plan);
+        let mut names: BTreeSet<&str> = layout
+            .keys()
+            .into_iter()
+            .chain(layout.rules.iter().flat_map(|rule| rule.names()))
+            .collect();
+        names.extend(layout.definitions.iter().flat_map(|(name, definition)| {
+            definition.body.names().into_iter().chain([name.as_str()])
+        }));
+        names.extend(plan.metrics.iter().map(|metric| metric.name.as_str()));
+        let mut groups: BTreeMap<i64, Group> = BTreeMap::new();
+        self.each_launch(|launch| {
+            let subject = if self.is_multiplex() { launch.shape_id } else { launch.kernel.id };
+            let group = groups.entry(subject).or_insert_with(|| Group {
+                first: launch.clone(),
+                count: 0,
+                time: None,
+                same_shape: true,
+                cautions: BTreeSet::new(),
+                mixed: false,
+                spreads: names.iter().map(|&name| (name.into(), Spread::default())).collect(),
+                durations: Spread::default(),
+                totals: HashMap::new(),
+            });
+            group.add(&launch, &self.values(&launch));
+            Ok(())
+        })?;
+        for (subject, launches, metrics) in self.report.rows::<(i64, i64, String)>(
+            "SELECT subject, launches, metrics FROM totals ORDER BY launches",
+            (),
+        )? {
+            let metrics: Vec<(usize, Option<f64>)> = serde_json::from_str(&metrics)?;
+            if let Some(group) = groups.get_mut(&subject) {
+                group.totals.extend(
+                    metrics.into_iter().map(|(metric, value)| (metric, (launches as u64, value))),
+                );
+            }
+        }
+        for (shape, count) in self
+            .report
+            .rows::<(i64, i64)>("SELECT shape, sum(count) FROM shape_counts GROUP BY shape", ())?
+        {
+            groups.entry(shape).and_modify(|group| group.count = group.count.max(count as u64));
+        }
+        let mut groups: Vec<Group> = groups.into_values().collect();
+        groups.iter_mut().for_each(|group| group.finish(self.is_multiplex()));
+        groups.sort_by(|a, b| {
+            b.time
+                .unwrap_or(0.0)
+                .total_cmp(&a.time.unwrap_or(0.0))
+                .then(a.first.id.cmp(&b.first.id))
+        });
+        Ok(groups)
+    }
+
+    pub fn group_values<'b>(&'b self, group: &'b Group) -> Values<'b> {
+        let given = |name: &str| {
+            let spread = group.spreads.get(name)?;
+            let metric = self.metric_index(name);
+            // A formula over counters is worked out from the group's values, not averaged.
+            if self.report.layout.definitions.contains_key(name)
+                && (!spread.passes.is_empty() || spread.count == 0)
+            {
+                return None;
+            }
+            let (number, samples) =
+                match metric.filter(|_| !is_count(name)).map(|metric| group.totals.get(&metric)) {
+                    _ if spread.count == 0 => return spread.other.clone(),
+                    _ if spread.count == 1 => (spread.mean, 1),
+                    None => (spread.mean, spread.count),
+                    Some(Some(&(launches, total))) => (total.unwrap_or(f64::NAN), launches),
+                    Some(None) => {
+                        return Some(Value::missing(
+                            "the launches' counters were not summed; see each launch",
+                        ));
+                    }
+                };
+            let value =
+                Value::new(Reading::Number(number), spread.passes.iter().copied().collect());
+            let measured = metric.is_some() || spread.low != spread.high;
+            Some(Value {
+                doubtful: spread.doubtful,
+                samples: measured.then_some(samples),
+                deviation: spread.deviation().filter(|_| measured),
+                ..value
+            })
+        };
+        Values::new(&self.report.layout, given, |_| false)
+    }
+}
+
+impl Group {
+    fn add(&mut self, launch: &Launch, values: &Values) {
+        self.count += 1;
+        self.same_shape &= launch.shape_id == self.first.shape_id;
+        self.cautions.extend(launch.cautions.iter().cloned());
+        if launch.disagreement().is_some() {
+            self.cautions
+                .insert("the duration of some launches differs much between their passes".into());
+        }
+        let measured = launch.passes.iter().filter_map(|pass| pass.duration);
+        let own = values.get(DURATION).number().or(launch.duration.map(|time| time as f64));
+        match launch.mode.as_str() {
+            "multiplex" if measured.clone().next().is_some() => {
+                measured.for_each(|time| self.durations.add(time))
+            }
+            _ => own.into_iter().for_each(|time| self.durations.add(time)),
+        }
+        for (name, spread) in &mut self.spreads {
+            let value = values.get(name);
+            match value.number() {
+                Some(number) => {
+                    spread.add(number);
+                    spread.passes.extend(value.passes);
+                    spread.doubtful |= value.doubtful;
+                }
+                None => drop(spread.other.get_or_insert(value)),
+            }
+        }
+    }
+
+    fn finish(&mut self, multiplex: bool) {
+        self.time = (self.durations.count > 0).then_some(self.durations.mean * self.count as f64);
+        let counts_vary = |(name, spread): (&String, &Spread)| {
+            name.contains("inst_executed")
+                && is_count(name)
+                && spread.high - spread.low > SAME_WORK * spread.high
+        };
+        if multiplex
+            && (self.spreads.iter().any(counts_vary)
+                || disagree([self.durations.low, self.durations.high].into_iter()).is_some())
+        {
+            self.cautions.insert("its samples differ in duration or instructions, so its launches may do different work".into());
+        }
+        self.mixed = multiplex && !self.cautions.is_empty();
+    }
+
+    /// The standard deviation of a value over the launches, which formulas have too.
+    pub fn deviation(&self, name: &str) -> Option<f64> {
+        self.spreads.get(name)?.deviation()
+    }
+}

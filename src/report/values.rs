@@ -1,0 +1,188 @@
+//! The value of any name for a launch or a kernel: true, or absent with its reason.
+
+use crate::catalog::LONGEST_CHAIN;
+use crate::catalog::facts::{DEVICE_PREFIX, Facts, LAUNCH_FACTS};
+use crate::catalog::layout::{Body, Layout, Rule};
+use crate::plan::Plan;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
+
+pub const UNDEFINED: &str = "undefined";
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reading {
+    Number(f64),
+    Text(String),
+    Missing(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Value {
+    pub reading: Reading,
+    /// The passes that it needs, also when it is missing.
+    pub passes: Vec<u32>,
+    /// It joins passes that measured very different durations.
+    pub doubtful: bool,
+    /// For a value over several launches: how many, and their standard deviation.
+    pub samples: Option<u64>,
+    pub deviation: Option<f64>,
+}
+
+impl Value {
+    pub fn new(reading: Reading, passes: Vec<u32>) -> Self {
+        let reading = match reading {
+            Reading::Number(number) if !number.is_finite() => Reading::Missing(UNDEFINED.into()),
+            reading => reading,
+        };
+        Self { reading, passes, doubtful: false, samples: None, deviation: None }
+    }
+
+    pub fn missing(reason: impl Into<String>) -> Self {
+        Self::new(Reading::Missing(reason.into()), Vec::new())
+    }
+
+    pub fn number(&self) -> Option<f64> {
+        if let Reading::Number(number) = self.reading { Some(number) } else { None }
+    }
+}
+
+/// A name that the driver answers.
+pub fn fact(
+    name: &str,
+    facts: &Facts,
+    attributes: Option<&BTreeMap<String, i64>>,
+) -> Option<Value> {
+    let number = match name.strip_prefix(DEVICE_PREFIX) {
+        Some(attribute) => {
+            attributes.and_then(|known| known.get(attribute)).map(|&value| value as f64)
+        }
+        None => (LAUNCH_FACTS.iter().find(|fact| fact.0 == name)?.2)(facts).map(f64::from),
+    };
+    Some(number.map_or_else(
+        || Value::missing("the driver did not give it"),
+        |number| Value::new(Reading::Number(number), Vec::new()),
+    ))
+}
+
+pub fn unit<'a>(name: &'a str, layout: &'a Layout, plan: &'a Plan) -> &'a str {
+    let mut name = name;
+    for _ in 0..LONGEST_CHAIN {
+        let Some(definition) = layout.definitions.get(name) else { break };
+        match &definition.body {
+            Body::Formula(formula) if definition.unit.is_empty() => {
+                name = formula.as_name().unwrap_or_default()
+            }
+            _ => return &definition.unit,
+        }
+    }
+    let of_metric = plan
+        .metrics
+        .iter()
+        .find(|metric| metric.name.eq_ignore_ascii_case(name))
+        .map(|metric| metric.unit.as_str());
+    of_metric
+        .or_else(|| LAUNCH_FACTS.iter().find(|fact| fact.0 == name).map(|fact| fact.1))
+        .unwrap_or_default()
+}
+
+/// Works out the layout's formulas from values that are given.
+pub struct Values<'a> {
+    layout: &'a Layout,
+    given: Box<dyn Fn(&str) -> Option<Value> + 'a>,
+    doubts: Box<dyn Fn(&[u32]) -> bool + 'a>,
+    known: RefCell<HashMap<String, Value>>,
+}
+
+impl<'a> Values<'a> {
+    /// `doubts` says whether some passes disagree with each other.
+    pub fn new(
+        layout: &'a Layout,
+        given: impl Fn(&str) -> Option<Value> + 'a,
+        doubts: impl Fn(&[u32]) -> bool + 'a,
+    ) -> Self {
+        Self { layout, given: Box::new(given), doubts: Box::new(doubts), known: RefCell::default() }
+    }
+
+    pub fn get(&self, name: &str) -> Value {
+        self.at_depth(name, 0)
+    }
+
+    fn at_depth(&self, name: &str, depth: usize) -> Value {
+        if let Some(value) = self.known.borrow().get(name) {
+            return value.clone();
+        }
+        let mut value = match ((self.given)(name), self.layout.definitions.get(name)) {
+            (Some(value), _) => value,
+            (None, Some(definition)) if depth <= LONGEST_CHAIN => {
+                self.compute(&definition.body, depth + 1)
+            }
+            _ => Value::missing("it was not collected"),
+        };
+        value.doubtful |= value.passes.len() > 1
+            && !matches!(value.reading, Reading::Missing(_))
+            && (self.doubts)(&value.passes);
+        self.known.borrow_mut().insert(name.into(), value.clone());
+        value
+    }
+
+    fn compute(&self, body: &Body, depth: usize) -> Value {
+        let number = |name: &str| match self.at_depth(name, depth).reading {
+            Reading::Number(number) => Ok(number),
+            Reading::Text(_) => Err(format!("{name} is not a number")),
+            Reading::Missing(reason) => Err(reason),
+        };
+        let reading = match body {
+            Body::Absent(reason) => Err(reason.clone()),
+            Body::Formula(formula) => match formula.as_name() {
+                Some(name) => return self.at_depth(name, depth),
+                None => formula.evaluate(number).map(Reading::Number),
+            },
+            Body::Largest(options) => options
+                .iter()
+                .try_fold(None, |best: Option<(&String, f64)>, (label, formula)| {
+                    match formula.evaluate(number)? {
+                        value if !value.is_finite() => Err(UNDEFINED.into()),
+                        value => Ok(best.filter(|best| best.1 >= value).or(Some((label, value)))),
+                    }
+                })
+                .and_then(|best| Ok(Reading::Text(best.ok_or(UNDEFINED)?.0.clone()))),
+        };
+        let parts: Vec<Value> =
+            body.names().into_iter().map(|name| self.at_depth(name, depth)).collect();
+        let mut passes: Vec<u32> =
+            parts.iter().flat_map(|part| part.passes.iter().copied()).collect();
+        passes.sort_unstable();
+        passes.dedup();
+        let samples = parts.iter().filter_map(|part| part.samples).min();
+        Value {
+            samples,
+            doubtful: parts.iter().any(|part| part.doubtful),
+            ..Value::new(reading.unwrap_or_else(Reading::Missing), passes)
+        }
+    }
+
+    /// The rules that fire, with their weights, heaviest first. One that lacks a value does not.
+    pub fn findings(&self) -> Vec<(&'a Rule, f64)> {
+        let number = |name: &str| self.get(name).number().ok_or(());
+        let fired = |rule: &'a Rule| {
+            rule.when
+                .evaluate(number)
+                .ok()
+                .filter(|&verdict| verdict.is_finite() && verdict != 0.0)?;
+            let complete = rule
+                .names()
+                .iter()
+                .all(|name| !matches!(self.get(&name.to_lowercase()).reading, Reading::Missing(_)));
+            Some((
+                rule,
+                rule.weight
+                    .evaluate(number)
+                    .ok()
+                    .filter(|weight| complete && weight.is_finite())?,
+            ))
+        };
+        let mut findings: Vec<_> = self.layout.rules.iter().filter_map(fired).collect();
+        findings.sort_by(|a, b| b.1.total_cmp(&a.1));
+        findings
+    }
+}

@@ -1,0 +1,111 @@
+//! Stores each instruction of a kernel with its source line, its inlined functions and its text.
+
+use super::lines;
+use crate::names;
+use crate::nvidia::cubin::Elf;
+use crate::report::Report;
+use anyhow::Result;
+use object::{Object, ObjectSymbol, SymbolKind};
+use std::collections::HashMap;
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+const INSTRUCTION_BYTES: usize = 16;
+/// Marks the symbol of a kernel, as opposed to that of a function that kernels call.
+const ENTRY: u8 = 0x10;
+/// Separates the inlined functions around an instruction.
+pub const WITHIN: &str = " > ";
+
+/// The text of each instruction in the symbol's section, where `nvdisasm` is installed.
+fn disassemble(cubin: &[u8], symbol: usize, name: &str) -> Option<HashMap<u64, String>> {
+    let mut file = tempfile::NamedTempFile::new().ok()?;
+    file.write_all(cubin).ok()?;
+    let run = |program: &str| {
+        Command::new(program)
+            .args(["-c", "-fun", &symbol.to_string()])
+            .arg(file.path())
+            .stdin(Stdio::null())
+            .output()
+            .ok()
+    };
+    let listing = ["nvdisasm", "/usr/local/cuda/bin/nvdisasm"].into_iter().find_map(run)?.stdout;
+    let (listing, heading) = (String::from_utf8_lossy(&listing), format!(".text.{name}:"));
+    let own = listing
+        .lines()
+        .skip_while(|line| *line != heading)
+        .take_while(|line| !line.starts_with("//-----"));
+    let instruction = |line: &str| {
+        let (offset, text) = line.trim_start().strip_prefix("/*")?.split_once("*/")?;
+        Some((
+            u64::from_str_radix(offset, 16).ok()?,
+            text.trim().trim_end_matches([';', ' ']).to_owned(),
+        ))
+    };
+    Some(own.filter_map(instruction).collect())
+}
+
+pub fn store(report: &Report, kernel: u64, cubin: &[u8]) -> Result<()> {
+    let sql = "SELECT id, mangled FROM kernels k WHERE key = ? AND NOT EXISTS (SELECT 1 FROM instructions WHERE kernel = k.id)";
+    let (Some((kernel, mangled)), Ok(elf)) =
+        (report.rows::<(i64, String)>(sql, [kernel as i64])?.pop(), Elf::parse(cubin))
+    else {
+        return Ok(());
+    };
+    let functions = || {
+        elf.symbols()
+            .filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.section_index().is_some())
+    };
+    // `$kernel$function` is a callee that lies within the kernel's own section.
+    let embedded = format!("${mangled}$");
+    let callees: Vec<_> = functions()
+        .filter_map(|it| {
+            Some((it.address()..it.address() + it.size(), it.name().ok()?.strip_prefix(&embedded)?))
+        })
+        .collect();
+    let is_separate = |symbol: &object::read::elf::ElfSymbol64<_>| {
+        symbol.elf_symbol().st_other.0 & ENTRY == 0
+            && symbol.name().is_ok_and(|name| !name.starts_with('$'))
+    };
+    let own: Vec<_> =
+        functions().filter(|symbol| symbol.name() == Ok(&mangled) || is_separate(symbol)).collect();
+    let sections: Vec<usize> =
+        own.iter().filter_map(|symbol| Some(symbol.section_index()?.0)).collect();
+    let places = lines::read(&elf, &sections).unwrap_or_default();
+    for (symbol, section) in own.iter().zip(sections) {
+        let name = symbol.name()?;
+        let texts = if name == mangled {
+            disassemble(cubin, symbol.index().0, name).unwrap_or_default()
+        } else {
+            HashMap::new()
+        };
+        let places = places.get(&section).map_or(&[][..], Vec::as_slice);
+        for offset in (0..symbol.size().min(cubin.len() as u64)).step_by(INSTRUCTION_BYTES) {
+            let place = places[..places.partition_point(|place| place.offset <= offset)]
+                .last()
+                .filter(|place| place.line > 0);
+            let called = callees
+                .iter()
+                .find(|(range, _)| range.contains(&offset))
+                .map(|&(_, name)| name)
+                .or((name != mangled).then_some(name));
+            let chain = called
+                .into_iter()
+                .chain(place.iter().flat_map(|place| place.inlined.iter().map(String::as_str)));
+            let chain = chain.map(names::function).collect::<Vec<_>>().join(WITHIN);
+            let file = place.map(|place| report.label(&place.file)).transpose()?;
+            let inlined = (!chain.is_empty()).then(|| report.label(&chain)).transpose()?;
+            let function = if name == mangled { "" } else { name };
+            let row = (
+                kernel,
+                function,
+                offset as i64,
+                file,
+                place.map(|place| place.line as i64),
+                inlined,
+                texts.get(&offset),
+            );
+            report.run("INSERT OR IGNORE INTO instructions VALUES (?, ?, ?, ?, ?, ?, ?)", row)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,124 @@
+//! Follows the journals of a run into the report.
+
+use super::tree::Roles;
+use crate::journal::{JOURNAL_EXTENSION, MARKER_EXTENSION, Marker, Reader, Record};
+use crate::report::ingest::Origin;
+use crate::report::{Report, save};
+use anyhow::Result;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+/// How long one journal is read before the deadlines get their turn.
+const SLICE: Duration = Duration::from_millis(200);
+
+pub struct Journal {
+    pub path: PathBuf,
+    pub name: String,
+    pub ended: bool,
+    reader: Reader,
+    origin: Option<Origin>,
+}
+
+impl Journal {
+    pub fn process(&self) -> Option<i64> {
+        self.origin.as_ref().map(|origin| origin.process)
+    }
+
+    pub fn marker(&self) -> Option<Marker> {
+        Marker::read(&self.path.with_extension(MARKER_EXTENSION)).filter(|_| !self.ended)
+    }
+}
+
+pub struct Journals {
+    folder: PathBuf,
+    pub all: Vec<Journal>,
+    roles: Roles,
+    pub keeper: Option<u32>,
+}
+
+/// Whether the supervisor has to act on a record, rather than just store it.
+fn needs_attention(record: &Record) -> bool {
+    use Record::{Costs, Fault, Hello, NeedPlan, Problem, RangeName, Satisfied};
+    matches!(
+        record,
+        Hello { .. }
+            | NeedPlan { .. }
+            | Fault { .. }
+            | Problem(..)
+            | RangeName(_)
+            | Satisfied
+            | Costs(_)
+    )
+}
+
+impl Journals {
+    pub fn new(folder: &Path) -> Self {
+        Self { folder: folder.into(), all: Vec::new(), roles: Roles::default(), keeper: None }
+    }
+
+    fn key(path: &Path) -> String {
+        path.file_name().unwrap_or_default().to_string_lossy().into()
+    }
+
+    fn discover(&mut self, report: &Report) -> Result<()> {
+        let mut paths: Vec<PathBuf> =
+            self.folder.read_dir()?.flatten().map(|entry| entry.path()).collect();
+        paths.retain(|path| {
+            path.extension().is_some_and(|it| it == JOURNAL_EXTENSION)
+                && self.all.iter().all(|it| it.path != *path)
+        });
+        paths.sort();
+        for path in paths {
+            let known: Vec<(i64, Option<i64>)> = report
+                .rows("SELECT offset, process FROM journals WHERE path = ?", [Self::key(&path)])?;
+            let (offset, process) = known.first().copied().unwrap_or_default();
+            let reader = Reader::open(&path, offset as u64)?;
+            self.all.push(Journal {
+                path,
+                name: String::new(),
+                ended: false,
+                reader,
+                origin: process.map(Origin::new),
+            });
+        }
+        Ok(())
+    }
+
+    /// Stores what is new. `None` if nothing was; otherwise the records that need attention, each
+    /// with the index of its journal. A journal is not read past such a record.
+    pub fn read(&mut self, report: &mut Report) -> Result<Option<Vec<(usize, Record)>>> {
+        self.discover(report)?;
+        let mut urgent = None;
+        for (index, journal) in self.all.iter_mut().enumerate() {
+            let Some(first) = journal.reader.read()? else { continue };
+            let urgent = urgent.get_or_insert_with(Vec::new);
+            report.atomically(|report| {
+                let (start, mut next) = (Instant::now(), Some(first));
+                while let Some(record) = next.take() {
+                    if let Record::Hello { pid, name, rank } = &record {
+                        let role = self.roles.assign(self.keeper, *pid, name, rank);
+                        journal.origin = Some(Origin::new(report.process(
+                            &role,
+                            *pid,
+                            name,
+                            &save::host_name(),
+                        )?));
+                        journal.name = format!("{name} (process {pid})");
+                    }
+                    journal.ended |= record == Record::End;
+                    if needs_attention(&record) {
+                        urgent.push((index, record));
+                    } else if let Some(origin) = &mut journal.origin {
+                        report.ingest(origin, record)?;
+                        next = if start.elapsed() < SLICE { journal.reader.read()? } else { None };
+                    }
+                }
+                let row =
+                    (Self::key(&journal.path), journal.reader.offset() as i64, journal.process());
+                report.run("INSERT OR REPLACE INTO journals VALUES (?, ?, ?)", row)
+            })?;
+            journal.reader.discard_read();
+        }
+        Ok(urgent)
+    }
+}

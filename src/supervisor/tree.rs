@@ -1,0 +1,76 @@
+//! The program's processes, as `/proc` shows them.
+
+use rustix::process::{Pid, Signal, kill_process};
+use std::fs;
+
+#[derive(Clone, Copy)]
+struct Process {
+    /// In clock ticks since boot.
+    started: u64,
+    pid: u32,
+    parent: u32,
+}
+
+fn read(pid: u32) -> Option<Process> {
+    let status = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let mut fields = status.rsplit_once(')')?.1.split_whitespace();
+    Some(Process {
+        pid,
+        parent: fields.nth(1)?.parse().ok()?,
+        started: fields.nth(17)?.parse().ok()?,
+    })
+}
+
+fn descendants(root: u32) -> Vec<Process> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let all: Vec<Process> =
+        entries.filter_map(|entry| read(entry.file_name().to_str()?.parse().ok()?)).collect();
+    let (mut found, mut parents) = (Vec::new(), vec![root]);
+    while let Some(parent) = parents.pop() {
+        for process in all.iter().filter(|process| process.parent == parent && process.pid != root)
+        {
+            found.push(*process);
+            parents.push(process.pid);
+        }
+    }
+    found
+}
+
+pub fn signal_descendants(root: u32, signal: Signal) {
+    for pid in descendants(root).iter().filter_map(|process| Pid::from_raw(process.pid as i32)) {
+        let _ = kill_process(pid, signal);
+    }
+}
+
+/// Gives each process of a run a name that it will have in the next run too.
+#[derive(Default)]
+pub struct Roles {
+    /// The start time, ID, kind and role of each process so far.
+    given: Vec<((u64, u32), String, String)>,
+}
+
+impl Roles {
+    /// Workers reach the GPU in any order but are started in a fixed one, so a process is numbered
+    /// by how many of its kind were started before it.
+    pub fn assign(&mut self, keeper: Option<u32>, pid: u32, name: &str, rank: &str) -> String {
+        let kind = if rank.is_empty() { name.to_owned() } else { format!("{name}@{rank}") };
+        let birth = (read(pid).map_or(u64::MAX, |process| process.started), pid);
+        let program = |pid: u32| fs::read_link(format!("/proc/{pid}/exe")).ok();
+        let living =
+            keeper.filter(|_| rank.is_empty()).map(descendants).unwrap_or_default().into_iter();
+        let living = living
+            .filter(|other| program(other.pid) == program(pid))
+            .map(|other| (other.started, other.pid));
+        let known =
+            self.given.iter().filter(|(_, other, _)| *other == kind).map(|&(birth, ..)| birth);
+        let older: std::collections::HashSet<_> =
+            living.chain(known).filter(|&other| other < birth).collect();
+        let mut roles = (older.len()..).map(|number| format!("{kind}#{number}"));
+        let role = roles
+            .find(|role| self.given.iter().all(|(.., taken)| taken != role))
+            .unwrap_or_default();
+        self.given.push((birth, kind, role.clone()));
+        role
+    }
+}

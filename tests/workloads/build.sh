@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# Compiles the workloads with nvcc into the given folder, for an H100 unless CUDA_ARCH says otherwise.
+set -euo pipefail
+mkdir -p "$1"
+for source in "$(dirname "$0")"/*.cu; do
+  program="$1/$(basename "$source" .cu)"
+  [ "$program" -nt "$source" ] || nvcc -arch="${CUDA_ARCH:-sm_90}" -lineinfo -Xlinker -s "$source" -lcuda -o "$program"
+done
+cp "$(dirname "$0")"/*.py "$1"
