@@ -36,6 +36,7 @@ rows:
     formula: sm__ops_path_tensor_src_fp16_dst_fp16_sparsity_off.sum.peak_sustained * sm_clock
     overrides:
       - {chips: [TU], formula: sm__ops_path_tensor_src_fp16_dst_fp16.sum.peak_sustained * sm_clock}
+      - {chips: [GB10], formula: sm__ops_path_tensor_op_utchmma_src_fp16_dst_fp16_sparsity_off.sum.peak_sustained * sm_clock}
       - {chips: [GH], formula: sm__ops_path_tensor_op_hgmma_src_fp16_sparsity_off.sum.peak_sustained * sm_clock}
   - {name: bytes_dram, label: DRAM traffic, metric: dram__bytes.sum}
   - {name: bytes_l2, label: L2 traffic, metric: lts__t_bytes.sum}

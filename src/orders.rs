@@ -23,6 +23,8 @@ pub const PROGRAM_EXTENSION: &str = "program";
 pub struct Orders {
     /// Where CUPTI is, for a program that has loaded none.
     pub cupti: Option<PathBuf>,
+    /// A folder for what is worth keeping between runs.
+    pub cache: Option<PathBuf>,
     pub job: Job,
     pub trace: Option<Trace>,
     pub selection: Selection,

@@ -7,9 +7,12 @@ use crate::nvidia::driver::{self, Context, Device};
 use crate::nvidia::range_profiler::{RangeProfiler, Replay};
 use crate::nvidia::{Error, Result};
 use crate::orders::{ImageLayout, PROGRAM_EXTENSION, Program};
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::fs::File;
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
+
+const BUSY: i32 = 26;
 
 /// The right to a GPU's counters among the processes of a run, which ends when it is dropped.
 pub struct Turn {
@@ -51,6 +54,8 @@ impl Turn {
     }
 }
 
+type Preparing = JoinHandle<Result<Vec<u8>>>;
+
 struct Held {
     context: Context,
     profiler: RangeProfiler,
@@ -66,6 +71,10 @@ pub struct Counters {
     open: Option<(u32, usize)>,
     /// Images that later passes still add to, by stretch, with the passes that they hold.
     shared: HashMap<usize, (Vec<u8>, Vec<u32>)>,
+    /// The image that is being prepared for a pass, with its number of ranges.
+    ahead: Option<((u32, usize), Preparing)>,
+    /// Some pass has opened, so the counters can be had.
+    proven: bool,
 }
 
 impl Counters {
@@ -77,6 +86,8 @@ impl Counters {
             held: None,
             open: None,
             shared: HashMap::new(),
+            ahead: None,
+            proven: false,
         }
     }
 
@@ -88,8 +99,8 @@ impl Counters {
                 .inspect_err(|error| report(agent, Device(device), error))
         });
         let program = program.as_ref().map_err(Clone::clone)?;
-        if !self.chips.contains_key(&device) {
-            self.chips.insert(device, agent.cupti.chip(Device(device))?);
+        if let Entry::Vacant(entry) = self.chips.entry(device) {
+            entry.insert(agent.cupti.chip(Device(device))?);
         }
         match &self.chips[&device] {
             chip if *chip == program.chip => Ok(program),
@@ -149,19 +160,48 @@ impl Counters {
     fn parts(&mut self) -> Result<(&mut RangeProfiler, &Program)> {
         match (&mut self.held, &self.program) {
             (Some(held), Some(Ok(program))) => Ok((&mut held.profiler, program)),
+            (_, Some(Err(error))) => Err(error.clone()),
             _ => Err(Error::Other("the counters are not held".into())),
         }
     }
 }
 
+/// A process that has just ended can hold the counters a little longer than its turn.
+fn patiently<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    let start = Instant::now();
+    loop {
+        match attempt() {
+            Err(Error::Status { code: BUSY, .. }) if start.elapsed() < Duration::from_secs(3) => {
+                std::thread::sleep(Duration::from_millis(50))
+            }
+            result => return result,
+        }
+    }
+}
+
 fn ask(agent: &Agent, context: Context, device: Device) -> Result<Program> {
-    let Agent { link, cupti, .. } = agent;
-    let turn = Turn::take(agent, device)?;
+    let Agent { link, cupti, orders, .. } = agent;
     link.timed("start CUPTI's profiler", || cupti.start_profiler())?;
     let chip = cupti.chip(device)?;
-    let availability = link.timed("list the available counters", || cupti.availability(context))?;
-    drop(turn);
+    link.write(&Record::Chip(chip.clone()));
+    // Asking takes 130 ms, and the answer holds until the driver is loaded again.
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let name = format!("availability-{:032x}-{}-{}", device.uuid()?, cupti.version, boot.trim());
+    let cached = orders.cache.as_ref().filter(|_| !boot.is_empty()).map(|folder| folder.join(name));
+    let availability = match cached.as_ref().and_then(|path| crate::orders::read(path).ok()) {
+        Some(image) => image,
+        None => {
+            let _turn = Turn::take(agent, device)?;
+            let image = link.timed("list the available counters", || {
+                patiently(|| cupti.availability(context))
+            })?;
+            let _ = cached.map(|path| crate::orders::write(&path, &image));
+            image
+        }
+    };
     link.write(&Record::NeedPlan { chip, availability });
+    link.stage(Stage::Idle);
+    super::finish_first();
     link.answer(PROGRAM_EXTENSION)
 }
 
@@ -180,16 +220,48 @@ impl Recorder for Counters {
             .get_mut(&stretch)
             .filter(|_| pass > 1)
             .map(|(image, _)| std::mem::take(image));
+        let ahead = self
+            .ahead
+            .take()
+            .map(|(purpose, thread)| (purpose, link.timed("prepare images", || thread.join())));
+        let ahead = ahead
+            .filter(|(purpose, _)| *purpose == (pass, ranges))
+            .and_then(|(_, image)| image.ok()?.ok());
         let (profiler, program) = self.parts()?;
         let image = link.timed("prepare images", || match (&program.layout, earlier) {
             (ImageLayout::Prefixes { all, .. }, _) if profiler.replay == Replay::ByCupti => cupti.empty_image(all, ranges),
-            (ImageLayout::Prefixes { each, .. }, _) => cupti.empty_image(&each[pass as usize - 1], ranges),
+            (ImageLayout::Prefixes { each, .. }, _) => ahead.map_or_else(|| cupti.empty_image(&each[pass as usize - 1], ranges), Ok),
             (ImageLayout::Metrics(names), _) if pass == 1 => profiler.image_for_metrics(names, ranges),
             (ImageLayout::Metrics(_), earlier) => earlier.filter(|image| !image.is_empty()).ok_or_else(|| {
                 Error::Other("with this CUPTI all passes share one image, and an earlier pass is missing".into())
             }),
         })?;
-        link.timed("open passes", || profiler.start(pass as usize - 1, ranges, image))?;
+        profiler.set_image(image);
+        let started =
+            link.timed("open passes", || patiently(|| profiler.start(pass as usize - 1, ranges)));
+        // Each window has as many ranges in its next pass, and a large image takes 30 ms to make.
+        let next = program
+            .passes
+            .iter()
+            .copied()
+            .find(|&next| next > pass)
+            .filter(|_| ranges > 32 && profiler.replay == Replay::ByUs);
+        if let (Some(next), ImageLayout::Prefixes { each, .. }) = (next, &program.layout) {
+            let prefix = each[next as usize - 1].clone();
+            self.ahead = Some((
+                (next, ranges),
+                std::thread::spawn(move || cupti.empty_image(&prefix, ranges)),
+            ));
+        }
+        // Access is checked only now, and a refusal holds for every pass.
+        if let Err(error @ Error::Status { code: BUSY | 33 | 35 | 40..=45, .. }) = &started {
+            report(self.agent, driver::current_device()?, error);
+            self.program = Some(Err(error.clone()));
+        }
+        started?;
+        if !std::mem::replace(&mut self.proven, true) {
+            super::finish_first();
+        }
         self.open = Some((pass, stretch));
         Ok(())
     }

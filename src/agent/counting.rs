@@ -252,7 +252,7 @@ impl Counting {
         let (link, Some(pending)) = (self.agent.link, self.pending.take()) else { return };
         let ended = link.timed("the program's own launches", driver::synchronize);
         let took = self.last_use.elapsed().as_nanos() as u64;
-        link.stage(Stage::Idle);
+        link.stage(if self.open.is_some() { Stage::Holding } else { Stage::Idle });
         let refused = call.result.filter(|&code| code != 0).map(|code| Error::Status {
             api: Api::Driver,
             function: "",
@@ -325,7 +325,8 @@ impl Counting {
         }
     }
 
-    /// Saves whatever memory the open window does not cover yet; see `Snapshot::cover`.
+    /// Saves whatever memory the open window does not cover yet. Closes it, and returns `false`, if
+    /// that memory has too many pointers to mapped host memory.
     fn cover(&mut self, context: Context) -> Result<bool> {
         let (Some((_, Open::Window(open))), Some((gpu, snapshot))) =
             (&mut self.open, self.gpus.get_mut(&context))
@@ -340,10 +341,13 @@ impl Counting {
         regions.extend(gpu.mirror(&self.memory.arrays(context))?);
         if open.window.steps.is_empty() {
             snapshot.begin::<Gpu>(&regions);
+            gpu.shadows = Default::default();
         }
-        let covered = snapshot.cover(gpu, &regions, &self.memory.mapped_spans())?;
-        if covered {
-            open.generation = self.memory.generation;
+        let pointing = snapshot.cover(gpu, &regions, &self.memory.mapped_spans())?;
+        let covered = gpu.find_host_pointers(&pointing, &self.memory)?;
+        open.generation = self.memory.generation;
+        if !covered {
+            self.close();
         }
         Ok(covered)
     }
@@ -383,6 +387,7 @@ impl Counting {
             None => return,
         };
         let _ = self.counters.close(None);
+        self.agent.link.stage(Stage::Idle);
         self.agent.link.lost(&launches, &passes, format!("{error} ended the context"));
     }
 

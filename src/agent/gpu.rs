@@ -2,55 +2,24 @@
 
 use super::link::Link;
 use super::memory::Memory;
+use super::shadows::{HostState, Shadows};
 use super::snapshot::Store;
 use super::window::Machine;
 use crate::nvidia::driver::{self, Buffer, Function};
-use crate::nvidia::launch::{Launch, Mapped, Transfer};
-use crate::nvidia::tools::{self, Array, Digest, Tools};
+use crate::nvidia::launch::{Launch, Transfer};
+use crate::nvidia::tools::{Array, Digest, Tools};
 use crate::nvidia::{Error, Result, Span};
 
-const PAGE: u64 = 4096;
-
 pub enum Work {
-    Launch(Function, Launch, Vec<HostCopy>),
+    Launch(Function, Launch, HostState),
     Transfer(Transfer),
 }
 
-/// Mapped host memory as a launch found it, and the arguments that point into it.
-///
-/// The host may write such memory at any time, so a replay never touches it: the arguments are
-/// pointed at a private copy instead.
-pub struct HostCopy {
-    address: u64,
-    bytes: Vec<u8>,
-    pointers: Vec<usize>,
-}
-
 impl Work {
-    /// `None` if the kernel could reach mapped memory other than through its arguments.
-    pub fn launch(function: Function, launch: Launch, memory: &Memory) -> Option<Self> {
-        let mut copies: Vec<HostCopy> = Vec::new();
-        for (offset, mapped) in memory.host_pointers(&launch.arguments, 1) {
-            let address = mapped.span.address;
-            match copies.iter_mut().find(|copy| copy.address == address) {
-                Some(copy) => copy.pointers.push(offset),
-                None => copies.push(HostCopy {
-                    address,
-                    bytes: Mapped::read(mapped),
-                    pointers: vec![offset],
-                }),
-            }
-        }
-        let plain = copies.iter().all(|copy| memory.host_pointers(&copy.bytes, 8).is_empty());
-        plain.then_some(Self::Launch(function, launch, copies))
-    }
-
     /// The host memory that keeping it takes.
     pub fn bytes(&self) -> usize {
         match self {
-            Self::Launch(_, launch, copies) => {
-                launch.arguments.len() + copies.iter().map(|copy| copy.bytes.len()).sum::<usize>()
-            }
+            Self::Launch(_, launch, host) => launch.arguments.len() + host.bytes(),
             Self::Transfer(Transfer::Upload { bytes, .. }) => bytes.len(),
             Self::Transfer(_) => 0,
         }
@@ -66,7 +35,7 @@ pub struct Gpu {
     slabs: Vec<Buffer>,
     /// A linear copy of each array, which stands for it in the snapshot.
     mirrors: Vec<(Array, Buffer)>,
-    shadow: Option<Buffer>,
+    pub shadows: Shadows,
 }
 
 impl Gpu {
@@ -81,7 +50,7 @@ impl Gpu {
             host_limit,
             slabs: Vec::new(),
             mirrors: Vec::new(),
-            shadow: None,
+            shadows: Shadows::default(),
         })
     }
 
@@ -117,28 +86,9 @@ impl Gpu {
         )
     }
 
-    /// The launch's arguments, pointed at fresh copies of the mapped memory that it used.
-    fn shadowed(&mut self, launch: &Launch, copies: &[HostCopy]) -> Result<Vec<u8>> {
-        let room = |copy: &HostCopy| (copy.bytes.len() as u64 + 2 * PAGE) / PAGE * PAGE;
-        let shadow = tools::grown(
-            &mut self.shadow,
-            copies.iter().map(room).sum::<u64>() as usize,
-            Buffer::on_host,
-        )?;
-        let (mut arguments, mut page) = (launch.arguments.clone(), 0);
-        for copy in copies {
-            let offset = page + copy.address % PAGE;
-            shadow.bytes()[offset as usize..][..copy.bytes.len()].copy_from_slice(&copy.bytes);
-            for &pointer in &copy.pointers {
-                if let Some(word) = arguments[pointer..].first_chunk_mut::<8>() {
-                    *word =
-                        (u64::from_ne_bytes(*word) - copy.address + shadow.span.address + offset)
-                            .to_ne_bytes();
-                }
-            }
-            page += room(copy);
-        }
-        Ok(arguments)
+    /// Notes the pointers to mapped memory in these blocks. Returns `false` if they are too many.
+    pub fn find_host_pointers(&mut self, blocks: &[Span], memory: &Memory) -> Result<bool> {
+        self.shadows.find_stored(&self.tools, blocks, memory)
     }
 }
 
@@ -187,18 +137,18 @@ impl Machine for Gpu {
     fn run(&mut self, work: &Work) -> Result<()> {
         self.link.timed("replay launches", || match work {
             Work::Transfer(transfer) => self.tools.transfer(transfer),
-            Work::Launch(_, launch, copies) if copies.is_empty() => {
-                self.tools.launch(launch, &launch.arguments)
-            }
-            Work::Launch(_, launch, copies) => {
-                let arguments = self.shadowed(launch, copies)?;
-                self.tools.launch(launch, &arguments)
+            Work::Launch(_, launch, host) => {
+                self.tools.launch(launch, &self.shadows.stage(host, &launch.arguments)?)
             }
         })
     }
 
     fn evict(&mut self) -> Result<()> {
         self.link.timed("empty the cache", || self.tools.evict())
+    }
+
+    fn redirect(&mut self, to_copies: bool) -> Result<()> {
+        self.shadows.redirect(&self.tools, to_copies)
     }
 
     fn fault(&mut self) -> Option<Error> {

@@ -155,6 +155,9 @@ impl Kernels {
             code,
             base,
         });
+        if self.by_handle.is_empty() {
+            super::finish_first();
+        }
         self.by_handle.insert((context, handle), kernel.clone());
         Ok(kernel)
     }

@@ -17,6 +17,7 @@ mod multiplex;
 mod picker;
 mod ranges;
 mod route;
+mod shadows;
 mod snapshot;
 mod source;
 pub mod tracing;
@@ -31,7 +32,7 @@ use crate::orders::{self, Job, Orders};
 use link::Link;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{LazyLock, Mutex, MutexGuard, Once, OnceLock, PoisonError};
 use std::time::Duration;
 
@@ -131,7 +132,7 @@ fn attach(
         gate::install(counting::Counting::new(agent)?);
     }
     agent.listen(counting)?;
-    nvidia::at_exit(finish);
+    finish_first();
     let ticker = std::thread::Builder::new().name("gpucount".into()).spawn(move || {
         while !OFF.load(Ordering::Relaxed) {
             std::thread::sleep(TICK);
@@ -170,14 +171,24 @@ fn receive(notice: Notice) {
     }
 }
 
-/// Exit handlers run in reverse order, and ours must run before the CUDA runtime's. By the first
-/// launch the runtime has registered its own.
-fn finish_before_the_runtime() {
-    static REGISTERED: Once = Once::new();
-    REGISTERED.call_once(|| nvidia::at_exit(finish));
+/// Exit handlers run in reverse order, and ours must run before those of the CUDA runtime and of
+/// CUPTI, which register theirs as they are first used. So call this after each such first use.
+fn finish_first() {
+    static REGISTERED: AtomicU32 = AtomicU32::new(0);
+    if REGISTERED.load(Ordering::Relaxed) < 16 {
+        REGISTERED.fetch_add(1, Ordering::Relaxed);
+        nvidia::at_exit(finish_at_exit);
+    }
 }
 
-extern "C" fn finish() {
+/// The exiting thread's thread-local data, which CUPTI needs, is already gone, so a new one works.
+extern "C" fn finish_at_exit() {
+    if own_agent().is_some() && !OFF.load(Ordering::Relaxed) {
+        let _ = std::thread::Builder::new().spawn(finish).map(std::thread::JoinHandle::join);
+    }
+}
+
+fn finish() {
     static FINISHED: AtomicBool = AtomicBool::new(false);
     guarded(|| {
         let Some(agent) = own_agent().filter(|_| !FINISHED.swap(true, Ordering::Relaxed)) else {

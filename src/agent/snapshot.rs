@@ -131,21 +131,20 @@ impl Snapshot {
         }
     }
 
-    /// Saves the regions that this window does not cover yet. Returns `false`, and saves nothing,
-    /// if they hold a pointer into `watched`.
+    /// Saves the regions that this window does not cover yet. Returns those of their blocks that
+    /// hold a pointer into `watched`.
     pub fn cover<S: Store>(
         &mut self,
         store: &mut S,
         regions: &[Span],
         watched: &[Span],
-    ) -> Result<bool> {
+    ) -> Result<Vec<Span>> {
         let new: Vec<Span> =
             regions.iter().copied().filter(|region| !self.regions.contains(region)).collect();
         let spans: Vec<Span> = new.iter().flat_map(|&region| blocks_of(region, S::BLOCK)).collect();
         let digests = store.digest(&spans, watched)?;
-        if digests.iter().any(|digest| digest.points_to_host) {
-            return Ok(false);
-        }
+        let pointing = spans.iter().zip(&digests).filter(|(_, digest)| digest.points_to_host);
+        let pointing = pointing.map(|(&span, _)| span).collect();
         let (mut stale, mut fresh) = (Vec::new(), Vec::new());
         for (&span, digest) in spans.iter().zip(&digests).filter(|(_, digest)| !digest.zero) {
             match self.kept.get(&span) {
@@ -165,7 +164,7 @@ impl Snapshot {
             self.blocks.push(Block { span, start, end: start, now: None });
         }
         self.regions.extend(new);
-        Ok(true)
+        Ok(pointing)
     }
 
     fn look(&mut self, store: &mut impl Store) -> Result<Vec<Digest>> {

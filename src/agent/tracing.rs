@@ -2,7 +2,7 @@
 
 use super::filter::{Candidate, Filter};
 use super::{Agent, guarded, link, lock, own_agent, ranges};
-use crate::journal::{Event, Interval, Record, Shape};
+use crate::journal::{Event, Interval, Record, Shape, Stage};
 use crate::nvidia::activity_records::{self as records, Activity};
 use crate::nvidia::calls::{Call, Kind};
 use crate::nvidia::driver::Device;
@@ -132,6 +132,7 @@ struct Tracer {
     trace: Trace,
     timeline: Mutex<Timeline>,
     on: AtomicBool,
+    holding: AtomicBool,
     uses_ranges: bool,
     /// The GPUs that have been described.
     devices: Mutex<HashSet<u32>>,
@@ -153,6 +154,15 @@ impl Tracer {
         work.into_iter()
             .chain(calls)
             .try_for_each(|kind| self.agent.cupti.record_activity(kind, on))
+    }
+
+    /// Tells the supervisor whether a sudden end would lose records.
+    fn hold(&self, holding: bool) {
+        if self.agent.orders.job == Job::Nothing
+            && self.holding.swap(holding, Ordering::Relaxed) != holding
+        {
+            self.agent.link.stage(if holding { Stage::Holding } else { Stage::Idle });
+        }
     }
 
     fn write(&self, timeline: &mut Timeline) {
@@ -192,6 +202,7 @@ pub(super) fn start(agent: &'static Agent, trace: Trace) -> Result<()> {
         trace,
         timeline: Mutex::new(timeline),
         on: AtomicBool::new(false),
+        holding: AtomicBool::new(false),
         uses_ranges,
         devices: Mutex::default(),
         ticks: AtomicU32::new(0),
@@ -199,6 +210,7 @@ pub(super) fn start(agent: &'static Agent, trace: Trace) -> Result<()> {
     });
     cupti.receive_activity(|activities, lost| guarded(|| receive(activities, lost)))?;
     agent.subscriber.listen_to_start()?;
+    tracer.hold(!agent.link.forked);
     tracer.switch(started)
 }
 
@@ -230,7 +242,7 @@ pub(super) fn driver_started() {
 pub(super) fn wants(kind: Kind, name: &str) -> bool {
     TRACER.get().is_some_and(|tracer| match kind {
         Kind::ProfilerStart | Kind::ProfilerStop => true,
-        Kind::Launch | Kind::GraphLaunch => tracer.uses_ranges,
+        Kind::Launch | Kind::GraphLaunch => tracer.uses_ranges || tracer.agent.link.forked,
         Kind::Wait | Kind::Download => tracer.agent.link.forked,
         _ => {
             name == "MemAllocManaged"
@@ -253,6 +265,7 @@ pub(super) fn observe(call: &Call) {
             let _ = tracer.switch(on).inspect_err(|error| tracer.agent.link.problem(error));
         }
         (Kind::Launch | Kind::GraphLaunch, None) => {
+            tracer.hold(true);
             let mut timeline = lock(&tracer.timeline);
             let allowed = timeline.filter.ranges_allow();
             if timeline.verdicts.last().is_none_or(|&(_, last)| last != allowed) {
@@ -260,7 +273,10 @@ pub(super) fn observe(call: &Call) {
             }
         }
         // A forked worker ends with `_exit`, and its last wait is the last chance to flush.
-        (Kind::Wait | Kind::Download, Some(_)) => tracer.flush(false),
+        (Kind::Wait | Kind::Download, Some(_)) => {
+            tracer.flush(false);
+            tracer.hold(false);
+        }
         (Kind::Harmless | Kind::Closing, Some(0)) => match call.managed_allocation() {
             Some(span) => {
                 let event =
@@ -268,7 +284,7 @@ pub(super) fn observe(call: &Call) {
                 lock(&tracer.timeline).events.push(event);
             }
             None => {
-                super::finish_before_the_runtime();
+                super::finish_first();
                 describe_devices(tracer);
             }
         },

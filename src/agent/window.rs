@@ -19,6 +19,8 @@ pub trait Machine: Store {
     fn run(&mut self, work: &Self::Work) -> Result<()>;
     /// Makes the cache cold, with one launch.
     fn evict(&mut self) -> Result<()>;
+    /// Points the pointers to mapped host memory that lie in device memory at private copies, or back.
+    fn redirect(&mut self, to_copies: bool) -> Result<()>;
     /// An error that has ended the context, if there is one.
     fn fault(&mut self) -> Option<Error>;
 }
@@ -149,10 +151,7 @@ impl<W> Window<W> {
     ) -> Result<bool> {
         recorder.stage(Stage::Preparing);
         snapshot.rewind(machine)?;
-        if !self.cold_cache {
-            // The restore leaves dirty lines, and different ones in each pass.
-            machine.evict()?;
-        }
+        machine.redirect(true)?;
         let stretches = self.stretches();
         let mut stretches = stretches.iter().enumerate().peekable();
         let mut ranges = None;
@@ -161,12 +160,15 @@ impl<W> Window<W> {
                 stretches.peek().filter(|(_, stretch)| stretch.start == index)
             {
                 recorder.stage(Stage::Preparing);
-                recorder.open(
-                    pass,
-                    number,
-                    self.steps[stretch.clone()].iter().map(|step| self.ranges_of(step)).sum(),
-                )?;
-                ranges = Some(Vec::new());
+                // The restore and the opening leave dirty lines, and different ones in each pass.
+                let evicts = number == 0 && !self.cold_cache;
+                let own: usize =
+                    self.steps[stretch.clone()].iter().map(|step| self.ranges_of(step)).sum();
+                recorder.open(pass, number, own + usize::from(evicts))?;
+                if evicts {
+                    machine.evict()?;
+                }
+                ranges = Some(vec![None; evicts.into()]);
             }
             if let Some(launch) = step.launch {
                 *last = launch;
@@ -186,6 +188,7 @@ impl<W> Window<W> {
             }
         }
         recorder.stage(Stage::Preparing);
+        machine.redirect(false)?;
         snapshot.matches_end(machine)
     }
 }

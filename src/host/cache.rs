@@ -8,12 +8,15 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 pub struct Entry(Option<PathBuf>);
 
-fn folder() -> Option<PathBuf> {
+/// The cache's folder, which is made if need be.
+pub fn folder() -> Option<PathBuf> {
     let variable =
         |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    variable("GPUCOUNT_CACHE_DIR")
+    let folder = variable("GPUCOUNT_CACHE_DIR")
         .or_else(|| Some(variable("XDG_CACHE_HOME")?.join("gpucount")))
-        .or_else(|| Some(variable("HOME")?.join(".cache/gpucount")))
+        .or_else(|| Some(variable("HOME")?.join(".cache/gpucount")))?;
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder).ok()?;
+    std::path::absolute(folder).ok()
 }
 
 impl Entry {
@@ -42,7 +45,6 @@ impl Entry {
     pub fn write(&self, bytes: &[u8]) {
         let write = || {
             let (path, folder) = (self.0.as_ref()?, self.0.as_ref()?.parent()?);
-            fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).ok()?;
             let mut file = tempfile::NamedTempFile::new_in(folder).ok()?;
             file.write_all(&crate::journal::compress(bytes).ok()?).ok()?;
             file.persist(path).ok()

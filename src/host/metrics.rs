@@ -120,7 +120,7 @@ impl<'a> Catalog<'a> {
             stem,
             self.bases.values().map(|base| base.name.as_str()),
             0.6,
-            3,
+            2,
         );
         let near: Vec<String> = near.iter().map(|base| format!("{base}{suffix}")).collect();
         format!(

@@ -3,7 +3,7 @@
 //! Some versions crash without a driver, any may crash on damaged data, and two versions cannot
 //! share a process. So the supervisor never loads one: it asks a worker, and keeps the answers.
 
-mod cache;
+pub mod cache;
 pub mod evaluate;
 pub mod locate;
 pub mod metrics;
@@ -79,6 +79,13 @@ pub struct Host {
 impl Host {
     pub fn new(folder: &Path) -> Self {
         Self { folder: folder.into(), worker: None }
+    }
+
+    /// Lets the library load while the program is still starting.
+    pub fn warm_up(&mut self) {
+        if self.worker.is_none() && !cfg!(test) {
+            self.worker = self.start().ok();
+        }
     }
 
     pub fn identify(&mut self) -> Result<Identity> {

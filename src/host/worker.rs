@@ -15,6 +15,7 @@ use std::sync::OnceLock;
 pub fn serve(folder: &Path) -> io::Result<()> {
     // It must not outlive a supervisor that is killed in the middle of a long question.
     let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL));
+    library(folder);
     while let Ok(question) = receive(&mut io::stdin().lock()) {
         let answer = postcard::to_stdvec(&answer(folder, &question)).map_err(io::Error::other)?;
         send(&mut io::stdout().lock(), &answer)?;
@@ -22,10 +23,13 @@ pub fn serve(folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-pub(super) fn answer(folder: &Path, question: &[u8]) -> Answer {
+fn library(folder: &Path) -> &'static crate::nvidia::Result<Library> {
     static LIBRARY: OnceLock<crate::nvidia::Result<Library>> = OnceLock::new();
-    let library = LIBRARY.get_or_init(|| Cupti::open(folder).map(Library::new));
-    let library = library.as_ref().map_err(|error| {
+    LIBRARY.get_or_init(|| Cupti::open(folder).map(Library::new))
+}
+
+pub(super) fn answer(folder: &Path, question: &[u8]) -> Answer {
+    let library = library(folder).as_ref().map_err(|error| {
         (false, format!("CUPTI could not be loaded: {error}. {}", locate::ADVICE))
     })?;
     library.answer(question).map_err(|error| (error.is::<Usage>(), format!("{error:#}")))

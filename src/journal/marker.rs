@@ -13,6 +13,8 @@ pub enum Stage {
     /// The program runs by itself.
     #[default]
     Idle,
+    /// The program runs by itself, and the agent holds data that is not in the journal yet.
+    Holding,
     /// Set-up, snapshots, or waiting for the program's earlier work.
     Preparing,
     /// A launch runs. Pass 0 is the program's own run of it.

@@ -88,6 +88,8 @@ pub enum Record {
         version: u32,
     },
     Device(Device),
+    /// A `NeedPlan` follows, and planning can start already.
+    Chip(String),
     /// The agent waits for a `Program`.
     NeedPlan {
         chip: String,

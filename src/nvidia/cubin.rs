@@ -39,7 +39,7 @@ impl Symbols {
             let generated = name.starts_with(['$', '.']) || name.starts_with("__unnamed_");
             match elf.section_by_index(section).ok()?.name().ok()? {
                 _ if symbol.kind() == SymbolKind::Text => {
-                    drop(found.functions.insert(xxh3_64(name.as_bytes())))
+                    found.functions.insert(xxh3_64(name.as_bytes()));
                 }
                 _ if generated || symbol.size() == 0 => {}
                 ".nv.global" | ".nv.global.init" => found.globals.push(name.into()),

@@ -73,7 +73,7 @@ fn start(domain: String, name: String) -> u64 {
 
 /// A slot of a function table, and a C function to put in it.
 macro_rules! slot {
-    ($index:expr, |$($name:ident: $type:ty),*| -> $result:ty $body:block) => {{
+    ($index:expr, fn($($name:ident: $type:ty),*) -> $result:ty $body:block) => {{
         #[allow(unused_unsafe)]
         unsafe extern "C" fn function($($name: $type),*) -> $result {
             // SAFETY: NVTX passes on the program's arguments, which its interface requires valid.
@@ -97,36 +97,36 @@ pub unsafe fn attach(tables: ExportTables, handler: Handler) -> bool {
     const CALLBACKS: u32 = 1;
     HANDLER.get_or_init(|| handler);
     let core = [
-        slot!(4, |event: *const Attributes| -> u64 { start(String::new(), message(event)) }),
-        slot!(5, |name: *const c_char| -> u64 { start(String::new(), text(name)) }),
-        slot!(6, |name: *const u32| -> u64 { start(String::new(), wide(name)) }),
-        slot!(7, |id: u64| -> () {
+        slot!(4, fn(event: *const Attributes) -> u64 { start(String::new(), message(event)) }),
+        slot!(5, fn(name: *const c_char) -> u64 { start(String::new(), text(name)) }),
+        slot!(6, fn(name: *const u32) -> u64 { start(String::new(), wide(name)) }),
+        slot!(7, fn(id: u64) -> () {
             send(RangeCall::End(id));
         }),
-        slot!(8, |event: *const Attributes| -> i32 { push(String::new(), message(event)) }),
-        slot!(9, |name: *const c_char| -> i32 { push(String::new(), text(name)) }),
-        slot!(10, |name: *const u32| -> i32 { push(String::new(), wide(name)) }),
-        slot!(11, || -> i32 { send(RangeCall::Pop { domain: String::new() }) as i32 }),
+        slot!(8, fn(event: *const Attributes) -> i32 { push(String::new(), message(event)) }),
+        slot!(9, fn(name: *const c_char) -> i32 { push(String::new(), text(name)) }),
+        slot!(10, fn(name: *const u32) -> i32 { push(String::new(), wide(name)) }),
+        slot!(11, fn() -> i32 { send(RangeCall::Pop { domain: String::new() }) as i32 }),
     ];
     let domains = [
-        slot!(2, |domain: Registered, event: *const Attributes| -> u64 {
+        slot!(2, fn(domain: Registered, event: *const Attributes) -> u64 {
             start(registered(domain), message(event))
         }),
-        slot!(3, |_domain: Registered, id: u64| -> () {
+        slot!(3, fn(_domain: Registered, id: u64) -> () {
             send(RangeCall::End(id));
         }),
-        slot!(4, |domain: Registered, event: *const Attributes| -> i32 {
+        slot!(4, fn(domain: Registered, event: *const Attributes) -> i32 {
             push(registered(domain), message(event))
         }),
-        slot!(5, |domain: Registered| -> i32 {
+        slot!(5, fn(domain: Registered) -> i32 {
             send(RangeCall::Pop { domain: registered(domain) }) as i32
         }),
-        slot!(10, |_domain: Registered, name: *const c_char| -> Registered {
+        slot!(10, fn(_domain: Registered, name: *const c_char) -> Registered {
             register(text(name))
         }),
-        slot!(11, |_domain: Registered, name: *const u32| -> Registered { register(wide(name)) }),
-        slot!(12, |name: *const c_char| -> Registered { register(text(name)) }),
-        slot!(13, |name: *const u32| -> Registered { register(wide(name)) }),
+        slot!(11, fn(_domain: Registered, name: *const u32) -> Registered { register(wide(name)) }),
+        slot!(12, fn(name: *const c_char) -> Registered { register(text(name)) }),
+        slot!(13, fn(name: *const u32) -> Registered { register(wide(name)) }),
     ];
     // SAFETY: each table has `length` pointers to slots, and each function has its slot's signature.
     unsafe {

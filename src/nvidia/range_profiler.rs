@@ -178,10 +178,14 @@ impl RangeProfiler {
         }
     }
 
-    /// Opens the pass with this index, counted from 0, with room for `ranges` launches.
-    pub fn start(&mut self, pass: usize, ranges: usize, image: Vec<u8>) -> Result<()> {
-        const AUTO_RANGE: u32 = 1;
+    /// Gives the next pass its image.
+    pub fn set_image(&mut self, image: Vec<u8>) {
         self.image = image;
+    }
+
+    /// Opens the pass with this index, counted from 0, with room for `ranges` launches.
+    pub fn start(&mut self, pass: usize, ranges: usize) -> Result<()> {
+        const AUTO_RANGE: u32 = 1;
         // SAFETY: both images stay in `self`, unmoved, until `stop`.
         unsafe {
             call!(self.cupti.cupti, cuptiRangeProfilerSetConfig {

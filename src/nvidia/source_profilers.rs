@@ -259,12 +259,16 @@ impl InstructionCounter {
                 values: values.as_mut_ptr(),
             };
             let mut records: Vec<Data> = values.chunks_mut(needed.instances).map(record).collect();
-            call!(self.cupti.cupti, cuptiSassMetricsFlushData {
-                context: usize = self.context,
-                records: usize = needed.records,
-                instances: usize = needed.instances,
-                data: *mut Data = records.as_mut_ptr(),
-            })?;
+            // The size that CUPTI expects of this struct leaves out its last field.
+            let mut flush = [
+                40,
+                0,
+                self.context,
+                needed.records,
+                needed.instances,
+                records.as_mut_ptr() as usize,
+            ];
+            invoke!(self.cupti.cupti, cuptiSassMetricsFlushData(flush.as_mut_ptr()))?;
             let totals = values
                 .chunks(needed.instances)
                 .map(|values| values.iter().map(|value| value[1]).sum());

@@ -28,7 +28,7 @@ pub struct Tools {
 }
 
 /// The buffer in `slot`, replaced by a larger one if it is too small.
-pub fn grown(
+fn grown(
     slot: &mut Option<Buffer>,
     bytes: usize,
     allocate: fn(u64) -> Result<Buffer>,
@@ -85,6 +85,15 @@ impl Tools {
     pub fn transfer(&self, transfer: &Transfer) -> Result<()> {
         transfer.issue(self.stream)?;
         self.stream.synchronize()
+    }
+
+    pub fn read(&self, span: Span) -> Result<Vec<u8>> {
+        let mut bytes = vec![0_u8; span.bytes as usize];
+        // SAFETY: the buffer has room, and outlives the copy.
+        unsafe {
+            cu!(cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr(), span.address, span.bytes, self.stream.0))
+        }?;
+        self.stream.synchronize().map(|()| bytes)
     }
 
     fn fill_table(&mut self, entries: impl Iterator<Item = (Span, u64)>) -> Result<u64> {

@@ -17,7 +17,10 @@ struct Trace<'a> {
 
 /// A thread ID for a stream, above every real one.
 fn stream_track(device: i64, stream: i64) -> (i64, String) {
-    ((1 << 30) + (device % 64 << 22) + stream % (1 << 22), format!("GPU {device} stream {stream}"))
+    (
+        (1 << 30) + ((device % 64) << 22) + stream % (1 << 22),
+        format!("GPU {device} stream {stream}"),
+    )
 }
 
 impl Trace<'_> {

@@ -163,7 +163,7 @@ fn unified_memory(view: &View, printer: &mut Printer) -> Result<()> {
             bytes(it.migrated_bytes),
         ]
     };
-    let tables: [(&str, &[&str], Vec<Vec<String>>); 4] = [
+    let tables: [(_, &[&str], Vec<_>); 4] = [
         ("llr", &["Page faults on", "Access", "Count"], faults.collect()),
         ("llrr", &["Migrations", "Cause", "Count", "Size"], moves.collect()),
         (

@@ -14,8 +14,9 @@ const MOST_LAUNCHES: i64 = 512;
 /// A batch takes no further image once those it has are this large unpacked.
 const MOST_BYTES: u64 = 256 << 20;
 
+type Launches = Vec<(i64, Vec<Part>)>;
 /// The launches in a batch, by subject and passes.
-type Members = BTreeMap<(i64, String), Vec<(i64, Vec<Part>)>>;
+type Members = BTreeMap<(i64, String), Launches>;
 
 impl Report {
     /// Evaluates some of the launches that have all their passes. Returns whether there were any.
@@ -82,7 +83,7 @@ impl Report {
             self.run("UPDATE launch_rows SET state = 0 WHERE state = 1 AND id <= ?", [last])?;
             return Ok(last);
         }
-        let group = |(key, launches): (&(i64, String), &Vec<(i64, Vec<Part>)>)| {
+        let group = |(key, launches): (&(i64, String), &Launches)| {
             let total = self.one(
                 "SELECT image FROM totals WHERE subject = ? AND passes = ?",
                 (key.0, &key.1),

@@ -151,11 +151,6 @@ impl Report {
                 self.info.lost_records = self.info.lost_records.saturating_add(count);
                 self.store_info()?;
             }
-            Record::Library { folder, version } => {
-                (self.info.library, self.info.library_folder) =
-                    (crate::nvidia::library::version_name(version), Some(folder));
-                self.store_info()?;
-            }
             Record::Note(text) => self.note(&text)?,
             _ => {}
         }

@@ -85,11 +85,13 @@ pub fn unit<'a>(name: &'a str, layout: &'a Layout, plan: &'a Plan) -> &'a str {
         .unwrap_or_default()
 }
 
+type Lookup<'a, Key, Answer> = Box<dyn Fn(&Key) -> Answer + 'a>;
+
 /// Works out the layout's formulas from values that are given.
 pub struct Values<'a> {
     layout: &'a Layout,
-    given: Box<dyn Fn(&str) -> Option<Value> + 'a>,
-    doubts: Box<dyn Fn(&[u32]) -> bool + 'a>,
+    given: Lookup<'a, str, Option<Value>>,
+    doubts: Lookup<'a, [u32], bool>,
     known: RefCell<HashMap<String, Value>>,
 }
 

@@ -10,7 +10,7 @@ const UNMEASURED: Duration = Duration::from_secs(600);
 pub fn for_stage(stage: Stage, chosen: Option<Duration>, so_far: Duration) -> Option<Duration> {
     let unmeasured = UNMEASURED + so_far * 10;
     match stage {
-        Stage::Idle | Stage::JournalFailed(_) => None,
+        Stage::Idle | Stage::Holding | Stage::JournalFailed(_) => None,
         Stage::Preparing => Some(unmeasured.max(chosen.unwrap_or_default())),
         // A pass that patches the kernel's code can make it a hundred times slower.
         Stage::Running { expected: Some(own), .. } => {

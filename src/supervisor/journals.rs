@@ -38,10 +38,12 @@ pub struct Journals {
 
 /// Whether the supervisor has to act on a record, rather than just store it.
 fn needs_attention(record: &Record) -> bool {
-    use Record::{Costs, Fault, Hello, NeedPlan, Problem, RangeName, Satisfied};
+    use Record::{Chip, Costs, Fault, Hello, Library, NeedPlan, Problem, RangeName, Satisfied};
     matches!(
         record,
         Hello { .. }
+            | Library { .. }
+            | Chip(_)
             | NeedPlan { .. }
             | Fault { .. }
             | Problem(..)

@@ -240,7 +240,7 @@ impl Session<'_> {
         let error = error.or(completed.and_then(|()| self.report.store_info()).err());
         if self.settings.verbose {
             for (phase, time) in &self.costs {
-                crate::output::warn(&format!("agent time: {:9.1} ms  {phase}", *time as f64 / 1e6));
+                crate::output::warn(&format!("time: {:9.1} ms  {phase}", *time as f64 / 1e6));
             }
         }
         let status = if error.is_some() { failure::FAILED } else { self.status()? };

@@ -4,13 +4,14 @@ use super::journals::Journals;
 use super::keeper::{Exit, KEEPER_ARGUMENT};
 use super::planning::{self, Planner};
 use super::progress::seconds;
-use super::{Session, causes, deadline};
+use super::{Session, Settings, causes, deadline};
 use crate::failure::usage;
 use crate::host::{self, Host};
 use crate::journal::{self, LaunchId, Mode, Record, Stage};
+use crate::nvidia::library::version_name;
 use crate::orders::{self, Assignment, Job, Orders};
 use crate::plan::Schedule;
-use crate::report::Status;
+use crate::report::{Info, Status};
 use anyhow::{Context, Result, anyhow};
 use rustix::process::{Pid, Signal, kill_process};
 use std::fs::{self, File};
@@ -88,6 +89,15 @@ impl Drop for Run {
     }
 }
 
+fn planner<'a>(settings: &'a Settings, info: &'a Info) -> Planner<'a> {
+    Planner {
+        catalog: &settings.catalog,
+        request: &info.request,
+        file: settings.plan.as_ref(),
+        unpacked: info.mode == Some(Mode::Cupti),
+    }
+}
+
 impl Session<'_> {
     pub(super) fn run(&mut self, task: Task) -> Result<Outcome> {
         let mut run = self.start(task)?;
@@ -113,7 +123,16 @@ impl Session<'_> {
                 shown = Instant::now();
             }
             match (busy, exited) {
-                (false, true) => return self.conclude(run),
+                (false, true) => {
+                    let after = run.start.elapsed() - run.outcome.wall;
+                    for (phase, time) in [
+                        ("= the program, from start to exit", run.outcome.wall),
+                        ("= evaluating after its exit", after),
+                    ] {
+                        *self.costs.entry(phase.into()).or_default() += time.as_nanos() as u64;
+                    }
+                    return self.conclude(run);
+                }
                 // A timing run has nobody waiting for an answer, and is quicker in larger pieces.
                 (false, false) if run.task.job == Job::Nothing => std::thread::sleep(POLL * 5),
                 (false, false) => std::thread::sleep(POLL),
@@ -128,6 +147,7 @@ impl Session<'_> {
         fs::create_dir(&folder)?;
         let orders = Orders {
             cupti: self.cupti.clone(),
+            cache: host::cache::folder(),
             job: task.job,
             trace: task.traced.then_some(info.trace),
             selection: info.selection.clone(),
@@ -214,6 +234,19 @@ impl Session<'_> {
                     &self.assignment(process, run)?,
                 )?;
             }
+            Record::Library { folder, version } => {
+                let info = &mut self.report.info;
+                (info.library, info.library_folder) = (version_name(version), Some(folder));
+                if info.mode.is_some() {
+                    self.host()?.warm_up();
+                }
+                self.report.store_info()?;
+            }
+            // The answer is cached, and any error comes again when the plan is asked for.
+            Record::Chip(chip) if !self.report.has_plan() => {
+                let info = self.report.info.clone();
+                let _ = planner(self.settings, &info).plan(self.host()?, &chip, &[]);
+            }
             Record::NeedPlan { chip, availability } => {
                 if !self.report.has_plan() {
                     self.make_plan(&chip, &availability)?;
@@ -283,14 +316,8 @@ impl Session<'_> {
     }
 
     fn make_plan(&mut self, chip: &str, availability: &[u8]) -> Result<()> {
-        let (settings, request, mode) =
-            (self.settings, self.report.info.request.clone(), self.report.info.mode);
-        let planner = Planner {
-            catalog: &settings.catalog,
-            request: &request,
-            file: settings.plan.as_ref(),
-            unpacked: mode == Some(Mode::Cupti),
-        };
+        let (settings, info) = (self.settings, self.report.info.clone());
+        let (planner, request, mode) = (planner(settings, &info), &info.request, info.mode);
         let plan = planner.plan_for_device(self.host()?, chip, availability)?;
         let partial = matches!(mode, Some(Mode::Application | Mode::Multiplex))
             || self.chosen(plan.counter_passes()).len() < plan.passes.len();
@@ -301,7 +328,7 @@ impl Session<'_> {
                 plan.library
             )));
         }
-        let layout = settings.catalog.layout(&request, chip, Some(&plan));
+        let layout = settings.catalog.layout(request, chip, Some(&plan));
         for warning in crate::output::unavailable(&plan, &layout, settings.strict)? {
             self.progress.say(&warning);
         }
@@ -426,7 +453,12 @@ impl Session<'_> {
             )));
         }
         let outcome = &mut run.outcome;
-        let unfinished = run.journals.all.iter().find(|journal| !journal.ended);
+        // A process that ends without its exit handlers has lost nothing unless it held data back.
+        let unfinished = run
+            .journals
+            .all
+            .iter()
+            .find(|journal| journal.marker().is_some_and(|marker| marker.stage != Stage::Idle));
         for (process, marker) in
             run.journals.all.iter().filter_map(|journal| journal.process().zip(journal.marker()))
         {
@@ -461,7 +493,8 @@ impl Session<'_> {
         if self.runs > 1 && outcome.trouble.is_some() && Some(&exit) != self.first_exit.as_ref() {
             self.show_last_output(&run.folder);
         }
-        self.abrupt |= unfinished.is_some();
+        self.abrupt |=
+            matches!(exit, Exit::Signal(_)) || run.task.job == Job::Nothing && unfinished.is_some();
         let outcome = Outcome {
             exit,
             passes: outcome.passes.clone(),

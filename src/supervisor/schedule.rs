@@ -13,7 +13,7 @@ use std::time::Duration;
 
 const MOST_RERUNS: usize = 8;
 /// What one counter of one range takes on disk, compressed, with room to spare.
-const DISK_PER_COUNTER: u64 = 2 << 10;
+const DISK_PER_COUNTER: u64 = 1 << 10;
 
 impl Session<'_> {
     pub(super) fn collect(&mut self) -> Result<()> {

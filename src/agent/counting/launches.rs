@@ -15,7 +15,7 @@ use crate::nvidia::{Error, Result, graph};
 use crate::orders::Job;
 use std::collections::hash_map::Entry;
 
-const POINTERS_TO_HOST: &str = "pointers to mapped host memory that are not kernel arguments";
+const POINTERS_TO_HOST: &str = "mapped host memory in a way that a replay cannot redirect";
 
 impl Counting {
     /// The kernels that the call is about to run. `None` if it is no launch that can be read.
@@ -41,7 +41,7 @@ impl Counting {
         if self.captures > 0 && stream.is_capturing() {
             return None;
         }
-        crate::agent::finish_before_the_runtime();
+
         self.picker.kernels.refresh(&mut self.memory);
         let picks = launches
             .into_iter()
@@ -286,10 +286,10 @@ impl Counting {
                 graph::Work::Transfer(transfer) => transfer,
                 graph::Work::Upload(source) => source.read(),
                 graph::Work::Launch(launch) => {
-                    let recorded = remaining.next().and_then(|pick| {
-                        Some((pick, Work::launch(pick.kernel.function, launch, &self.memory)?))
-                    });
-                    let Some((pick, work)) = recorded else { return Ok(None) };
+                    let Some(pick) = remaining.next() else { return Ok(None) };
+                    let host =
+                        self.gpus[&call.context].0.shadows.capture(&launch.arguments, &self.memory);
+                    let work = Work::Launch(pick.kernel.function, launch, host);
                     steps.push(Step {
                         work,
                         launch: Some(pick.id),

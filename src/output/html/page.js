@@ -1,0 +1,98 @@
+// The page as a whole: a report of counters, a timing run, or a diff.
+const HEADLINES = [
+  ["Compute", "sm__throughput.avg.pct_of_peak_sustained_elapsed"],
+  ["Memory", "gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed"],
+];
+
+function passMatrix(report) {
+  const passes = report.passes, dropped = passes.filter(({ status }) => status !== "ok");
+  const hit = (needs) => needs.some((index) => passes[index - 1]?.status !== "ok");
+  const affected = report.needs.filter(([, needs]) => hit(needs));
+  const mark = (needs, { index, status }) =>
+    el("td", { class: status, title: needs.includes(index) ? status : null }, needs.includes(index) ? (status === "ok" ? "●" : "✕") : "");
+  return [
+    el("h2", {}, "Passes"),
+    el("p", {}, dropped.length
+      ? `${dropped.length} of ${passes.length} passes are incomplete, which touches ${affected.length} of ${report.needs.length} metrics.`
+      : `All ${passes.length} were collected.`),
+    dropped.map(({ index, status, reason, launches }) => el("p", { class: status }, `Pass ${index}, ${status}, ${launches} launches have it: ${reason}`)),
+    report.finish_with && el("p", {}, "To collect what is missing: ", el("code", {}, report.finish_with)),
+    el("details", { open: dropped.length ? "" : null }, el("summary", {}, "Which metric needs which pass"), el("div", { class: "scroll" }, el("table", { class: "matrix" },
+      el("tr", {}, el("th", {}, "Metric"), passes.map(({ index, status }) => el("th", { class: status }, index))),
+      [...affected, ...report.needs.filter(([, needs]) => !hit(needs))].map(([name, needs]) =>
+        el("tr", {}, el("td", { class: "code" }, name), passes.map((pass) => mark(needs, pass))))))),
+  ];
+}
+
+function counters(report) {
+  const total = report.kernels.reduce((sum, { time }) => sum + time, 0), view = el("div", { id: "kernel" });
+  const name = (row) => (report.mode === "multiplex" ? `${row.label} (${row.grid.join(", ")})` : row.label);
+  let open = report.kernels[0];
+  const show = () => view.replaceChildren(el("div", {}, kernelView(report, report.kernels.indexOf(open))));
+  function choose(kernel) {
+    open = kernel;
+    list.draw();
+    show();
+    view.querySelector("h2").focus();
+  }
+  const list = table([
+    { title: "Kernel", value: name, show: (row) => el("button", { click: () => choose(row) }, clip(name(row), 120)) },
+    { title: "Share of time", unit: "%", value: (row) => (row.time == null || !total ? null : (100 * row.time) / total) },
+    { title: "Launches", unit: "", value: (row) => row.count },
+    { title: "Mean", unit: "ns", value: (row) => (row.time == null ? null : row.time / row.count) },
+    ...HEADLINES.filter(([, key]) => report.keys.includes(key)).map(([title, key]) => ({ title, unit: "%", value: (row) => row.metrics[key].value })),
+    { title: "First finding", value: (row) => row.findings[0]?.title ?? "" },
+  ], report.kernels, { search: name, page: 12, current: (row) => row === open });
+  if (open) show();
+  return [
+    el("p", { class: "faint" }, `${report.gpu} (${report.chip}), CUPTI ${report.library}. Replay: ${report.mode}. Cache: ${report.cache}. Clocks: left alone.`),
+    notes(report.notes), report.passes.some(({ status }) => status !== "ok") && notes(["Some passes are incomplete: see the end of the page."]),
+    el("h2", {}, "Kernels"), list, view, passMatrix(report),
+  ];
+}
+
+function timing(report) {
+  const column = (title, key, unit) => ({ title, unit, value: (row) => row[key] });
+  const titled = (title, columns, rows, options) => rows.length > 0 && [el("h2", {}, title), table(columns, rows, options)];
+  const name = (row) => clip(row.label ?? row.name, 200);
+  const statistics = (title, rows, unit) => titled(title, [{ title: "Name", value: name }, column("Share", "share", "%"), column("Count", "count", ""),
+    ...["Total", "Mean", "Median", "Minimum", "Maximum", "Deviation"].map((it) => column(it, it.toLowerCase(), unit))], rows, { search: rows.length > 8 || rows === report.kernels ? name : null });
+  const memory = report.unified_memory;
+  const shares = [column("Name", "name"), report.asked.cpu_faults ? column("CPU faults", "cpu_faults", "") : [],
+    report.asked.gpu_faults ? column("GPU faults", "gpu_faults", "") : [], column("Migrated", "migrated_bytes", "byte")].flat();
+  return [
+    el("p", { class: "faint" }, `${report.gpu}, CUPTI ${report.library}. One run, no counters. ${report.idle ?? ""}`), notes(report.notes),
+    statistics("Kernels", report.kernels, "ns"), statistics("CUDA API calls", report.api, "ns"), statistics("Copies and memsets by time", report.copies, "ns"),
+    statistics("Copies and memsets by size", report.copy_sizes, "byte"), statistics("NVTX ranges", report.ranges, "ns"), notes(memory.explanations, "faint"),
+    titled("Page faults", [column("Side", "side"), column("Access", "access"), column("Count", "count", "")], memory.faults),
+    titled("Migrations", [column("Direction", "direction"), column("Cause", "cause"), column("Count", "count", ""), column("Size", "bytes", "byte")], memory.migrations),
+    titled("Unified memory by allocation", shares, memory.by_allocation), titled("Unified memory by running kernel", shares, memory.by_kernel),
+    report.next && el("p", {}, "To profile the top kernel: ", el("code", {}, report.next)),
+  ];
+}
+
+function comparison(diff) {
+  const side = (title, key) => ({ title, unit: "", value: (row) => row[key].value, show: (row) => el("span", { title: row[key].reason }, quantity(row[key].value, row.unit)) });
+  return [notes(diff.failures, "failed"), notes(diff.notes), diff.kernels.map((kernel) => [
+    el("h2", {}, clip(kernel.label, 300)), el("p", { class: "faint" }, `Launches: ${kernel.old_count}, then ${kernel.new_count}.`),
+    table([{ title: "Metric", value: (row) => row.metric }, side("Old", "old"), side("New", "new"),
+      { title: "Change", unit: "", value: (row) => row.percent, show: ({ percent }) => `${percent > 0 ? "+" : ""}${quantity(percent, "%")}` }], kernel.metrics),
+  ])];
+}
+
+function toggleTheme() {
+  const style = document.documentElement.style;
+  const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  style.colorScheme = dark ? "light" : "dark";
+}
+
+const loaded = load("report"), heading = loaded.diff ? "Two reports compared" : clip(loaded.command.join(" "), 300);
+document.title = `gpucount: ${heading}`;
+document.body.append(
+  el("header", {}, el("h1", {}, heading), el("button", { click: toggleTheme }, "Light / dark")),
+  el("main", {}, loaded.diff ? comparison(loaded.diff) : loaded.mode ? counters(loaded) : timing(loaded)));
+document.addEventListener("keydown", (event) => {
+  if (event.key !== "/" || event.target.tagName === "INPUT") return;
+  event.preventDefault();
+  document.querySelector("input[type=search]")?.focus();
+});
