@@ -42,8 +42,8 @@ rows:
   - {name: bytes_l2, label: L2 traffic, metric: lts__t_bytes.sum}
   - {name: bytes_l1, label: L1 traffic, metric: l1tex__t_bytes.sum}
   - {name: bandwidth_dram, label: DRAM peak, unit: byte/s, formula: dram__bytes.sum.peak_sustained * dram__cycles_elapsed.avg.per_second}
-  - {name: bandwidth_l2, label: L2 peak, unit: byte/s, formula: lts__t_bytes.sum.peak_sustained * lts__cycles_elapsed.avg.per_second}
-  - {name: bandwidth_l1, label: L1 peak, unit: byte/s, formula: l1tex__t_bytes.sum.peak_sustained * l1tex__cycles_elapsed.avg.per_second}
+  - {name: bandwidth_l2, label: L2 peak, unit: byte/s, help: What its tags can look up; the paths to the SMs are narrower., formula: lts__t_bytes.sum.peak_sustained * lts__cycles_elapsed.avg.per_second}
+  - {name: bandwidth_l1, label: L1 peak, unit: byte/s, help: One line of 128 bytes in each cycle of each SM., formula: 128 * launch__sm_count * sm_clock}
   - {name: intensity_dram, label: Intensity at DRAM, unit: flop/byte, formula: (flop_fp64 + flop_fp32 + flop_fp16 + flop_tensor) / bytes_dram}
   - {name: intensity_l2, label: Intensity at L2, unit: flop/byte, formula: (flop_fp64 + flop_fp32 + flop_fp16 + flop_tensor) / bytes_l2}
   - {name: intensity_l1, label: Intensity at L1, unit: flop/byte, formula: (flop_fp64 + flop_fp32 + flop_fp16 + flop_tensor) / bytes_l1}

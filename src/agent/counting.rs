@@ -105,6 +105,9 @@ impl Counting {
         }
         match call.kind {
             Kind::Launch | Kind::GraphLaunch => return self.before_launch(call, picks),
+            Kind::Transfer if self.open.is_some() && self.is_download(call) => {
+                return self.before_wait(call);
+            }
             Kind::Transfer => return self.before_transfer(call),
             Kind::Wait | Kind::Download => return self.before_wait(call),
             Kind::Allocate | Kind::Measure => self.make_room(call),
@@ -145,10 +148,18 @@ impl Counting {
             self.closings_for_waits += 1;
             self.close();
         }
-        match call.kind {
-            Kind::Download if self.window().is_some() => self.hold(Pending::Steps(Vec::new())),
-            _ => Next::Go,
+        match call.kind != Kind::Wait && self.window().is_some() {
+            true => self.hold(Pending::Steps(Vec::new())),
+            false => Next::Go,
         }
+    }
+
+    /// `cuMemcpy` does not say which way it copies.
+    fn is_download(&self, call: &Call) -> bool {
+        call.name.starts_with("Memcpy")
+            && !call.name.contains("to")
+            && matches!(call.transfer(), Some(Transfer::Copy { to, .. })
+                if !self.memory.is_device_address(to.address) && calls::device_of(to.address).is_none())
     }
 
     fn before_transfer(&mut self, call: &Call) -> Next {

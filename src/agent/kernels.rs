@@ -134,6 +134,7 @@ impl Kernels {
         if self.scanned.insert(function.module) {
             scan(context, function.module, code.as_deref(), memory);
         }
+        memory.heap_in_use |= code.as_ref().is_some_and(|code| code.symbols.uses_heap(&mangled));
         let module = code.as_ref().map_or(0, |code| code.symbols.hash);
         let attribute = |number| function.attribute(number).map(|value| value as u32);
         let base = Shape {
@@ -172,9 +173,7 @@ fn scan(context: Context, module: Module, code: Option<&Code>, memory: &mut Memo
     let Some(Code { symbols, .. }) = code else {
         return memory.uncover(0, "a module whose symbols could not be read");
     };
-    if symbols.uses_heap {
-        memory.uncover(0, "the device heap");
-    }
+
     for name in &symbols.globals {
         match module.global(name) {
             Ok(span) => memory.add_global(context, span, driver::is_managed(span.address)),

@@ -7,6 +7,8 @@ use crate::nvidia::launch::Mapped;
 use crate::nvidia::tools::Array;
 use std::collections::BTreeMap;
 
+pub const DEVICE_HEAP: &str = "the device heap";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Owner {
     Context(Context),
@@ -21,6 +23,8 @@ pub struct Memory {
     mapped: BTreeMap<u64, (Mapped, Context)>,
     arrays: Vec<(Array, Context)>,
     uncovered: BTreeMap<u64, &'static str>,
+    /// A kernel has been launched that may allocate from the device heap.
+    pub heap_in_use: bool,
     /// Changes whenever there is more to cover.
     pub generation: u64,
 }
@@ -103,7 +107,7 @@ impl Memory {
 
     /// Some memory that kernels may write and a snapshot cannot cover.
     pub fn uncovered(&self) -> Option<&'static str> {
-        self.uncovered.values().next().copied()
+        self.heap_in_use.then_some(DEVICE_HEAP).or(self.uncovered.values().next().copied())
     }
 
     pub fn regions(&self, context: Context, device: u32) -> Vec<Span> {

@@ -1,5 +1,6 @@
 //! Chooses how a selected launch is measured.
 
+use super::memory::DEVICE_HEAP;
 use crate::journal::Mode;
 
 #[derive(Debug, PartialEq)]
@@ -27,6 +28,8 @@ pub fn route(mode: Mode, passes: usize, graph: bool, uncovered: Option<&str>) ->
         _ if graph => Route::Window,
         (Mode::Cupti, _) => Route::Cupti(None),
         _ if passes == 1 => Route::Live,
+        // CUPTI's replay of a kernel that calls `malloc` ends in an illegal address.
+        (_, Some(DEVICE_HEAP)) => Route::Refuse("the program uses the device heap, which no replay can restore; --replay-mode application needs none".into()),
         (_, Some(what)) => Route::Cupti(Some(format!(
             "measured by CUPTI's slower replay, with no control of the cache, because the program uses {what}"
         ))),

@@ -50,8 +50,7 @@ impl Source {
         }
         match &mut self.held {
             Some((_, Tool::Sampler(sampler), _)) => sampler.start(),
-            // What has been counted so far belongs to unselected launches.
-            Some((_, Tool::Counter(counter), _)) => counter.take().map(drop),
+            Some((_, Tool::Counter(counter), _)) => counter.start(),
             None => Ok(()),
         }
     }
@@ -61,7 +60,7 @@ impl Source {
         let mut counts: Vec<InstructionCount> = match &mut self.held {
             Some((_, Tool::Sampler(sampler), _)) => sampler.stop()?,
             Some((_, Tool::Counter(counter), _)) => {
-                Some(counter.take()?).filter(|counts| !counts.is_empty()).ok_or_else(|| {
+                Some(counter.stop()?).filter(|counts| !counts.is_empty()).ok_or_else(|| {
                     crate::nvidia::Error::Other("CUPTI did not patch the kernel".into())
                 })?
             }

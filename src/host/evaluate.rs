@@ -9,11 +9,11 @@ use crate::journal::{compress, decompress};
 use crate::nvidia::counter_config::Chip;
 use crate::nvidia::evaluator::{Combiner, Evaluator, MetricRequest};
 use crate::nvidia::metric_host::MetricHost;
-use crate::plan::{DURATION, Plan, Schedule};
+use crate::plan::{DURATION, Metric, Plan, Schedule};
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Where one pass of a launch lies among the batch's images.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -43,11 +43,13 @@ pub struct Batch {
 /// Metrics by their index in the plan. A value is NaN where it is undefined.
 pub type Values = Vec<(usize, f64)>;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct LaunchValues {
     pub values: Values,
     /// The duration that each pass measured, where it has one.
     pub durations: Vec<(u32, f64)>,
+    /// Passes whose data turned out to lack counters. The launch is then left out of the sum.
+    pub hollow: Vec<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -89,14 +91,27 @@ struct Recipe {
     all: Bundle,
     duration: Bundle,
     timed_passes: Vec<u32>,
+    /// The parts of throughputs. Where a counter has no data, any other metric comes out as NaN,
+    /// but a throughput as the largest of some of its parts. Each indexes `suspects`.
+    parts: Bundle,
+    /// The passes that hold a part's counters.
+    suspects: Vec<Vec<u32>>,
 }
 
 impl Recipe {
     fn new(plan: &Plan, evaluator: &Evaluator, passes: &[u32]) -> Result<Self> {
-        let mut recipe = Self::default();
+        let (mut recipe, mut parts) = (Self::default(), BTreeSet::new());
         for (index, metric) in plan.metrics.iter().enumerate() {
             let Some(cover) = plan.cover(metric, passes) else { continue };
             let request = evaluator.request(&metric.name)?;
+            parts.extend(
+                request
+                    .throughput()
+                    .map(|index| evaluator.parts_of(index))
+                    .transpose()?
+                    .into_iter()
+                    .flatten(),
+            );
             let source = if let [pass] = cover[..] {
                 recipe.single.entry(pass).or_default()
             } else {
@@ -115,13 +130,45 @@ impl Recipe {
                     .collect();
             }
         }
+        for part in parts {
+            let name = format!("{part}.sum");
+            let request = evaluator.request(&name)?;
+            let [counters, _] = evaluator.dependencies(request)?;
+            if let Some(cover) =
+                plan.cover(&Metric { name, unit: String::new(), counters, one_pass: false }, passes)
+            {
+                recipe.parts.indices.push(recipe.suspects.len());
+                recipe.parts.requests.push(request);
+                recipe.suspects.push(cover);
+            }
+        }
         Ok(recipe)
+    }
+
+    /// The passes that lack data that they should have.
+    fn hollow(&self, parts: &Values, durations: &[(u32, f64)]) -> Vec<u32> {
+        let covers: Vec<&Vec<u32>> = parts
+            .iter()
+            .filter(|(_, value)| value.is_nan())
+            .map(|&(part, _)| &self.suspects[part])
+            .collect();
+        let untimed = durations.iter().filter(|(_, time)| time.is_nan()).map(|&(pass, _)| pass);
+        let certain: BTreeSet<u32> = covers
+            .iter()
+            .filter(|cover| cover.len() == 1)
+            .map(|cover| cover[0])
+            .chain(untimed)
+            .collect();
+        let unexplained = covers
+            .into_iter()
+            .filter(|cover| !cover.iter().any(|pass| certain.contains(pass)))
+            .flatten();
+        unexplained.chain(&certain).copied().collect::<BTreeSet<_>>().into_iter().collect()
     }
 }
 
 struct Work<'a> {
     chip: Chip<'a>,
-    plan: &'a Plan,
     images: &'a [Vec<u8>],
     prefix: Vec<u8>,
 }
@@ -133,17 +180,10 @@ impl<'a> Work<'a> {
         Ok(evaluator)
     }
 
-    fn group(&self, group: &Group) -> Result<GroupValues> {
-        let first = group
-            .launches
-            .first()
-            .and_then(|parts| Some((parts, parts.first()?)))
-            .context("a group is empty")?;
-        let like = &self.images[first.1.image];
-        let passes: Vec<u32> = first.0.iter().map(|part| part.pass).collect();
-        let recipe = Recipe::new(self.plan, &self.evaluator(like)?, &passes)?;
+    fn group(&self, group: &Group, recipe: &Recipe) -> Result<GroupValues> {
+        let like = self.images.first().context("the batch has no data")?;
         let chunks =
-            group.launches.par_chunks(16).map(|launches| self.launches(&recipe, like, launches));
+            group.launches.par_chunks(16).map(|launches| self.launches(recipe, like, launches));
         let (values, sums): (Vec<_>, Vec<_>) =
             chunks.collect::<Result<Vec<_>>>()?.into_iter().unzip();
         let mut total = Combiner::new(self.chip.cupti, &self.prefix, like)?;
@@ -168,7 +208,7 @@ impl<'a> Work<'a> {
         let mut sum = Combiner::new(self.chip.cupti, &self.prefix, like)?;
         let mut results = Vec::new();
         for parts in launches {
-            let mut result = LaunchValues { values: Vec::new(), durations: Vec::new() };
+            let mut result = LaunchValues::default();
             let mut joined = Combiner::new(self.chip.cupti, &self.prefix, like)?;
             for (index, &Part { pass, image, range }) in parts.iter().enumerate() {
                 // CUPTI's replay gives all passes in one image.
@@ -193,7 +233,11 @@ impl<'a> Work<'a> {
                 }
             }
             result.values.extend(recipe.joined.evaluate(&evaluator, joined.image(), 0)?);
-            sum.add(joined.image(), 0)?;
+            result.hollow = recipe
+                .hollow(&recipe.parts.evaluate(&evaluator, joined.image(), 0)?, &result.durations);
+            if result.hollow.is_empty() {
+                sum.add(joined.image(), 0)?;
+            }
             results.push(result);
         }
         Ok((results, sum.image().into()))
@@ -214,7 +258,10 @@ fn whole_metrics(
             Some(part) => host.evaluate(&names, &images[part.image], part.range)?,
             None => Vec::new(),
         };
-        Ok(LaunchValues { values: values.into_iter().enumerate().collect(), durations: Vec::new() })
+        Ok(LaunchValues {
+            values: values.into_iter().enumerate().collect(),
+            ..LaunchValues::default()
+        })
     };
     Ok(GroupValues {
         launches: group.launches.iter().map(launch).collect::<Result<_>>()?,
@@ -238,6 +285,15 @@ pub(super) fn evaluate(
         plan.library,
         library.version()
     );
-    let work = Work { chip, plan: &plan, images: &images, prefix: whole_prefix(chip, &plan)? };
-    groups.par_iter().map(|group| work.group(group)).collect()
+    let work = Work { chip, images: &images, prefix: whole_prefix(chip, &plan)? };
+    let passes = |group: &Group| {
+        group.launches.iter().take(1).flatten().map(|part| part.pass).collect::<Vec<_>>()
+    };
+    let evaluator = Evaluator::new(chip.cupti, chip.name, &[])?;
+    let sets: BTreeSet<Vec<u32>> = groups.iter().map(passes).collect();
+    let recipes: BTreeMap<_, _> = sets
+        .iter()
+        .map(|set| Ok((set, Recipe::new(&plan, &evaluator, set)?)))
+        .collect::<Result<_>>()?;
+    groups.par_iter().map(|group| work.group(group, &recipes[&passes(group)])).collect()
 }

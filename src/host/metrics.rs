@@ -161,19 +161,11 @@ impl<'a> Catalog<'a> {
             (None, _) => Ok(vec![format!("{}{suffix}", base.name)]),
             (Some(_), Backend::Raw(evaluator, _)) if base.kind == MetricKind::Throughput => {
                 let suffix = if suffix.is_empty() { PERCENT_OF_PEAK } else { &suffix };
-                let (counters, mut parts, mut waiting) =
-                    (evaluator.names(MetricKind::Counter)?, Vec::new(), vec![base.index]);
-                while let Some(throughput) = waiting.pop() {
-                    let (_, own, nested) = evaluator.throughput(throughput)?;
-                    parts
-                        .extend(own.iter().filter_map(|&index| {
-                            Some(format!("{}{suffix}", counters.get(index)?))
-                        }));
-                    waiting.extend(nested);
-                }
-                parts.sort();
-                parts.dedup();
-                Ok(parts)
+                Ok(evaluator
+                    .parts_of(base.index)?
+                    .iter()
+                    .map(|part| format!("{part}{suffix}"))
+                    .collect())
             }
             (Some(_), Backend::Raw(..)) => {
                 Err(format!("{} is not a throughput, so it has no breakdown", base.name))
@@ -217,20 +209,9 @@ impl<'a> Catalog<'a> {
                 (unit_text(&evaluator.units(request).unwrap_or_default()), counters)
             }
             Backend::Whole(host) => {
-                host.suffixes(base.kind, &base.name)
-                    .ok()
-                    .filter(|known| known.contains(&suffix))
-                    .ok_or_else(bad_suffix)?;
-                let own = host.properties(&base.name).map(|(_, unit)| unit).unwrap_or_default();
-                let own = own.split('/').map(short_unit).collect::<Vec<_>>().join("/");
-                let unit = match suffix.rsplit('.').next().unwrap_or_default() {
-                    last if last.starts_with("pct") => "%".into(),
-                    "per_second" => format!("{own}/s"),
-                    last if last.starts_with("per_cycle") || last == "peak_sustained" => {
-                        format!("{own}/cycle")
-                    }
-                    _ => own,
-                };
+                let (_, unit) = host.properties(name).map_err(|_| bad_suffix())?;
+                let unit =
+                    unit.to_lowercase().split('/').map(short_unit).collect::<Vec<_>>().join("/");
                 (unit, Vec::new())
             }
         };
@@ -257,7 +238,9 @@ impl<'a> Catalog<'a> {
             };
             let description = match &self.backend {
                 Backend::Raw(evaluator, _) => evaluator.description(base.kind, base.index)?,
-                Backend::Whole(host) => host.properties(&base.name)?.0,
+                Backend::Whole(host) => {
+                    host.properties(&format!("{}{suffix}", base.name)).unwrap_or_default().0
+                }
             };
             let metric = self.metric(&format!("{}{suffix}", base.name)).ok();
             let unit = metric.as_ref().map(|metric| metric.unit.clone()).unwrap_or_default();

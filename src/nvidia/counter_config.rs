@@ -179,7 +179,14 @@ impl Config<'_> {
         }
     }
 
+    /// The library reorders what it gets in one call, so counters with a chosen domain go singly.
     pub fn add(&mut self, counters: &[Placement]) -> Result<()> {
+        counters
+            .chunk_by(|a, b| a.1 == ANY_DOMAIN && b.1 == ANY_DOMAIN)
+            .try_for_each(|some| self.add_at_once(some))
+    }
+
+    fn add_at_once(&mut self, counters: &[Placement]) -> Result<()> {
         let (_names, list) = requests(counters);
         // SAFETY: the requests outlive the call.
         unsafe {

@@ -15,8 +15,8 @@ pub struct Symbols {
     pub globals: Vec<String>,
     /// Variables that kernels only read, which may still hold pointers.
     pub constants: Vec<String>,
-    /// Its kernels call `malloc` or launch other kernels, whose state lies in the device heap.
-    pub uses_heap: bool,
+    /// The functions that may call `malloc` or launch kernels, whose state lies in the device heap.
+    heap_users: HashSet<u64>,
 }
 
 impl Symbols {
@@ -32,7 +32,6 @@ impl Symbols {
         for symbol in elf.symbols() {
             let name = symbol.name().ok()?;
             let Some(section) = symbol.section_index() else {
-                found.uses_heap |= matches!(name, "malloc" | "free") || name.contains("cudaCDP");
                 continue;
             };
             // The compiler's own tables and string literals, which nothing writes.
@@ -47,10 +46,44 @@ impl Symbols {
                 _ => {}
             }
         }
+        found.heap_users = heap_users(&elf).unwrap_or_else(|| found.functions.clone());
         Some(found)
+    }
+
+    pub fn uses_heap(&self, function: &str) -> bool {
+        self.heap_users.contains(&xxh3_64(function.as_bytes()))
     }
 
     pub fn defines(&self, function: &str) -> bool {
         self.functions.contains(&xxh3_64(function.as_bytes()))
     }
+}
+
+/// `None` if the module uses the heap and its call graph does not say where.
+fn heap_users(elf: &Elf) -> Option<HashSet<u64>> {
+    let is_heap = |name: &str| matches!(name, "malloc" | "free") || name.contains("cudaCDP");
+    let entries = elf.symbols().filter(|symbol| symbol.name().is_ok_and(is_heap));
+    let mut reached: HashSet<u32> = entries.map(|symbol| symbol.index().0 as u32).collect();
+    let direct = reached.len();
+    if direct == 0 {
+        return Some(HashSet::new());
+    }
+    // Pairs of symbol indices, caller then callee. After the second marker they describe calls
+    // through pointers, which could go anywhere.
+    let words = elf.section_by_name(".nv.callgraph")?.data().ok()?.as_chunks().0;
+    let pairs: Vec<[u32; 2]> =
+        words.as_chunks().0.iter().map(|pair| pair.map(u32::from_le_bytes)).collect();
+    let mut lists = pairs.split(|&[caller, _]| caller == 0).skip(1);
+    let calls = lists.next().filter(|_| lists.all(<[_]>::is_empty))?;
+    while let Some([caller, _]) =
+        calls.iter().find(|[caller, callee]| reached.contains(callee) && !reached.contains(caller))
+    {
+        reached.insert(*caller);
+    }
+    let name = |index: u32| {
+        Some(xxh3_64(
+            elf.symbol_by_index(object::SymbolIndex(index as usize)).ok()?.name_bytes().ok()?,
+        ))
+    };
+    (reached.len() > direct).then(|| reached.into_iter().filter_map(name).collect())
 }

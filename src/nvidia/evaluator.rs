@@ -2,6 +2,7 @@
 
 use super::library::Cupti;
 use super::{Result, c_string, optional, slice, text};
+use std::collections::BTreeSet;
 use std::ffi::c_char;
 use std::ptr::{null, null_mut};
 
@@ -24,6 +25,13 @@ pub struct MetricRequest {
     rollup: u8,
     submetric: u16,
     end: [u8; 0],
+}
+
+impl MetricRequest {
+    /// Its index among the throughputs, if it is one.
+    pub fn throughput(self) -> Option<usize> {
+        (self.kind == MetricKind::Throughput as u8).then_some(self.index)
+    }
 }
 
 const REQUEST_SIZE: usize = std::mem::offset_of!(MetricRequest, end);
@@ -165,7 +173,7 @@ impl<'a> Evaluator<'a> {
 
     /// A throughput's description, and the indices of the counters and throughputs that it is the
     /// largest of.
-    pub fn throughput(&self, index: usize) -> Result<(String, Vec<usize>, Vec<usize>)> {
+    fn throughput(&self, index: usize) -> Result<(String, Vec<usize>, Vec<usize>)> {
         // SAFETY: what the library returns lives as long as the evaluator.
         unsafe {
             let found = call!(self.cupti.perf, NVPW_MetricsEvaluator_GetThroughputMetricProperties {
@@ -184,6 +192,18 @@ impl<'a> Evaluator<'a> {
                 slice(found.parts, found.part_count).into(),
             ))
         }
+    }
+
+    /// The base names of all counters that the throughput with this index is the largest of.
+    pub fn parts_of(&self, throughput: usize) -> Result<BTreeSet<String>> {
+        let (counters, mut parts, mut waiting) =
+            (self.names(MetricKind::Counter)?, BTreeSet::new(), vec![throughput]);
+        while let Some(throughput) = waiting.pop() {
+            let (_, own, nested) = self.throughput(throughput)?;
+            parts.extend(own.iter().filter_map(|&index| counters.get(index).cloned()));
+            waiting.extend(nested);
+        }
+        Ok(parts)
     }
 
     pub fn description(&self, kind: MetricKind, index: usize) -> Result<String> {

@@ -58,23 +58,7 @@ impl<'a> MetricHost<'a> {
         }
     }
 
-    /// What may follow a base name, each with its leading dot.
-    pub fn suffixes(&self, kind: MetricKind, base: &str) -> Result<Vec<String>> {
-        let base = c_string(base);
-        // SAFETY: the list lives as long as the host object.
-        unsafe {
-            let found = call!(self.cupti.cupti, cuptiProfilerHostGetSubMetrics {
-                host: usize = self.handle,
-                kind: u32 = kind as u32,
-                base: *const c_char = base.as_ptr(),
-                count: usize = 0,
-                names: *const *const c_char = null(),
-            })?;
-            Ok(texts(found.names, found.count))
-        }
-    }
-
-    /// A metric's description and unit.
+    /// A metric's description and unit. It takes a full name, and refuses an unknown one.
     pub fn properties(&self, metric: &str) -> Result<(String, String)> {
         let metric = c_string(metric);
         // SAFETY: the strings live as long as the host object.

@@ -214,16 +214,35 @@ impl InstructionCounter {
                 configs: *mut Config = &raw mut config,
                 device: u32 = device.0,
             })?;
-            call!(
-                cupti.cupti,
-                cuptiSassMetricsEnable { context: usize = context.0, lazy: u8 = 1 }
-            )?;
         }
         Ok(Self { cupti, context: context.0, device: device.0 })
     }
 
-    /// The counts since the last call.
-    pub fn take(&mut self) -> Result<Vec<InstructionCount>> {
+    /// After one flush CUPTI counts nothing more, so each launch is enabled by itself.
+    pub fn start(&mut self) -> Result<()> {
+        // SAFETY: the device has its config.
+        unsafe {
+            call!(
+                self.cupti.cupti,
+                cuptiSassMetricsEnable { context: usize = self.context, lazy: u8 = 1 }
+            )
+        }
+        .map(drop)
+    }
+
+    pub fn stop(&mut self) -> Result<Vec<InstructionCount>> {
+        let counts = self.flush();
+        // SAFETY: the metrics are enabled on the context.
+        unsafe {
+            call!(
+                self.cupti.cupti,
+                cuptiSassMetricsDisable { context: usize = self.context, dropped: usize = 0 }
+            )
+        }?;
+        counts
+    }
+
+    fn flush(&mut self) -> Result<Vec<InstructionCount>> {
         #[repr(C)]
         struct Data {
             size: usize,
@@ -285,14 +304,9 @@ impl InstructionCounter {
 
 impl Drop for InstructionCounter {
     fn drop(&mut self) {
-        // SAFETY: the metrics are enabled on the context.
-        unsafe {
-            let _ = call!(
-                self.cupti.cupti,
-                cuptiSassMetricsDisable { context: usize = self.context, dropped: usize = 0 }
-            );
-            let _ =
-                call!(self.cupti.cupti, cuptiSassMetricsUnsetConfig { device: u32 = self.device });
-        }
+        // SAFETY: the device has its config.
+        let _ = unsafe {
+            call!(self.cupti.cupti, cuptiSassMetricsUnsetConfig { device: u32 = self.device })
+        };
     }
 }

@@ -27,12 +27,22 @@ impl Report {
     /// Evaluates all that there is. A launch that lacks passes keeps its data, for a later merge.
     pub fn evaluate_all(&mut self, host: &mut Host) -> Result<()> {
         while self.evaluate_ready(host)? {}
-        self.run("DELETE FROM totals WHERE passes != ?", [pass_list(&self.plan.counter_passes())])?;
-        let mut after = -1;
-        while let Some(last) = self.evaluate_batch(host, LACKS_PASSES, after)? {
-            after = last;
+        let held = |report: &Self| {
+            report.one::<i64>("SELECT count(*) FROM launch_passes WHERE image IS NOT NULL", ())
+        };
+        loop {
+            self.run(
+                "DELETE FROM totals WHERE passes != ?",
+                [pass_list(&self.plan.counter_passes())],
+            )?;
+            let (before, mut after) = (held(self)?, -1);
+            while let Some(last) = self.evaluate_batch(host, LACKS_PASSES, after)? {
+                after = last;
+            }
+            if held(self)? == before {
+                return Ok(());
+            }
         }
-        Ok(())
     }
 
     pub fn has_counter_data(&self) -> Result<bool> {
@@ -109,7 +119,26 @@ impl Report {
         images: &[i64],
     ) -> Result<()> {
         for (((subject, passes), launches), group) in members.into_iter().zip(evaluated) {
+            let mut summed = 0;
             for ((launch, _), result) in launches.iter().zip(group.launches) {
+                // Such a launch is evaluated again without those passes.
+                for pass in &result.hollow {
+                    self.run(
+                        "DELETE FROM launch_passes WHERE launch = ? AND pass = ?",
+                        (launch, pass),
+                    )?;
+                    self.pass_failed(
+                        *launch,
+                        *pass,
+                        Status::Failed,
+                        "CUPTI returned no data for some of its counters",
+                    )?;
+                    self.run("UPDATE launch_rows SET state = 0 WHERE id = ?", [launch])?;
+                }
+                if !result.hollow.is_empty() {
+                    continue;
+                }
+                summed += 1;
                 for (metric, value) in result.values {
                     self.run(
                         "INSERT OR REPLACE INTO value_rows VALUES (?, ?, ?)",
@@ -127,7 +156,7 @@ impl Report {
                     self.run("UPDATE launch_passes SET (image, range) = (NULL, NULL) WHERE launch = ? AND status = ?", (launch, Status::Ok.name()))?;
                 }
             }
-            if let Some((image, values)) = group.total {
+            if let Some((image, values)) = group.total.filter(|_| summed > 0) {
                 let values: Vec<(usize, Option<f64>)> = values
                     .into_iter()
                     .map(|(metric, value)| (metric, value.is_finite().then_some(value)))
@@ -136,7 +165,7 @@ impl Report {
                 self.run(
                     "INSERT INTO totals VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET \
                      (launches, metrics, image) = (iif(image IS NULL, 0, launches) + excluded.launches, excluded.metrics, excluded.image)",
-                    (subject, passes, launches.len() as i64, serde_json::to_string(&values)?, image),
+                    (subject, passes, summed, serde_json::to_string(&values)?, image),
                 )?;
             }
         }

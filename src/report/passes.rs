@@ -119,7 +119,7 @@ impl Report {
 
     pub fn pass_summaries(&self) -> Result<Vec<PassSummary>> {
         let sql = "SELECT pass, status, coalesce(t.text, ''), count(*) FROM launch_passes p LEFT JOIN labels t ON t.id = p.reason \
-                   GROUP BY pass, status, reason ORDER BY count(*)";
+                   GROUP BY pass, status, reason ORDER BY reason DESC";
         let groups: Vec<(u32, Status, String, i64)> = self.rows(sql, ())?;
         let total = self.launch_count()?;
         let summary = |index: u32| {

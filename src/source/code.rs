@@ -9,6 +9,7 @@ use object::{Object, ObjectSymbol, SymbolKind};
 use std::collections::HashMap;
 use std::io::Write;
 use std::process::{Command, Stdio};
+use std::sync::Mutex;
 
 const INSTRUCTION_BYTES: usize = 16;
 /// Marks the symbol of a kernel, as opposed to that of a function that kernels call.
@@ -16,20 +17,34 @@ const ENTRY: u8 = 0x10;
 /// Separates the inlined functions around an instruction.
 pub const WITHIN: &str = " > ";
 
-/// The text of each instruction in the symbol's section, where `nvdisasm` is installed.
-fn disassemble(cubin: &[u8], symbol: usize, name: &str) -> Option<HashMap<u64, String>> {
+/// nvdisasm takes half a second to start, so a cubin up to this size is listed once for all kernels.
+const LISTED_WHOLE: usize = 2 << 20;
+
+fn run_nvdisasm(cubin: &[u8], symbol: Option<usize>) -> Option<Vec<u8>> {
     let mut file = tempfile::NamedTempFile::new().ok()?;
     file.write_all(cubin).ok()?;
+    let only = symbol.iter().flat_map(|symbol| ["-fun".into(), symbol.to_string()]);
     let run = |program: &str| {
         Command::new(program)
-            .args(["-c", "-fun", &symbol.to_string()])
+            .arg("-c")
+            .args(only.clone())
             .arg(file.path())
             .stdin(Stdio::null())
             .output()
             .ok()
     };
-    let listing = ["nvdisasm", "/usr/local/cuda/bin/nvdisasm"].into_iter().find_map(run)?.stdout;
-    let (listing, heading) = (String::from_utf8_lossy(&listing), format!(".text.{name}:"));
+    Some(["nvdisasm", "/usr/local/cuda/bin/nvdisasm"].into_iter().find_map(run)?.stdout)
+}
+
+/// The text of each instruction in the symbol's section, where `nvdisasm` is installed.
+fn disassemble(cubin: &[u8], symbol: usize, name: &str) -> Option<HashMap<u64, String>> {
+    static LATEST: Mutex<Option<(u64, Vec<u8>)>> = Mutex::new(None);
+    let symbol = (cubin.len() > LISTED_WHOLE).then_some(symbol);
+    let key = xxhash_rust::xxh3::xxh3_64_with_seed(cubin, symbol.unwrap_or(0) as u64);
+    let mut latest = LATEST.lock().ok()?;
+    let known = latest.take().filter(|(known, _)| *known == key);
+    let (_, listing) = latest.insert(known.or_else(|| Some((key, run_nvdisasm(cubin, symbol)?)))?);
+    let (listing, heading) = (String::from_utf8_lossy(listing), format!(".text.{name}:"));
     let own = listing
         .lines()
         .skip_while(|line| *line != heading)

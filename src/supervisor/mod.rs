@@ -268,8 +268,15 @@ impl Session<'_> {
             crate::output::warn(&cause);
             return Ok(own.filter(|_| !self.timed_out).unwrap_or(failure::NOTHING_PROFILED));
         }
-        let dropped = report.pass_summaries()?.iter().any(|pass| pass.status.is_dropped());
+        let passes = report.pass_summaries()?;
+        let dropped = passes.iter().any(|pass| pass.status.is_dropped());
+        let all_refused = !self.chosen(report.plan.all_passes()).is_empty()
+            && passes.iter().all(|pass| pass.launches == 0);
         let cut = (self.timed_out && report.info.cut_short.is_some()) || self.interrupts() > 0;
-        Ok(if dropped || cut { failure::PASSES_DROPPED } else { own.unwrap_or(0) })
+        Ok(if dropped || cut {
+            failure::PASSES_DROPPED
+        } else {
+            own.unwrap_or(if all_refused { failure::NOTHING_PROFILED } else { 0 })
+        })
     }
 }

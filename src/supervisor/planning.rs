@@ -70,7 +70,7 @@ pub fn program(
     let counters: usize =
         plan.passes.iter().map(|pass| if pass.is_empty() { 12 } else { pass.len() }).sum();
     let most_ranges = (WINDOW_BYTES / BYTES_PER_COUNTER / counters.max(1)).clamp(16, 512);
-    let most_ranges = std::env::var("TMP_RANGES").map_or(most_ranges, |it| it.parse().unwrap());
+
     Ok(Program {
         chip: plan.chip.clone(),
         config,

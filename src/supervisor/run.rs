@@ -123,16 +123,7 @@ impl Session<'_> {
                 shown = Instant::now();
             }
             match (busy, exited) {
-                (false, true) => {
-                    let after = run.start.elapsed() - run.outcome.wall;
-                    for (phase, time) in [
-                        ("= the program, from start to exit", run.outcome.wall),
-                        ("= evaluating after its exit", after),
-                    ] {
-                        *self.costs.entry(phase.into()).or_default() += time.as_nanos() as u64;
-                    }
-                    return self.conclude(run);
-                }
+                (false, true) => return self.conclude(run),
                 // A timing run has nobody waiting for an answer, and is quicker in larger pieces.
                 (false, false) if run.task.job == Job::Nothing => std::thread::sleep(POLL * 5),
                 (false, false) => std::thread::sleep(POLL),

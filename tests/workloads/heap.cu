@@ -1,5 +1,4 @@
-// Counts in the device heap, which no snapshot covers. It is a program of its own because any
-// kernel of a module that calls malloc goes to CUPTI's replay.
+// Counts in the device heap, which no snapshot covers, after a kernel that does not use it.
 #include "check.h"
 
 __global__ void add(int** total, int* result) {
@@ -8,10 +7,13 @@ __global__ void add(int** total, int* result) {
   atomicMax(result, atomicAdd(*total, 1) + 1);
 }
 
+__global__ void before() {}
+
 int main() {
   int **total, result;
   CHECK(cudaMalloc(&total, 16));
   CHECK(cudaMemset(total, 0, 16));
+  before<<<1, 128>>>();
   for (int i = 0; i < 4; i++) add<<<1, 128>>>(total, (int*)(total + 1));
   CHECK(cudaMemcpy(&result, total + 1, sizeof result, cudaMemcpyDeviceToHost));
   printf(result == 512 ? "result ok\n" : "result WRONG: %d\n", result);
