@@ -172,9 +172,7 @@ fn raw_counters<'a>(
     metrics: impl IntoIterator<Item = &'a Metric>,
 ) -> Result<Vec<RawCounter>> {
     let config = chip.config()?;
-    let raw = |(name, _): Placement| {
-        Ok(RawCounter { name: name.into(), domains: config.domains_of(name)? })
-    };
+    let raw = |(name, _): Placement| Ok(RawCounter::new(name, config.domains_of(name)?));
     counters_of(metrics).into_iter().map(raw).collect()
 }
 

@@ -5,11 +5,27 @@ use crate::nvidia::counter_config::{ANY_DOMAIN, Chip};
 use petgraph::graphmap::UnGraphMap;
 use rayon::prelude::*;
 use std::collections::{BTreeMap, HashMap};
+use std::sync::OnceLock;
 
 pub struct RawCounter {
     pub name: String,
     /// Where it can be counted, in the order to try.
     pub domains: Vec<u32>,
+    alone: OnceLock<u32>,
+}
+
+impl RawCounter {
+    pub fn new(name: &str, domains: Vec<u32>) -> Self {
+        Self { name: name.into(), domains, alone: OnceLock::new() }
+    }
+
+    /// The first domain in which it can open a pass. A wide counter needs two passes in some.
+    pub fn first_domain(&self, chip: Chip) -> u32 {
+        let fits = |&domain: &u32| {
+            self.domains.len() == 1 || chip.passes(&[(&self.name, domain)]) == Ok(1)
+        };
+        *self.alone.get_or_init(|| self.domains.iter().copied().find(fits).unwrap_or(ANY_DOMAIN))
+    }
 }
 
 /// Pairs that the library has judged, which are kept between runs: whether each one conflicts.
@@ -101,7 +117,11 @@ fn judge(
         }
         let mut config = chip.config()?;
         config.add(&[(&counters[a].name, domain)])?;
-        suspects.retain(|&b| !config.has_room(&[(&counters[b].name, ANY_DOMAIN)]));
+        let mut left = suspects.clone();
+        left.retain(|&b| !config.has_room(&[(&counters[b].name, ANY_DOMAIN)]));
+        if config.end_group()? == 1 {
+            suspects = left;
+        }
     }
     Ok(others
         .into_iter()

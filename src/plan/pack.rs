@@ -138,7 +138,7 @@ impl<'a> Packer<'a> {
             if self.place(&mut bins, &item)? {
                 continue;
             }
-            let first = (item[0], self.counters[item[0]].domains[0]);
+            let first = (item[0], self.counters[item[0]].first_domain(self.chip));
             let mut bin =
                 Bin { config: self.chip.config()?, placed: vec![first], items: Vec::new() };
             bin.config.add(&self.placements(&[first]))?;

@@ -1,0 +1,231 @@
+//! Speed and memory on a GPU. `benches/gpu.sh` runs it; docs/performance.md gives the method.
+
+#[path = "../tests/support/mod.rs"]
+mod support;
+mod targets;
+
+use serde_json::Value;
+use std::process::{ExitCode, Stdio};
+use std::time::{Duration, Instant};
+use support::*;
+use targets::Targets;
+
+const WARM: &str = "--metrics @throughput.txt --cache-control none";
+const TRAIN: &str = "--profile-from-start off python3 train.py";
+
+struct Bench {
+    scratch: Scratch,
+    targets: Targets,
+}
+
+/// The resident memory of a process and all its descendants, in MiB.
+fn resident(pid: &str) -> f64 {
+    let read = |path: std::path::PathBuf| std::fs::read_to_string(path).unwrap_or_default();
+    let own = read(format!("/proc/{pid}/statm").into())
+        .split(' ')
+        .nth(1)
+        .map_or(0.0, |pages| pages.parse::<f64>().unwrap() / 256.0);
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    own + threads
+        .map(|thread| {
+            read(thread.path().join("children")).split_whitespace().map(resident).sum::<f64>()
+        })
+        .sum::<f64>()
+}
+
+impl Bench {
+    fn time(&self, line: &str) -> f64 {
+        let ran = self.scratch.shell(line).expect(0);
+        println!("        {:7.2} s  {line}", ran.seconds);
+        let costs = ran.err.lines().filter_map(|line| line.strip_prefix("gpucount: time:"));
+        costs
+            .map(str::trim)
+            .filter(|cost| cost.find('.') > Some(1))
+            .for_each(|cost| println!("{:21}{cost}", ""));
+        ran.seconds
+    }
+
+    fn median(&self, line: &str) -> f64 {
+        let mut times = [(); 3].map(|()| self.time(line));
+        times.sort_by(f64::total_cmp);
+        times[1]
+    }
+
+    /// The time and the peak resident memory of a command's whole process tree.
+    fn watch(&self, line: &str) -> (f64, f64) {
+        let (start, mut peak) = (Instant::now(), 0.0_f64);
+        let mut child =
+            self.scratch.command(line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        while child.try_wait().unwrap().is_none() {
+            peak = peak.max(resident(&child.id().to_string()));
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        assert!(child.wait().unwrap().success(), "{line}");
+        println!("        {:7.2} s  {line}  ({peak:.0} MiB)", start.elapsed().as_secs_f64());
+        (start.elapsed().as_secs_f64(), peak)
+    }
+
+    fn replay(&mut self) {
+        let plain = self.median("./loop 85 16 0");
+        let baseline = self.time(&format!("$G {WARM} --replay-mode cupti ./loop 85 16 0"));
+        let warm = self.median(&format!("$G {WARM} ./loop 85 16 0"));
+        self.targets.at_least("times faster than CUPTI's replay", baseline / warm, 12.0);
+        let cold = self.time("$G --metrics @throughput.txt ./loop 85 16 0");
+        self.targets.at_least("the same with a cold cache", baseline / cold, 6.0);
+        let long = self.time(&format!("$G {WARM} --verbose ./loop 1000 16 0"));
+        self.targets.at_least(
+            "times faster for each of 3,000 launches",
+            baseline / 255.0 / (long / 3000.0),
+            15.0,
+        );
+        let one = self.median("$G --metrics instructions -c 1 ./loop 85 16 0");
+        self.targets.at_most("seconds added for one launch and pass", one - plain, 0.8);
+        let plain = self.time("./loop 10000 16 0");
+        for flags in ["--replay-mode multiplex", "--filter-mode per-launch-config -c 1"] {
+            let time =
+                self.time(&format!("$G --metrics @throughput.txt {flags} ./loop 10000 16 0"));
+            self.targets.at_most(
+                &format!("seconds added to 30,000 launches by {flags}"),
+                time - plain,
+                2.0,
+            );
+        }
+        let [without, with] = [0, 16].map(|idle| {
+            self.time(&format!("$G --metrics @throughput.txt ./loop 20 256 {idle}"))
+                - self.time(&format!("./loop 20 256 {idle}"))
+        });
+        self.targets.at_most("seconds that 16 idle GiB add to the overhead", with - without, 1.0);
+    }
+
+    fn training(&mut self) {
+        let plain = self.median("python3 train.py 1");
+        let baseline = self.time(&format!("$G {WARM} --replay-mode cupti {TRAIN} 1")) - plain;
+        let added = self.median(&format!("$G {WARM} -f -o window {TRAIN} 1")) - plain;
+        self.targets.at_least("times less added to a training step", baseline / added, 10.0);
+        let plain = self.time("python3 train.py 200");
+        let added = self.time(&format!(
+            "$G --metrics @throughput.txt --replay-mode multiplex --verbose -o cold {TRAIN} 200"
+        )) - plain;
+        self.targets.at_most("seconds added to 200 steps by multiplex", added, 4.0);
+        let lacking = launches(&self.scratch.report("cold"))
+            .iter()
+            .filter(|kernel| !is_whole(kernel))
+            .count();
+        self.targets.at_most("kernels of the step that lack a value", lacking as f64, 0.0);
+        self.time(&format!("$G {WARM} --replay-mode multiplex -o warm {TRAIN} 200"));
+        self.compare(
+            &self.scratch.report("warm --print-kernel-base mangled"),
+            &self.scratch.report("window --print-kernel-base mangled"),
+        );
+    }
+
+    /// Each multiplex estimate against the mean of the same shape's launches in window replay.
+    fn compare(&mut self, multiplex: &Value, window: &Value) {
+        let (mut compared, mut marked, mut instructions, mut points) = (0, 0, 0.0_f64, 0.0_f64);
+        for estimate in launches(multiplex) {
+            let same: Vec<_> = launches(window)
+                .iter()
+                .filter(|launch| {
+                    ["label", "grid", "block"].iter().all(|key| launch[key] == estimate[key])
+                })
+                .collect();
+            let mean = |metric: &str| {
+                same.iter().map(|launch| number(launch, metric)).sum::<f64>() / same.len() as f64
+            };
+            if mean(DURATION) > 10e3 && estimate["mixed"] == true {
+                marked += 1;
+            } else if mean(DURATION) > 10e3 {
+                compared += 1;
+                instructions = instructions
+                    .max((number(estimate, INSTRUCTIONS) / mean(INSTRUCTIONS) - 1.0).abs() * 100.0);
+                points = THROUGHPUTS
+                    .iter()
+                    .map(|metric| (number(estimate, metric) - mean(metric)).abs())
+                    .fold(points, f64::max);
+            }
+        }
+        self.targets.at_least(
+            &format!("kernels over 10 us compared, besides {marked} marked"),
+            compared.into(),
+            1.0,
+        );
+        self.targets.at_most("largest difference in instructions, percent", instructions, 1.0);
+        self.targets.at_most("largest difference in a throughput, points", points, 5.0);
+    }
+
+    fn application(&mut self) {
+        let plain = self.watch("./loop 167 1 0").1;
+        let [few, many] = [167, 1667].map(|rounds| {
+            self.watch(&format!(
+                "$G --metrics @throughput.txt --replay-mode application ./loop {rounds} 1 0"
+            ))
+            .1 - plain
+        });
+        self.targets.at_most("MiB added by application replay of 5,000 launches", many, 1024.0);
+        self.targets.at_most(
+            "MiB more than for 500, with a tenth allowed for noise",
+            many - few,
+            (few / 10.0).round(),
+        );
+    }
+
+    fn timing(&mut self) {
+        let (plain, plain_memory) = self.watch("./loop 1000000 1 0");
+        for (name, flags) in [("kernels", ""), ("api", "--trace api")] {
+            let run = |rounds: u32| {
+                format!(
+                    "$G --timing-only {flags} -f -o {name} bash -c 'TIMEFORMAT=%R; {{ time ./loop {rounds} 1 0; }} 2> wall'"
+                )
+            };
+            let (few, (whole, many)) = (self.watch(&run(100_000)).1, self.watch(&run(1_000_000)));
+            let counts: Vec<_> = list(&self.scratch.report(name)["kernels"])
+                .iter()
+                .map(|kernel| kernel["count"].as_u64())
+                .collect();
+            assert_eq!(counts, [Some(1_000_000); 3]);
+            let program: f64 = self.scratch.read("wall").trim().parse().unwrap();
+            println!(
+                "        {program:7.2} s  of that for the program, with a report of {} MB",
+                self.scratch.path(format!("{name}.gpucount")).metadata().unwrap().len() / 1_000_000
+            );
+            if flags.is_empty() {
+                self.targets.at_most(
+                    "the traced program against a plain run",
+                    program / plain,
+                    1.15,
+                );
+                self.targets.at_most("the whole command against a plain run", whole / plain, 1.5);
+            }
+            self.targets.at_most("MiB added", many - plain_memory, 256.0);
+            self.targets.at_most(
+                "MiB more than at a tenth of the size, with 8 allowed for noise",
+                many - few,
+                8.0,
+            );
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let wanted: Vec<String> =
+        std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let mut bench = Bench { scratch: Scratch::new(), targets: Targets::default() };
+    // Fills the cache of plans.
+    for flags in [WARM, &format!("{WARM} --replay-mode cupti"), "--metrics instructions"] {
+        bench.scratch.gpucount(&format!("{flags} -c 1 ./loop 1 16 0")).expect(0);
+    }
+    let parts = [
+        ("replay", Bench::replay as fn(&mut Bench)),
+        ("training", Bench::training),
+        ("application", Bench::application),
+        ("timing", Bench::timing),
+    ];
+    for (name, part) in parts
+        .into_iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))
+    {
+        println!("{name}");
+        part(&mut bench);
+    }
+    bench.targets.verdict()
+}

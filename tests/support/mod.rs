@@ -1,0 +1,180 @@
+//! Runs gpucount as a user would, in a scratch folder and under a time limit.
+
+#![allow(dead_code)]
+
+use serde_json::Value;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+pub const SECTORS: &str = "l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum";
+pub const FFMA: &str = "sm__sass_thread_inst_executed_op_ffma_pred_on.sum";
+pub const DURATION: &str = "gpu__time_duration.sum";
+pub const INSTRUCTIONS: &str = "smsp__inst_executed.sum";
+pub const THROUGHPUTS: [&str; 3] = [
+    "sm__throughput.avg.pct_of_peak_sustained_elapsed",
+    "gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed",
+    "gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed",
+];
+
+/// `GPUCOUNT_BINARY` names another build, such as an installed one.
+pub fn binary() -> PathBuf {
+    std::env::var_os("GPUCOUNT_BINARY").map_or(env!("CARGO_BIN_EXE_gpucount").into(), PathBuf::from)
+}
+
+pub fn repository() -> PathBuf {
+    std::env::var_os("GPUCOUNT_REPOSITORY").map_or(env!("CARGO_MANIFEST_DIR").into(), PathBuf::from)
+}
+
+pub struct Ran {
+    pub status: i32,
+    pub out: String,
+    pub err: String,
+    pub seconds: f64,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn expect(self, status: i32) -> Self {
+        let head = |text: &str| text.chars().take(1500).collect::<String>();
+        assert_eq!(self.status, status, "\n{}\n{}", head(&self.err), head(&self.out));
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, words: &str) -> Self {
+        let all =
+            format!("{}{}", self.err, self.out).split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(
+            all.contains(words),
+            "`{words}` is not in: {}",
+            all.chars().take(1500).collect::<String>()
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.out)
+            .unwrap_or_else(|error| panic!("{error}: {}{}", self.err, self.out))
+    }
+}
+
+/// A folder to work in, which has links to the metric lists, the recordings and the workloads.
+pub struct Scratch(tempfile::TempDir);
+
+impl Scratch {
+    pub fn new() -> Self {
+        let scratch = Self(tempfile::tempdir().unwrap());
+        let folders =
+            ["tests/requests", "tests/recordings"].map(|folder| repository().join(folder));
+        let built = std::env::var_os("GPUCOUNT_WORKLOADS").map(PathBuf::from);
+        for entry in folders
+            .into_iter()
+            .chain(built)
+            .flat_map(|folder| folder.read_dir().into_iter().flatten().flatten())
+        {
+            let _ = std::os::unix::fs::symlink(entry.path(), scratch.path(entry.file_name()));
+        }
+        std::fs::create_dir(scratch.path("tmp")).unwrap();
+        scratch
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), bytes).unwrap();
+    }
+
+    /// A shell command, in which `$G` is gpucount.
+    pub fn command(&self, line: &str) -> Command {
+        let mut command = Command::new("timeout");
+        command
+            .args(["-k", "5", "240", "bash", "-c", line])
+            .current_dir(self.0.path())
+            .stdin(Stdio::null());
+        command.env("G", binary()).env("TMPDIR", self.path("tmp"));
+        command
+    }
+
+    pub fn shell(&self, line: &str) -> Ran {
+        let start = Instant::now();
+        let output = self.command(line).output().unwrap();
+        let [out, err] = [output.stdout, output.stderr]
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        Ran {
+            status: output.status.code().unwrap_or(-1),
+            out,
+            err,
+            seconds: start.elapsed().as_secs_f64(),
+        }
+    }
+
+    pub fn gpucount(&self, arguments: &str) -> Ran {
+        self.shell(&format!("\"$G\" {arguments}"))
+    }
+
+    /// Profiles with JSON results, which are kept apart from the program's output.
+    #[track_caller]
+    pub fn profile(&self, arguments: &str, status: i32) -> (Value, Ran) {
+        let ran = self
+            .gpucount(&format!("--format json --log-file results.json {arguments}"))
+            .expect(status);
+        (serde_json::from_str(&self.read("results.json")).unwrap(), ran)
+    }
+
+    #[track_caller]
+    pub fn report(&self, arguments: &str) -> Value {
+        self.gpucount(&format!("report --format json {arguments}")).expect(0).json()
+    }
+}
+
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().unwrap()
+}
+
+pub fn launches(report: &Value) -> &[Value] {
+    list(&report["launches"])
+}
+
+#[track_caller]
+pub fn named<'a>(entries: &'a Value, kernel: &str) -> &'a Value {
+    list(entries)
+        .iter()
+        .find(|entry| entry["kernel"] == kernel)
+        .unwrap_or_else(|| panic!("there is no {kernel}"))
+}
+
+#[track_caller]
+pub fn number(launch: &Value, metric: &str) -> f64 {
+    let entry = &launch["metrics"][metric];
+    entry["value"].as_f64().unwrap_or_else(|| panic!("{metric} of {} is {entry}", launch["kernel"]))
+}
+
+/// One metric of every launch.
+pub fn column(report: &Value, metric: &str) -> Vec<Option<f64>> {
+    launches(report).iter().map(|launch| launch["metrics"][metric]["value"].as_f64()).collect()
+}
+
+pub fn statuses(report: &Value) -> Vec<&str> {
+    list(&report["passes"]).iter().map(|pass| pass["status"].as_str().unwrap()).collect()
+}
+
+pub fn is_whole(launch: &Value) -> bool {
+    launch["metrics"].as_object().unwrap().values().all(|metric| !metric["value"].is_null())
+}
+
+#[track_caller]
+pub fn assert_near(value: f64, expected: f64, percent: f64) {
+    assert!(
+        (value - expected).abs() <= expected.abs() * percent / 100.0,
+        "{value} is not within {percent}% of {expected}"
+    );
+}
