@@ -140,3 +140,8 @@ pub fn pass_list(passes: &[u32]) -> String {
     });
     runs.collect::<Vec<_>>().join(",")
 }
+
+/// `pass 2`, or `passes 1-3`.
+pub fn named_passes(passes: &[u32]) -> String {
+    format!("{} {}", if passes.len() == 1 { "pass" } else { "passes" }, pass_list(passes))
+}

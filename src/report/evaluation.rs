@@ -165,7 +165,7 @@ impl Report {
                 self.run(
                     "INSERT INTO totals VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET \
                      (launches, metrics, image) = (iif(image IS NULL, 0, launches) + excluded.launches, excluded.metrics, excluded.image)",
-                    (subject, passes, summed, serde_json::to_string(&values)?, image),
+                    (subject, passes, summed, serde_json::to_string(&values)?, complete.then_some(image)),
                 )?;
             }
         }

@@ -4,7 +4,7 @@ use super::values::{self, Reading, Value, Values};
 use super::{Report, Status};
 use crate::catalog::facts::Facts;
 use crate::journal::{Mode, Shape};
-use crate::plan::pass_list;
+use crate::plan::named_passes;
 use anyhow::{Context, Result};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
@@ -264,11 +264,8 @@ impl<'a> View<'a> {
                 Status::Failed => "failed",
                 Status::Timeout => "timed out",
             };
-            let (noun, colon) = (
-                if passes.len() == 1 { "pass" } else { "passes" },
-                if reason.is_empty() { "" } else { ": " },
-            );
-            Some(format!("{noun} {} {verb}{colon}{reason}", pass_list(passes)))
+            let colon = if reason.is_empty() { "" } else { ": " };
+            Some(format!("{} {verb}{colon}{reason}", named_passes(passes)))
         };
         causes.iter().filter_map(phrase).collect::<Vec<_>>().join("; ")
     }

@@ -19,6 +19,7 @@ use crate::host::{Host, locate};
 use crate::journal::{LaunchId, Mode};
 use crate::nvidia::driver;
 use crate::plan::file::PlanFile;
+use crate::plan::named_passes;
 use crate::report::{Info, Report, timing};
 use anyhow::Result;
 use keeper::Exit;
@@ -269,7 +270,17 @@ impl Session<'_> {
             return Ok(own.filter(|_| !self.timed_out).unwrap_or(failure::NOTHING_PROFILED));
         }
         let passes = report.pass_summaries()?;
-        let dropped = passes.iter().any(|pass| pass.status.is_dropped());
+        let mut causes: BTreeMap<&str, Vec<u32>> = BTreeMap::new();
+        for pass in passes.iter().filter(|pass| pass.status.is_dropped()) {
+            causes.entry(&pass.reason).or_default().push(pass.index);
+        }
+        for (reason, passes) in &causes {
+            crate::output::warn(&format!(
+                "{} dropped for some or all launches: {reason}",
+                named_passes(passes)
+            ));
+        }
+        let dropped = !causes.is_empty();
         let all_refused = !self.chosen(report.plan.all_passes()).is_empty()
             && passes.iter().all(|pass| pass.launches == 0);
         let cut = (self.timed_out && report.info.cut_short.is_some()) || self.interrupts() > 0;

@@ -6,7 +6,7 @@ use super::{Session, job_size};
 use crate::failure::usage;
 use crate::journal::Mode;
 use crate::orders::Job;
-use crate::plan::{DURATION, pass_list};
+use crate::plan::{DURATION, named_passes};
 use crate::report::Status;
 use anyhow::{Result, bail};
 use std::time::Duration;
@@ -89,20 +89,16 @@ impl Session<'_> {
                 &reason,
             )?;
         }
-        let summaries = self.report.pass_summaries()?;
-        let lost: Vec<u32> = summaries
-            .iter()
-            .filter(|it| it.status.is_dropped() && outcome.passes.contains(&it.index))
-            .map(|it| it.index)
-            .collect();
-        if outcome.trouble.is_some() && !lost.is_empty() {
-            let noun = if lost.len() == 1 { "pass" } else { "passes" };
-            self.progress.say(&format!("{reason}; {noun} {} dropped", pass_list(&lost)));
-        } else if outcome.trouble.is_some()
-            && self.runs == 1
-            && (outcome.stopped || !outcome.exit.is_success())
+        // A program that fails the same way in every run is mentioned once.
+        if outcome.trouble.is_some()
+            && (outcome.stopped || Some(&outcome.exit) != self.first_exit.as_ref())
         {
-            self.progress.say(&reason);
+            let run = if let [_] = outcome.passes[..] {
+                format!("the run for {}: ", named_passes(&outcome.passes))
+            } else {
+                String::new()
+            };
+            self.progress.say(&format!("{run}{reason}"));
         }
         // A program that ends by itself, even with an error, has shown all the launches that it makes.
         let cut = outcome.trouble.is_some()
