@@ -100,10 +100,8 @@ pub struct Program {
     pub chip: String,
     pub config: Vec<u8>,
     pub layout: ImageLayout,
-    /// The passes that this run collects.
+    /// The passes that this run collects, in the order of the config image, which has no others.
     pub passes: Vec<u32>,
-    /// How many counter passes the plan has.
-    pub pass_count: u32,
     /// The most launches that one pass may hold.
     pub most_ranges: usize,
 }

@@ -13,6 +13,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 const BUSY: i32 = 26;
+const SMALLEST_ROOM: usize = 32;
 
 /// The right to a GPU's counters among the processes of a run, which ends when it is dropped.
 pub struct Turn {
@@ -67,12 +68,11 @@ pub struct Counters {
     program: Option<Result<Program>>,
     chips: HashMap<u32, String>,
     held: Option<Held>,
-    /// The open pass and stretch.
-    open: Option<(u32, usize)>,
-    /// Images that later passes still add to, by stretch, with the passes that they hold.
-    shared: HashMap<usize, (Vec<u8>, Vec<u32>)>,
+    open: Option<u32>,
+    /// How many passes have added to the image that they share.
+    shared: usize,
     /// The image that is being prepared for a pass, with its number of ranges.
-    ahead: Option<((u32, usize), Preparing)>,
+    ahead: Option<((usize, usize), Preparing)>,
     /// Some pass has opened, so the counters can be had.
     proven: bool,
 }
@@ -85,7 +85,7 @@ impl Counters {
             chips: HashMap::new(),
             held: None,
             open: None,
-            shared: HashMap::new(),
+            shared: 0,
             ahead: None,
             proven: false,
         }
@@ -122,7 +122,8 @@ impl Counters {
         }
         self.release();
         let device = driver::current_device()?;
-        let config = self.program(context, device.0)?.config.clone();
+        let program = self.program(context, device.0)?;
+        let config = (program.config.clone(), program.passes.len());
         let (agent, turn) = (self.agent, Turn::take(self.agent, device)?);
         let enabled = agent.link.timed("take the counters", || {
             RangeProfiler::enable(agent.cupti, context, config, replay)
@@ -136,7 +137,7 @@ impl Counters {
     }
 
     pub fn release(&mut self) {
-        self.shared.clear();
+        self.shared = 0;
         if let Some(Held { context, profiler, turn }) = self.held.take() {
             let _ = self
                 .agent
@@ -212,47 +213,73 @@ fn report(agent: &Agent, device: Device, error: &Error) {
     agent.link.problem(error);
 }
 
-impl Recorder for Counters {
-    fn open(&mut self, pass: u32, stretch: usize, ranges: usize) -> Result<()> {
-        let Agent { link, cupti, .. } = self.agent;
-        let earlier = self
-            .shared
-            .get_mut(&stretch)
-            .filter(|_| pass > 1)
-            .map(|(image, _)| std::mem::take(image));
-        let ahead = self
-            .ahead
-            .take()
-            .map(|(purpose, thread)| (purpose, link.timed("prepare images", || thread.join())));
-        let ahead = ahead
-            .filter(|(purpose, _)| *purpose == (pass, ranges))
-            .and_then(|(_, image)| image.ok()?.ok());
+impl Counters {
+    /// Replaces a profiler that cannot run this pass next, and returns the room to give a new one.
+    fn make_ready(&mut self, index: usize, ranges: usize) -> Result<usize> {
         let (profiler, program) = self.parts()?;
-        let image = link.timed("prepare images", || match (&program.layout, earlier) {
-            (ImageLayout::Prefixes { all, .. }, _) if profiler.replay == Replay::ByCupti => cupti.empty_image(all, ranges),
-            (ImageLayout::Prefixes { each, .. }, _) => ahead.map_or_else(|| cupti.empty_image(&each[pass as usize - 1], ranges), Ok),
-            (ImageLayout::Metrics(names), _) if pass == 1 => profiler.image_for_metrics(names, ranges),
-            (ImageLayout::Metrics(_), earlier) => earlier.filter(|image| !image.is_empty()).ok_or_else(|| {
-                Error::Other("with this CUPTI all passes share one image, and an earlier pass is missing".into())
-            }),
-        })?;
-        profiler.set_image(image);
-        let started =
-            link.timed("open passes", || patiently(|| profiler.start(pass as usize - 1, ranges)));
-        // Each window has as many ranges in its next pass, and a large image takes 30 ms to make.
-        let next = program
-            .passes
-            .iter()
-            .copied()
-            .find(|&next| next > pass)
-            .filter(|_| ranges > 32 && profiler.replay == Replay::ByUs);
-        if let (Some(next), ImageLayout::Prefixes { each, .. }) = (next, &program.layout) {
-            let prefix = each[next as usize - 1].clone();
-            self.ahead = Some((
-                (next, ranges),
-                std::thread::spawn(move || cupti.empty_image(&prefix, ranges)),
-            ));
+        // A new profiler costs 200 ms, so room grows in large steps.
+        let room = match profiler.room() {
+            Some(room) if ranges > room => (room * 8).min(program.most_ranges),
+            room => room.unwrap_or(SMALLEST_ROOM),
+        };
+        if !profiler.can_start(index, ranges) {
+            let (config, replay) =
+                ((program.config.clone(), program.passes.len()), profiler.replay);
+            if let Some(Held { context, profiler, turn }) = self.held.take() {
+                self.agent.link.timed("restart the counters", || drop(profiler));
+                let profiler = RangeProfiler::enable(self.agent.cupti, context, config, replay)?;
+                self.held = Some(Held { context, profiler, turn });
+            }
         }
+        Ok(room.max(ranges))
+    }
+
+    /// An empty image for the pass, unless it adds to that of the passes before it.
+    fn image(&mut self, index: usize, ranges: usize) -> Result<Option<Vec<u8>>> {
+        let (cupti, shared, ahead) = (self.agent.cupti, self.shared, self.ahead.take());
+        let ahead = ahead.and_then(|(purpose, thread)| {
+            thread.join().ok().filter(|_| purpose == (index, ranges))
+        });
+        let (profiler, program) = self.parts()?;
+        let (image, next) =
+            match &program.layout {
+                ImageLayout::Prefixes { all, .. } if profiler.replay == Replay::ByCupti => {
+                    (cupti.empty_image(all, ranges)?, None)
+                }
+                ImageLayout::Prefixes { each, .. } => (
+                    ahead.unwrap_or_else(|| cupti.empty_image(&each[index], ranges))?,
+                    each.get(index + 1).cloned(),
+                ),
+                ImageLayout::Metrics(names) if index == 0 => {
+                    (profiler.image_for_metrics(names, ranges)?, None)
+                }
+                ImageLayout::Metrics(_) if index == shared => return Ok(None),
+                ImageLayout::Metrics(_) => return Err(Error::Other(
+                    "with this CUPTI all passes share one image, and an earlier pass is missing"
+                        .into(),
+                )),
+            };
+        // A window has as many ranges in its next pass, and a large image takes 30 ms to make.
+        let prepare = |prefix: Vec<u8>| {
+            ((index + 1, ranges), std::thread::spawn(move || cupti.empty_image(&prefix, ranges)))
+        };
+        self.ahead = next.filter(|_| ranges > SMALLEST_ROOM).map(prepare);
+        Ok(Some(image))
+    }
+}
+
+impl Recorder for Counters {
+    fn open(&mut self, pass: u32, ranges: usize) -> Result<()> {
+        let link = self.agent.link;
+        let index =
+            self.parts()?.1.passes.iter().position(|&known| known == pass).unwrap_or_default();
+        let room = self.make_ready(index, ranges)?;
+        let image = link.timed("prepare images", || self.image(index, ranges))?;
+        let (profiler, _) = self.parts()?;
+        let started = link.timed("open passes", || {
+            image.map(|image| profiler.configure(index, room, image)).transpose()?;
+            patiently(|| profiler.start())
+        });
         // Access is checked only now, and a refusal holds for every pass.
         if let Err(error @ Error::Status { code: BUSY | 33 | 35 | 40..=45, .. }) = &started {
             report(self.agent, driver::current_device()?, error);
@@ -262,31 +289,27 @@ impl Recorder for Counters {
         if !std::mem::replace(&mut self.proven, true) {
             super::finish_first();
         }
-        self.open = Some((pass, stretch));
+        (self.open, self.shared) = (Some(pass), index);
         Ok(())
     }
 
     fn close(&mut self, ranges: Option<Vec<Option<LaunchId>>>) -> Result<()> {
-        let Some((pass, stretch)) = self.open.take() else { return Ok(()) };
-        let Agent { link, cupti, .. } = self.agent;
+        let Some(pass) = self.open.take() else { return Ok(()) };
+        let (Agent { link, cupti, .. }, earlier) = (self.agent, std::mem::take(&mut self.shared));
         let (profiler, program) = self.parts()?;
-        let image = link.timed("close passes", || profiler.stop())?;
-        let Some(ranges) = ranges else { return Ok(()) };
-        let all: Vec<u32> = (1..=program.pass_count).collect();
+        link.timed("close passes", || profiler.stop())?;
         let passes = match (&program.layout, profiler.replay) {
-            (_, Replay::ByCupti) => all,
-            (ImageLayout::Prefixes { .. }, _) => vec![pass],
-            (ImageLayout::Metrics(_), _) => {
-                let mut held =
-                    self.shared.remove(&stretch).filter(|_| pass > 1).unwrap_or_default().1;
-                held.push(pass);
-                if held != all {
-                    self.shared.insert(stretch, (image, held));
-                    return Ok(());
-                }
-                all
+            (ImageLayout::Prefixes { .. }, Replay::ByUs) => vec![pass],
+            (ImageLayout::Metrics(_), Replay::ByUs)
+                if ranges.is_some() && earlier + 1 < program.passes.len() =>
+            {
+                self.shared = earlier + 1;
+                return Ok(());
             }
+            _ => program.passes.clone(),
         };
+        let image = link.timed("close passes", || profiler.decode())?;
+        let Some(ranges) = ranges else { return Ok(()) };
         // Ranges carry no kernel's name, so their order is all that ties them to launches.
         let counted = cupti.range_count(&image)?;
         if counted != ranges.len() {

@@ -10,9 +10,9 @@ use super::memory::{Memory, Owner};
 use super::picker::{Pick, Picker};
 use super::snapshot::Snapshot;
 use super::source::Source;
-use super::window::{Recorder, Step, Window};
+use super::window::{self, LONGEST_GAP, Recorder, Step, Window};
 use super::{Agent, kernels, ranges};
-use crate::journal::{LaunchId, Record, Stage};
+use crate::journal::{LaunchId, Mode, Record, Stage};
 use crate::nvidia::calls::{self, Call, Effect, Kind};
 use crate::nvidia::driver::{self, Context};
 use crate::nvidia::launch::Transfer;
@@ -27,8 +27,6 @@ const IDLE: Duration = Duration::from_secs(1);
 /// doing so, and windows span its waits.
 const CLOSINGS_FOR_WAITS: u32 = 3;
 const MOST_RECORDED_BYTES: usize = 256 << 20;
-/// The unselected steps that a window takes after its last selected launch.
-const LONGEST_TAIL: usize = 128;
 
 pub enum Next {
     /// Keep the lock until the call returns, and then call `after_held`.
@@ -141,10 +139,10 @@ impl Counting {
             return Next::Go;
         }
         // A program that has its result may end with `_exit`, which would lose an open window.
-        if self.agent.orders.eager
-            || self.agent.link.forked
-            || self.closings_for_waits < CLOSINGS_FOR_WAITS
-        {
+        // Multiplex takes the risk, since it can open the same pass again only at a high price.
+        let early =
+            self.closings_for_waits < CLOSINGS_FOR_WAITS && self.picker.mode() != Mode::Multiplex;
+        if self.agent.orders.eager || self.agent.link.forked || early {
             self.closings_for_waits += 1;
             self.close();
         }
@@ -274,17 +272,10 @@ impl Counting {
             (Pending::Steps(steps), Some((_, Open::Window(open)))) => {
                 let culprit = steps.iter().find_map(|step| step.launch).map(|launch| (launch, 0));
                 if refused.is_some() && ended.is_ok() {
-                    unrun = (
-                        steps
-                            .iter()
-                            .filter(|step| step.selected)
-                            .filter_map(|step| step.launch)
-                            .collect(),
-                        open.window.passes.clone(),
-                    );
+                    unrun = (window::selected(&steps), open.window.passes.clone());
                 } else {
                     for step in steps {
-                        open.ranges += open.window.ranges_of(&step) * usize::from(step.selected);
+                        open.ranges += open.window.ranges_of(&step);
                         open.bytes += step.work.bytes();
                         open.window.steps.push(Step { took, ..step });
                     }
@@ -369,7 +360,10 @@ impl Counting {
         let link = self.agent.link;
         link.stage(Stage::Preparing);
         let _ = context.enter(|| match open {
-            Open::Live(live) => self.live_room = live.close(&mut self.counters),
+            Open::Live(live) => {
+                let least = if self.picker.mode() == Mode::Multiplex { self.live_room } else { 0 };
+                self.live_room = live.close(&mut self.counters).max(least);
+            }
             Open::Window(OpenWindow { window, .. }) if window.steps.is_empty() => {}
             Open::Window(OpenWindow { window, .. }) => {
                 let ready =
@@ -461,9 +455,16 @@ impl Counting {
 impl OpenWindow {
     fn is_full(&self) -> bool {
         let Window { steps, most_ranges, .. } = &self.window;
-        self.ranges >= *most_ranges
+        // The next selected launch would begin another stretch.
+        self.ranges + 2 > *most_ranges
             || self.bytes >= MOST_RECORDED_BYTES
             || steps.len() >= 64 * most_ranges
-            || steps.iter().rev().take_while(|step| !step.selected).count() >= LONGEST_TAIL
+            || steps
+                .iter()
+                .rev()
+                .take_while(|step| !step.selected)
+                .filter(|step| step.launch.is_some())
+                .count()
+                > LONGEST_GAP
     }
 }

@@ -24,7 +24,7 @@ impl LivePass {
         replay: Replay,
         room: usize,
     ) -> Result<Self> {
-        counters.open(if replay == Replay::ByCupti { 1 } else { passes[0] }, 0, room)?;
+        counters.open(if replay == Replay::ByCupti { 0 } else { passes[0] }, room)?;
         Ok(Self { passes, replay, room, ranges: Vec::new() })
     }
 
@@ -53,7 +53,7 @@ impl LivePass {
 
     /// Returns the room that the next pass should have.
     pub fn close(self, counters: &mut Counters) -> usize {
-        let next = if self.has_room(2) { self.ranges.len() * 5 / 4 + 2 } else { self.room * 4 };
+        let next = if self.has_room(2) { self.ranges.len() * 5 / 4 + 2 } else { self.room * 8 };
         let launches = self.launches();
         if let Err(error) = counters.close((!launches.is_empty()).then_some(self.ranges)) {
             counters.write(Record::Dropped {

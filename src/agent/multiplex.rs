@@ -105,6 +105,12 @@ impl Multiplex {
         })
     }
 
+    /// About the most launches that a stretch takes. Until a pattern repeats, it may be all so far.
+    pub fn longest_stretch(&self) -> usize {
+        let pause = self.shapes.values().map(|history| history.longest_pause).max().unwrap_or(0);
+        (pause.max(self.shapes.len() as u64 * 2) * 5 / 4 + 4).min(4096) as usize
+    }
+
     /// The launch counts that have changed since the last call.
     pub fn new_counts(&mut self) -> Vec<(u64, u64)> {
         let changed = |(&shape, history): (&u64, &mut History)| {

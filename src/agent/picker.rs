@@ -9,6 +9,7 @@ use crate::journal::{LaunchId, Mode, Record, Shape};
 use crate::nvidia::calls::Call;
 use crate::nvidia::driver::{Device, Handle, Stream};
 use crate::nvidia::launch::Geometry;
+use crate::nvidia::range_profiler::Replay;
 use crate::nvidia::{Error, Result};
 use crate::orders::{ASSIGNMENT_EXTENSION, Assignment, Job};
 use std::collections::{HashMap, HashSet};
@@ -34,6 +35,7 @@ pub struct Picker {
     occurrences: HashMap<u64, u32>,
     described: HashSet<u64>,
     devices: HashSet<u32>,
+    has_opened: bool,
 }
 
 impl Picker {
@@ -47,6 +49,7 @@ impl Picker {
             occurrences: HashMap::new(),
             described: HashSet::new(),
             devices: HashSet::new(),
+            has_opened: false,
         })
     }
 
@@ -103,6 +106,18 @@ impl Picker {
             .copied()
             .filter(|pass| lacking.is_none_or(|lacking| lacking.contains(pass)))
             .collect()
+    }
+
+    /// How many launches a pass that opens now should have room for, where there is a way to tell.
+    pub fn expected_launches(&mut self, replay: Replay) -> usize {
+        match self.mode() {
+            Mode::Multiplex => self.multiplex.longest_stretch(),
+            // Only the first pass, since later ones are sized by what the one before held.
+            _ if replay == Replay::ByUs && !std::mem::replace(&mut self.has_opened, true) => {
+                self.assignment.as_ref().map_or(0, |it| it.known.len())
+            }
+            _ => 0,
+        }
     }
 
     /// Nothing more can be selected. After a complete listing the count no longer decides that.

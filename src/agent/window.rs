@@ -27,7 +27,8 @@ pub trait Machine: Store {
 
 /// The counters, and the journal that they go to.
 pub trait Recorder {
-    fn open(&mut self, pass: u32, stretch: usize, ranges: usize) -> Result<()>;
+    /// Passes are cheapest in their order, over and over.
+    fn open(&mut self, pass: u32, ranges: usize) -> Result<()>;
     /// `None` discards what the pass has counted.
     fn close(&mut self, ranges: Option<Vec<Option<LaunchId>>>) -> Result<()>;
     fn stage(&mut self, stage: Stage);
@@ -50,9 +51,13 @@ pub struct Window<W> {
     pub most_ranges: usize,
 }
 
+pub fn selected<W>(steps: &[Step<W>]) -> Vec<LaunchId> {
+    steps.iter().filter(|step| step.selected).filter_map(|step| step.launch).collect()
+}
+
 impl<W> Window<W> {
     pub fn launches(&self) -> Vec<LaunchId> {
-        self.steps.iter().filter(|step| step.selected).filter_map(|step| step.launch).collect()
+        selected(&self.steps)
     }
 
     pub fn ranges_of(&self, step: &Step<W>) -> usize {
@@ -95,21 +100,26 @@ impl<W> Window<W> {
         if launches.is_empty() {
             return;
         }
-        let lost = |passes: &[u32], reason: String| Record::Dropped {
+        let everything = 0..self.steps.len();
+        let lost = |steps: &Range<usize>, passes: &[u32], reason: String| Record::Dropped {
             passes: passes.into(),
-            launches: launches.clone(),
+            launches: selected(&self.steps[steps.clone()]),
             deliberate: false,
             reason,
         };
         if let Err(error) = snapshot.keep_end(machine) {
-            return recorder.write(lost(&self.passes, error.to_string()));
+            return recorder.write(lost(&everything, &self.passes, error.to_string()));
         }
         let mut repeatable = true;
-        for (index, &pass) in self.passes.iter().enumerate() {
+        // One stretch gets all its passes before the next, which keeps the passes in their order.
+        let stretches = self.stretches();
+        for (stretch, &pass) in
+            stretches.iter().flat_map(|stretch| self.passes.iter().map(move |pass| (stretch, pass)))
+        {
             let mut last = launches[0];
             // Whatever goes wrong, the program's memory must be put back.
             let attempt = catch_unwind(AssertUnwindSafe(|| {
-                self.run_pass(pass, snapshot, machine, recorder, &mut last)
+                self.run_pass(pass, stretch, snapshot, machine, recorder, &mut last)
             }));
             match attempt.unwrap_or_else(|_| Err(Error::Other("gpucount's agent panicked".into())))
             {
@@ -117,12 +127,13 @@ impl<W> Window<W> {
                 Err(error) => {
                     let _ = recorder.close(None);
                     let Some(fault) = machine.fault() else {
-                        recorder.write(lost(&[pass], error.to_string()));
+                        recorder.write(lost(stretch, &[pass], error.to_string()));
                         continue;
                     };
                     recorder.write(Record::Fault { launch: last, pass, error: fault.to_string() });
                     return recorder.write(lost(
-                        &self.passes[index..],
+                        &everything,
+                        &self.passes,
                         format!("{fault} in the replay of pass {pass}"),
                     ));
                 }
@@ -144,6 +155,7 @@ impl<W> Window<W> {
     fn run_pass<M: Machine<Work = W>>(
         &self,
         pass: u32,
+        stretch: &Range<usize>,
         snapshot: &mut Snapshot,
         machine: &mut M,
         recorder: &mut impl Recorder,
@@ -152,19 +164,16 @@ impl<W> Window<W> {
         recorder.stage(Stage::Preparing);
         snapshot.rewind(machine)?;
         machine.redirect(true)?;
-        let stretches = self.stretches();
-        let mut stretches = stretches.iter().enumerate().peekable();
+
         let mut ranges = None;
         for (index, step) in self.steps.iter().enumerate() {
-            if let Some(&(number, stretch)) =
-                stretches.peek().filter(|(_, stretch)| stretch.start == index)
-            {
+            if index == stretch.start {
                 recorder.stage(Stage::Preparing);
                 // The restore and the opening leave dirty lines, and different ones in each pass.
-                let evicts = number == 0 && !self.cold_cache;
+                let evicts = !self.cold_cache;
                 let own: usize =
                     self.steps[stretch.clone()].iter().map(|step| self.ranges_of(step)).sum();
-                recorder.open(pass, number, own + usize::from(evicts))?;
+                recorder.open(pass, own + usize::from(evicts))?;
                 if evicts {
                     machine.evict()?;
                 }
@@ -182,7 +191,7 @@ impl<W> Window<W> {
                 }
             }
             machine.run(&step.work)?;
-            if stretches.next_if(|(_, stretch)| stretch.end == index + 1).is_some() {
+            if index + 1 == stretch.end {
                 recorder.stage(Stage::Preparing);
                 recorder.close(ranges.take())?;
             }

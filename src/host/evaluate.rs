@@ -91,7 +91,7 @@ struct Recipe {
     all: Bundle,
     duration: Bundle,
     timed_passes: Vec<u32>,
-    /// The parts of throughputs. Where a counter has no data, any other metric comes out as NaN,
+    /// Plain sums, and the parts of throughputs. Where a counter has no data, any other metric comes out as NaN,
     /// but a throughput as the largest of some of its parts. Each indexes `suspects`.
     parts: Bundle,
     /// The passes that hold a part's counters.
@@ -104,6 +104,13 @@ impl Recipe {
         for (index, metric) in plan.metrics.iter().enumerate() {
             let Some(cover) = plan.cover(metric, passes) else { continue };
             let request = evaluator.request(&metric.name)?;
+            parts.extend(
+                metric
+                    .name
+                    .strip_suffix(".sum")
+                    .filter(|_| request.throughput().is_none())
+                    .map(String::from),
+            );
             parts.extend(
                 request
                     .throughput()

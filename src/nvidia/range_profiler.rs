@@ -128,7 +128,11 @@ impl Cupti {
     }
 }
 
-/// Holds a GPU's counters. CUPTI ignores a second config image, so it keeps the first.
+/// Holds a GPU's counters.
+///
+/// The first `start` fixes the config image, the room for ranges and the first pass. Later ones
+/// take only their data image: CUPTI goes on to the next pass whichever is asked for, and drops
+/// ranges beyond the first room without saying so. `can_start` tells when a new profiler is needed.
 pub struct RangeProfiler {
     cupti: &'static Cupti,
     object: usize,
@@ -136,13 +140,16 @@ pub struct RangeProfiler {
     pub replay: Replay,
     /// CUPTI writes here between `start` and `stop`.
     image: Vec<u8>,
+    pass_count: usize,
+    /// Once started: the room, and the pass that comes next.
+    fixed: Option<(usize, usize)>,
 }
 
 impl RangeProfiler {
     pub fn enable(
         cupti: &'static Cupti,
         context: Context,
-        config: Vec<u8>,
+        (config, pass_count): (Vec<u8>, usize),
         replay: Replay,
     ) -> Result<Self> {
         // SAFETY: the context is live.
@@ -152,7 +159,15 @@ impl RangeProfiler {
                 cuptiRangeProfilerEnable { context: usize = context.0, object: usize = 0 }
             )
         };
-        Ok(Self { cupti, object: enabled?.object, config, replay, image: Vec::new() })
+        Ok(Self {
+            cupti,
+            object: enabled?.object,
+            config,
+            replay,
+            image: Vec::new(),
+            pass_count,
+            fixed: None,
+        })
     }
 
     /// An empty data image for whole metrics.
@@ -178,14 +193,20 @@ impl RangeProfiler {
         }
     }
 
-    /// Gives the next pass its image.
-    pub fn set_image(&mut self, image: Vec<u8>) {
-        self.image = image;
+    /// The room that the first `start` fixed.
+    pub fn room(&self) -> Option<usize> {
+        self.fixed.map(|(room, _)| room)
     }
 
-    /// Opens the pass with this index, counted from 0, with room for `ranges` launches.
-    pub fn start(&mut self, pass: usize, ranges: usize) -> Result<()> {
+    pub fn can_start(&self, pass: usize, ranges: usize) -> bool {
+        self.fixed.is_none_or(|(room, next)| ranges <= room && pass == next)
+    }
+
+    /// Gives the passes that follow their image. `pass` counts from 0 within the config image.
+    pub fn configure(&mut self, pass: usize, room: usize, image: Vec<u8>) -> Result<()> {
         const AUTO_RANGE: u32 = 1;
+        let ranges = self.fixed.get_or_insert((room, pass)).0;
+        self.image = image;
         // SAFETY: both images stay in `self`, unmoved, until `stop`.
         unsafe {
             call!(self.cupti.cupti, cuptiRangeProfilerSetConfig {
@@ -202,15 +223,21 @@ impl RangeProfiler {
                 pass: usize = pass,
                 target_level: u16 = 1,
             })?;
-            call!(self.cupti.cupti, cuptiRangeProfilerStart { object: usize = self.object })?;
         }
         Ok(())
     }
 
-    /// Closes the pass and returns its image.
-    pub fn stop(&mut self) -> Result<Vec<u8>> {
-        // SAFETY: the object is live, and the image is where `start` left it.
-        let decoded = unsafe {
+    pub fn start(&mut self) -> Result<()> {
+        // SAFETY: the object is live, and has been configured.
+        unsafe { call!(self.cupti.cupti, cuptiRangeProfilerStart { object: usize = self.object }) }
+            .map(drop)
+    }
+
+    pub fn stop(&mut self) -> Result<()> {
+        // Until the call has succeeded, it is not known which pass comes next.
+        let fixed = self.fixed.replace((0, 0));
+        // SAFETY: the object is live.
+        unsafe {
             call!(
                 self.cupti.cupti,
                 cuptiRangeProfilerStop {
@@ -219,12 +246,22 @@ impl RangeProfiler {
                     level: usize = 0,
                     all_submitted: u8 = 0,
                 }
-            )?;
+            )
+        }?;
+        let step = usize::from(self.replay == Replay::ByUs);
+        self.fixed = fixed.map(|(room, pass)| (room, (pass + step) % self.pass_count.max(1)));
+        Ok(())
+    }
+
+    /// The image, with what the passes since `configure` have counted.
+    pub fn decode(&mut self) -> Result<Vec<u8>> {
+        // SAFETY: the object is live, and the image is where `configure` left it.
+        let decoded = unsafe {
             call!(
                 self.cupti.cupti,
                 cuptiRangeProfilerDecodeData { object: usize = self.object, dropped: usize = 0 }
-            )?
-        };
+            )
+        }?;
         match decoded.dropped {
             0 => Ok(std::mem::take(&mut self.image)),
             dropped => Err(Error::Other(format!("CUPTI dropped {dropped} ranges"))),

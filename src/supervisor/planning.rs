@@ -65,18 +65,14 @@ pub fn program(
     availability: &[u8],
     passes: Vec<u32>,
 ) -> Result<Program> {
-    let (config, layout) = host.compile(plan, availability)?;
+    // CUPTI can only step through a config image's passes, so it gets just those of this run.
+    let own =
+        passes.iter().filter_map(|&pass| plan.passes.get(pass as usize - 1).cloned()).collect();
+    let (config, layout) = host.compile(&Plan { passes: own, ..plan.clone() }, availability)?;
     // Whole metrics do not say how many counters they take; twelve fill a pass.
     let counters: usize =
         plan.passes.iter().map(|pass| if pass.is_empty() { 12 } else { pass.len() }).sum();
     let most_ranges = (WINDOW_BYTES / BYTES_PER_COUNTER / counters.max(1)).clamp(16, 512);
 
-    Ok(Program {
-        chip: plan.chip.clone(),
-        config,
-        layout,
-        passes,
-        pass_count: plan.passes.len() as u32,
-        most_ranges,
-    })
+    Ok(Program { chip: plan.chip.clone(), config, layout, passes, most_ranges })
 }

@@ -203,6 +203,12 @@ impl Session<'_> {
         match run.task.job {
             Job::Nothing | Job::List => passes.clear(),
             Job::Count(Mode::Application) => passes.truncate(1),
+            // Only a packed plan can be run in part.
+            Job::Count(_)
+                if self.report.plan.schedule != Schedule::Packed && !passes.is_empty() =>
+            {
+                passes = self.report.plan.counter_passes()
+            }
             Job::Count(_) => {}
             Job::Sample { pass, .. } | Job::Instructions { pass } => passes = vec![pass],
         }
@@ -312,7 +318,7 @@ impl Session<'_> {
         let plan = planner.plan_for_device(self.host()?, chip, availability)?;
         let partial = matches!(mode, Some(Mode::Application | Mode::Multiplex))
             || self.chosen(plan.counter_passes()).len() < plan.passes.len();
-        if plan.schedule == Schedule::Metrics && plan.passes.len() > 1 && partial {
+        if plan.schedule != Schedule::Packed && plan.passes.len() > 1 && partial {
             return Err(usage(format!(
                 "CUPTI {} cannot schedule the raw counters of {chip}, so passes cannot be collected apart: use the default \
                  --replay-mode with all passes, or name CUPTI 12.9 or later with --cupti-dir",

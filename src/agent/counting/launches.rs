@@ -344,7 +344,12 @@ impl Counting {
                 .filter
                 .remaining()
                 .map_or(most, |more| (more as usize).saturating_add(1).saturating_mul(each));
-            let room = self.live_room.min(needed).min(most).max(each);
+            let room = self
+                .live_room
+                .max(self.picker.expected_launches(replay) * each)
+                .min(needed)
+                .min(most)
+                .max(each);
             let live = LivePass::open(&mut self.counters, passes.into(), replay, room)?;
             self.open = Some((call.context, Open::Live(live)));
         }
