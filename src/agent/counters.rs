@@ -312,6 +312,12 @@ impl Recorder for Counters {
         let Some(ranges) = ranges else { return Ok(()) };
         // Ranges carry no kernel's name, so their order is all that ties them to launches.
         let counted = cupti.range_count(&image)?;
+        if counted == 0 {
+            let error = Error::Other("CUPTI counted no launch at all, as one older than the driver does: name a newer one with --cupti-dir".into());
+            link.problem(&error);
+            self.program = Some(Err(error.clone()));
+            return Err(error);
+        }
         if counted != ranges.len() {
             return Err(Error::Other(format!(
                 "CUPTI counted {counted} ranges for {} launches",

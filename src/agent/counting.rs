@@ -79,7 +79,7 @@ impl Counting {
             memory: Memory::default(),
             graphs: Graphs::default(),
             counters: Counters::new(agent),
-            source: Source::default(),
+            source: Source::new(agent),
             gpus: HashMap::new(),
             open: None,
             pending: None,
@@ -261,7 +261,11 @@ impl Counting {
         let (link, Some(pending)) = (self.agent.link, self.pending.take()) else { return };
         let ended = link.timed("the program's own launches", driver::synchronize);
         let took = self.last_use.elapsed().as_nanos() as u64;
-        link.stage(if self.open.is_some() { Stage::Holding } else { Stage::Idle });
+        link.stage(if self.open.is_some() || self.source.is_counting() {
+            Stage::Holding
+        } else {
+            Stage::Idle
+        });
         let refused = call.result.filter(|&code| code != 0).map(|code| Error::Status {
             api: Api::Driver,
             function: "",
@@ -290,9 +294,9 @@ impl Counting {
                 Some((launch, live.passes[0]))
             }
             (Pending::Source(pick, pass), _) => {
-                match ended.clone().and_then(|()| self.source.end(pick.id, pass, &pick.kernel)) {
+                match ended.clone().and_then(|()| self.source.end(&pick, pass)) {
                     _ if refused.is_some() => unrun = (vec![pick.id], vec![pass]),
-                    Ok(record) => link.write(&record),
+                    Ok(()) => {}
                     Err(error) => link.lost(&[pick.id], &[pass], error),
                 }
                 Some((pick.id, pass))
@@ -445,6 +449,7 @@ impl Counting {
     /// Finishes what is open, and measures nothing more.
     pub fn stop(&mut self) {
         self.close();
+        self.source.release();
         self.picker.write_counts();
         if !std::mem::replace(&mut self.stopped, true) && self.picker.filter.uses_ranges() {
             ranges::report_names();

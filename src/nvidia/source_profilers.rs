@@ -210,39 +210,20 @@ impl InstructionCounter {
             })?;
             let mut config = Config { metric: found.id, granularity: 0 };
             call!(cupti.cupti, cuptiSassMetricsSetConfig {
-                count: usize = 1,
-                configs: *mut Config = &raw mut config,
-                device: u32 = device.0,
+                            count: usize = 1,
+                            configs: *mut Config = &raw mut config,
+                            device: u32 = device.0,
             })?;
+            call!(
+                cupti.cupti,
+                cuptiSassMetricsEnable { context: usize = context.0, lazy: u8 = 1 }
+            )?;
         }
         Ok(Self { cupti, context: context.0, device: device.0 })
     }
 
-    /// After one flush CUPTI counts nothing more, so each launch is enabled by itself.
-    pub fn start(&mut self) -> Result<()> {
-        // SAFETY: the device has its config.
-        unsafe {
-            call!(
-                self.cupti.cupti,
-                cuptiSassMetricsEnable { context: usize = self.context, lazy: u8 = 1 }
-            )
-        }
-        .map(drop)
-    }
-
-    pub fn stop(&mut self) -> Result<Vec<InstructionCount>> {
-        let counts = self.flush();
-        // SAFETY: the metrics are enabled on the context.
-        unsafe {
-            call!(
-                self.cupti.cupti,
-                cuptiSassMetricsDisable { context: usize = self.context, dropped: usize = 0 }
-            )
-        }?;
-        counts
-    }
-
-    fn flush(&mut self) -> Result<Vec<InstructionCount>> {
+    /// The counts so far. CUPTI 13.0 gives none after the first call, even if it is enabled anew.
+    pub fn take(&mut self) -> Result<Vec<InstructionCount>> {
         #[repr(C)]
         struct Data {
             size: usize,
@@ -304,9 +285,14 @@ impl InstructionCounter {
 
 impl Drop for InstructionCounter {
     fn drop(&mut self) {
-        // SAFETY: the device has its config.
-        let _ = unsafe {
-            call!(self.cupti.cupti, cuptiSassMetricsUnsetConfig { device: u32 = self.device })
-        };
+        // SAFETY: the metrics are enabled on the context.
+        unsafe {
+            let _ = call!(
+                self.cupti.cupti,
+                cuptiSassMetricsDisable { context: usize = self.context, dropped: usize = 0 }
+            );
+            let _ =
+                call!(self.cupti.cupti, cuptiSassMetricsUnsetConfig { device: u32 = self.device });
+        }
     }
 }

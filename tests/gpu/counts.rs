@@ -56,6 +56,13 @@ on_gpu! {
         scratch.gpucount("--plan other.yaml ./loop 1 16 0").expect(2).says("the plan is for GA100");
     }
 
+    fn passes_come_out_right_in_any_order_and_any_size_of_window(scratch) {
+        for flags in ["--skip-pass 2 ./loop 90 16 0", "-k foo --kernel-id '::foo:1|2|40' ./loop 50 16 0", "--replay-mode application --only-pass 3 ./loop 90 16 0"] {
+            let (report, _) = scratch.profile(&format!("--metrics @throughput.txt {flags}"), 0);
+            assert!(statuses(&report).iter().all(|status| ["ok", "skipped"].contains(status)), "{flags}");
+        }
+    }
+
     fn multiplex_gives_one_estimated_entry_for_each_kernel(scratch) {
         let (report, _) = scratch.profile("--metrics @throughput.txt --replay-mode multiplex ./loop 100 16 0", 0);
         assert!(launches(&report).len() == 3 && launches(&report).iter().all(|it| is_whole(it) && it["count"] == 100));
@@ -73,12 +80,13 @@ on_gpu! {
         ran.says("result ok");
     }
 
-    fn the_cupti_that_triton_brings_plans_by_whole_metrics(scratch) {
+    fn the_older_cupti_that_triton_brings_times_kernels_and_says_why_it_counts_none(scratch) {
         let triton = scratch.shell("python3 -c 'import importlib.util as u; print(u.find_spec(\"triton\").submodule_search_locations[0])'").expect(0).out;
         let library = format!("--cupti-dir {}/backends/nvidia/lib/cupti", triton.trim());
-        let (report, _) = scratch.profile(&format!("{library} --metrics @throughput.txt ./loop 2 16 0"), 0);
-        assert!(report["library"] == "12.8" && launches(&report).iter().all(is_whole));
-        assert_eq!(number(&launches(&report)[3], SECTORS), 1_048_576.0);
+        // On a 580 driver this library counts nothing, in any program.
+        let (report, ran) = scratch.profile(&format!("{library} --metrics @throughput.txt ./loop 2 16 0"), 1);
+        ran.says("result ok").says("older than the driver").says("CUPTI 12.8 in");
+        assert_eq!(column(&report, SECTORS), [None; 6]);
         assert_eq!(named(&scratch.profile(&format!("{library} --timing-only ./loop 7 16 0"), 0).0["kernels"], "foo")["count"], 7);
     }
 }

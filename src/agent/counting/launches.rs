@@ -62,7 +62,10 @@ impl Counting {
     }
 
     pub(super) fn before_launch(&mut self, call: &Call, picks: Option<Vec<Pick>>) -> Next {
+        let kernels: Vec<_> =
+            picks.iter().flatten().map(|pick| (pick.shape.kernel, pick.kernel.clone())).collect();
         let next = picks.and_then(|picks| self.measure(call, picks));
+        kernels.iter().for_each(|(key, kernel)| self.source.observe(*key, &kernel.mangled));
         next.unwrap_or_else(|| {
             self.close();
             if self.graph_of(call).is_some_and(|graph| graph.allocates) {
@@ -377,7 +380,7 @@ impl Counting {
         if self.agent.orders.cold_cache && matches!(self.agent.orders.job, Job::Sample { .. }) {
             self.gpu(call.context)?.evict()?;
         }
-        self.source.begin(self.agent, call.context, pick.shape.kernel, &pick.kernel)?;
+        self.source.begin(call.context, &pick)?;
         self.running(&pick, pass);
         Ok(self.hold(Pending::Source(pick, pass)))
     }
