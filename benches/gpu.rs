@@ -100,11 +100,15 @@ impl Bench {
     fn training(&mut self) {
         let plain = self.median("python3 train.py 1");
         let baseline = self.time(&format!("$G {WARM} --replay-mode cupti {TRAIN} 1")) - plain;
-        let added = self.median(&format!("$G {WARM} -f -o window {TRAIN} 1")) - plain;
+        let added = self.median(&format!("$G {WARM} {TRAIN} 1")) - plain;
         self.targets.at_least("times less added to a training step", baseline / added, 10.0);
-        let plain = self.time("python3 train.py 200");
-        let added = self.time(&format!(
-            "$G --metrics @throughput.txt --replay-mode multiplex --verbose -o cold {TRAIN} 200"
+    }
+
+    fn multiplex(&mut self) {
+        self.time(&format!("$G {WARM} -o window {TRAIN} 1"));
+        let plain = self.median("python3 train.py 200");
+        let added = self.median(&format!(
+            "$G --metrics @throughput.txt --replay-mode multiplex --verbose -f -o cold {TRAIN} 200"
         )) - plain;
         self.targets.at_most("seconds added to 200 steps by multiplex", added, 4.0);
         let lacking = launches(&self.scratch.report("cold"))
@@ -138,10 +142,16 @@ impl Bench {
                 compared += 1;
                 instructions = instructions
                     .max((number(estimate, INSTRUCTIONS) / mean(INSTRUCTIONS) - 1.0).abs() * 100.0);
-                points = THROUGHPUTS
-                    .iter()
-                    .map(|metric| (number(estimate, metric) - mean(metric)).abs())
-                    .fold(points, f64::max);
+                for metric in THROUGHPUTS {
+                    let (own, other) = (number(estimate, metric), mean(metric));
+                    points = points.max((own - other).abs());
+                    if (own - other).abs() > 4.0 {
+                        println!(
+                            "        launch {} of the window, {metric}: {own:.1} against {other:.1}",
+                            same[0]["id"]
+                        );
+                    }
+                }
             }
         }
         self.targets.at_least(
@@ -156,10 +166,8 @@ impl Bench {
     fn application(&mut self) {
         let plain = self.watch("./loop 167 1 0").1;
         let [few, many] = [167, 1667].map(|rounds| {
-            self.watch(&format!(
-                "$G --metrics @throughput.txt --replay-mode application ./loop {rounds} 1 0"
-            ))
-            .1 - plain
+            self.watch(&format!("$G {WARM} --replay-mode application ./loop {rounds} 1 0")).1
+                - plain
         });
         self.targets.at_most("MiB added by application replay of 5,000 launches", many, 1024.0);
         self.targets.at_most(
@@ -169,40 +177,36 @@ impl Bench {
         );
     }
 
-    fn timing(&mut self) {
-        let (plain, plain_memory) = self.watch("./loop 1000000 1 0");
-        for (name, flags) in [("kernels", ""), ("api", "--trace api")] {
-            let run = |rounds: u32| {
-                format!(
-                    "$G --timing-only {flags} -f -o {name} bash -c 'TIMEFORMAT=%R; {{ time ./loop {rounds} 1 0; }} 2> wall'"
-                )
-            };
-            let (few, (whole, many)) = (self.watch(&run(100_000)).1, self.watch(&run(1_000_000)));
-            let counts: Vec<_> = list(&self.scratch.report(name)["kernels"])
-                .iter()
-                .map(|kernel| kernel["count"].as_u64())
-                .collect();
-            assert_eq!(counts, [Some(1_000_000); 3]);
-            let program: f64 = self.scratch.read("wall").trim().parse().unwrap();
-            println!(
-                "        {program:7.2} s  of that for the program, with a report of {} MB",
-                self.scratch.path(format!("{name}.gpucount")).metadata().unwrap().len() / 1_000_000
-            );
-            if flags.is_empty() {
-                self.targets.at_most(
-                    "the traced program against a plain run",
-                    program / plain,
-                    1.15,
-                );
-                self.targets.at_most("the whole command against a plain run", whole / plain, 1.5);
-            }
-            self.targets.at_most("MiB added", many - plain_memory, 256.0);
-            self.targets.at_most(
-                "MiB more than at a tenth of the size, with 8 allowed for noise",
-                many - few,
-                8.0,
-            );
+    fn trace(&mut self, name: &str, flags: &str) {
+        // A plain run's memory does not depend on its length, and only the kernels' trace has a time to meet.
+        let (plain, plain_memory) =
+            self.watch(if flags.is_empty() { "./loop 1000000 1 0" } else { "./loop 10000 1 0" });
+        let run = |rounds: u32| {
+            format!(
+                "$G --timing-only {flags} -f -o {name} bash -c 'TIMEFORMAT=%R; {{ time ./loop {rounds} 1 0; }} 2> wall'"
+            )
+        };
+        let (few, (whole, many)) = (self.watch(&run(100_000)).1, self.watch(&run(1_000_000)));
+        let counts: Vec<_> = list(&self.scratch.report(name)["kernels"])
+            .iter()
+            .map(|kernel| kernel["count"].as_u64())
+            .collect();
+        assert_eq!(counts, [Some(1_000_000); 3]);
+        let program: f64 = self.scratch.read("wall").trim().parse().unwrap();
+        println!(
+            "        {program:7.2} s  of that for the program, with a report of {} MB",
+            self.scratch.path(format!("{name}.gpucount")).metadata().unwrap().len() / 1_000_000
+        );
+        if flags.is_empty() {
+            self.targets.at_most("the traced program against a plain run", program / plain, 1.15);
+            self.targets.at_most("the whole command against a plain run", whole / plain, 1.5);
         }
+        self.targets.at_most("MiB added", many - plain_memory, 256.0);
+        self.targets.at_most(
+            "MiB more than at a tenth of the size, with 8 allowed for noise",
+            many - few,
+            8.0,
+        );
     }
 }
 
@@ -217,8 +221,10 @@ fn main() -> ExitCode {
     let parts = [
         ("replay", Bench::replay as fn(&mut Bench)),
         ("training", Bench::training),
+        ("multiplex", Bench::multiplex),
         ("application", Bench::application),
-        ("timing", Bench::timing),
+        ("timing", |bench| bench.trace("kernels", "")),
+        ("api", |bench| bench.trace("api", "--trace api")),
     ];
     for (name, part) in parts
         .into_iter()

@@ -2,11 +2,11 @@
 
 use super::Agent;
 use super::window::Recorder;
-use crate::journal::{LaunchId, Record, Stage};
+use crate::journal::{LaunchId, Mode, Record, Stage};
 use crate::nvidia::driver::{self, Context, Device};
 use crate::nvidia::range_profiler::{RangeProfiler, Replay};
 use crate::nvidia::{Error, Result};
-use crate::orders::{ImageLayout, PROGRAM_EXTENSION, Program};
+use crate::orders::{ImageLayout, Job, PROGRAM_EXTENSION, Program};
 use std::collections::hash_map::{Entry, HashMap};
 use std::fs::File;
 use std::thread::JoinHandle;
@@ -216,10 +216,12 @@ fn report(agent: &Agent, device: Device, error: &Error) {
 impl Counters {
     /// Replaces a profiler that cannot run this pass next, and returns the room to give a new one.
     fn make_ready(&mut self, index: usize, ranges: usize) -> Result<usize> {
+        let multiplex = self.agent.orders.job == Job::Count(Mode::Multiplex);
         let (profiler, program) = self.parts()?;
         // A new profiler costs 200 ms, so room grows in large steps.
         let room = match profiler.room() {
             Some(room) if ranges > room => (room * 8).min(program.most_ranges),
+            None if multiplex => program.most_ranges,
             room => room.unwrap_or(SMALLEST_ROOM),
         };
         if !profiler.can_start(index, ranges) {

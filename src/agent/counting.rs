@@ -360,14 +360,20 @@ impl Counting {
 
     /// Replays the open window, or closes the open pass, and journals the result.
     fn close(&mut self) {
+        if self.open.is_some() {
+            self.close_in_background();
+            self.agent.link.drain();
+            self.agent.link.stage(Stage::Idle);
+        }
+    }
+
+    /// Leaves the last image on its way to the journal.
+    fn close_in_background(&mut self) {
         let Some((context, open)) = self.open.take() else { return };
         let link = self.agent.link;
         link.stage(Stage::Preparing);
         let _ = context.enter(|| match open {
-            Open::Live(live) => {
-                let least = if self.picker.mode() == Mode::Multiplex { self.live_room } else { 0 };
-                self.live_room = live.close(&mut self.counters).max(least);
-            }
+            Open::Live(live) => self.live_room = live.close(&mut self.counters),
             Open::Window(OpenWindow { window, .. }) if window.steps.is_empty() => {}
             Open::Window(OpenWindow { window, .. }) => {
                 let ready =
@@ -381,11 +387,9 @@ impl Counting {
                 }
             }
         });
-        link.drain();
         if self.counters.turn_is_over() {
             self.counters.release();
         }
-        link.stage(Stage::Idle);
     }
 
     /// A CUDA error has ended the context, and whatever was open with it.

@@ -108,7 +108,8 @@ impl Multiplex {
     /// About the most launches that a stretch takes. Until a pattern repeats, it may be all so far.
     pub fn longest_stretch(&self) -> usize {
         let pause = self.shapes.values().map(|history| history.longest_pause).max().unwrap_or(0);
-        (pause.max(self.shapes.len() as u64 * 2) * 5 / 4 + 4).min(4096) as usize
+        (pause.max(self.shapes.len() as u64 * 3) * 5 / 4 + 4).min(4096).next_multiple_of(32)
+            as usize
     }
 
     /// The launch counts that have changed since the last call.

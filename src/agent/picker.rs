@@ -109,15 +109,13 @@ impl Picker {
     }
 
     /// How many launches a pass that opens now should have room for, where there is a way to tell.
-    pub fn expected_launches(&mut self, replay: Replay) -> usize {
-        match self.mode() {
-            Mode::Multiplex => self.multiplex.longest_stretch(),
-            // Only the first pass, since later ones are sized by what the one before held.
-            _ if replay == Replay::ByUs && !std::mem::replace(&mut self.has_opened, true) => {
-                self.assignment.as_ref().map_or(0, |it| it.known.len())
-            }
-            _ => 0,
+    pub fn expected_launches(&mut self, replay: Replay) -> Option<usize> {
+        if self.mode() == Mode::Multiplex {
+            return Some(self.multiplex.longest_stretch());
         }
+        // Only for the first pass, since later ones are sized by what the one before held.
+        let first = replay == Replay::ByUs && !std::mem::replace(&mut self.has_opened, true);
+        self.assignment.as_ref().map(|it| it.known.len()).filter(|&known| first && known > 0)
     }
 
     /// Nothing more can be selected. After a complete listing the count no longer decides that.

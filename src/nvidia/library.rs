@@ -23,8 +23,9 @@ impl Cupti {
         let cupti = Shared::open(&main, Api::Cupti)?;
         let mut version = 0_u32;
         // SAFETY: the pointer is to a local.
-        unsafe { invoke!(cupti, cuptiGetVersion(&raw mut version)) }?;
-        if version < OLDEST {
+        let known = unsafe { invoke!(cupti, cuptiGetVersion(&raw mut version)) };
+        // With no driver 13.5 does not give its version, but its host library still plans.
+        if known.is_ok() && version < OLDEST {
             return Err(Error::Other(format!(
                 "CUPTI {} in {} is too old: gpucount needs 12.6 or later",
                 version_name(version),
@@ -40,6 +41,7 @@ impl Cupti {
 pub fn version_name(version: u32) -> String {
     match version {
         130_000.. => format!("{}.{}.{}", version / 10_000, version / 100 % 100, version % 100),
+        0 => "unknown".into(),
         27 | 28 => "12.9".into(),
         26 => "12.8".into(),
         24 | 25 => "12.6".into(),

@@ -12,7 +12,7 @@ const LACKS_PASSES: i64 = 0;
 const HAS_ALL_PASSES: i64 = 1;
 const MOST_LAUNCHES: i64 = 512;
 /// A batch takes no further image once those it has are this large unpacked.
-const MOST_BYTES: u64 = 256 << 20;
+const MOST_BYTES: u64 = 64 << 20;
 
 type Launches = Vec<(i64, Vec<Part>)>;
 /// The launches in a batch, by subject and passes.

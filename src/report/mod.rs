@@ -82,7 +82,7 @@ impl Report {
     fn prepare_to_write(&self) -> Result<()> {
         self.db.set_prepared_statement_cache_capacity(64);
         Ok(self.db.execute_batch(
-            "PRAGMA synchronous = OFF; PRAGMA journal_mode = TRUNCATE; PRAGMA cache_size = -8192",
+            "PRAGMA synchronous = OFF; PRAGMA journal_mode = TRUNCATE; PRAGMA cache_size = -2048",
         )?)
     }
 

@@ -11,6 +11,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 /// Multiplex samples are taken to differ when a count of instructions varies by more than this.
 const SAME_WORK: f64 = 0.005;
+/// Or when a share of a peak varies by more than this many points.
+const SAME_POINTS: f64 = 5.0;
 
 #[derive(Clone, Default)]
 struct Spread {
@@ -190,15 +192,15 @@ impl Group {
     fn finish(&mut self, multiplex: bool) {
         self.time = (self.durations.count > 0).then_some(self.durations.mean * self.count as f64);
         let counts_vary = |(name, spread): (&String, &Spread)| {
-            name.contains("inst_executed")
-                && is_count(name)
-                && spread.high - spread.low > SAME_WORK * spread.high
+            let range = spread.high - spread.low;
+            name.contains("inst_executed") && is_count(name) && range > SAME_WORK * spread.high
+                || name.contains("pct_of_peak") && range > SAME_POINTS
         };
         if multiplex
             && (self.spreads.iter().any(counts_vary)
                 || disagree([self.durations.low, self.durations.high].into_iter()).is_some())
         {
-            self.cautions.insert("its samples differ in duration or instructions, so its launches may do different work".into());
+            self.cautions.insert("its samples differ in duration, instructions or throughput, so its launches may do different work".into());
         }
         self.mixed = multiplex && !self.cautions.is_empty();
     }

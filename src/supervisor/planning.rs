@@ -3,6 +3,7 @@
 use crate::catalog::{Catalog, Request};
 use crate::failure::usage;
 use crate::host::{Host, Wish};
+use crate::journal::Mode;
 use crate::orders::Program;
 use crate::plan::Plan;
 use crate::plan::file::PlanFile;
@@ -64,6 +65,7 @@ pub fn program(
     plan: &Plan,
     availability: &[u8],
     passes: Vec<u32>,
+    mode: Option<Mode>,
 ) -> Result<Program> {
     // CUPTI can only step through a config image's passes, so it gets just those of this run.
     let own =
@@ -72,7 +74,9 @@ pub fn program(
     // Whole metrics do not say how many counters they take; twelve fill a pass.
     let counters: usize =
         plan.passes.iter().map(|pass| if pass.is_empty() { 12 } else { pass.len() }).sum();
-    let most_ranges = (WINDOW_BYTES / BYTES_PER_COUNTER / counters.max(1)).clamp(16, 512);
+    // CUPTI's own buffers grow with the room too. With no replay to share it, large room gains little.
+    let largest = if mode == Some(Mode::Application) { 96 } else { 512 };
+    let most_ranges = (WINDOW_BYTES / BYTES_PER_COUNTER / counters.max(1)).clamp(16, largest);
 
     Ok(Program { chip: plan.chip.clone(), config, layout, passes, most_ranges })
 }

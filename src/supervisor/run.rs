@@ -345,9 +345,9 @@ impl Session<'_> {
         availability: &[u8],
         passes: Vec<u32>,
     ) -> Result<orders::Program> {
-        let plan = self.report.plan.clone();
+        let (plan, mode) = (self.report.plan.clone(), self.report.info.mode);
         match chip == plan.chip {
-            true => planning::program(self.host()?, &plan, availability, passes),
+            true => planning::program(self.host()?, &plan, availability, passes, mode),
             false if self.settings.resume => {
                 Err(usage(format!("the report is from a {} and this GPU is a {chip}", plan.chip)))
             }

@@ -12,6 +12,7 @@ use anyhow::{Result, bail};
 use std::time::Duration;
 
 const MOST_RERUNS: usize = 8;
+const MOST_INSTRUCTION_RUNS: usize = 32;
 /// What one counter of one range takes on disk, compressed, with room to spare.
 const DISK_PER_COUNTER: u64 = 1 << 10;
 
@@ -244,7 +245,21 @@ impl Session<'_> {
             } else {
                 None
             };
-            self.attempt(Task { job, traced: false, deadline, done: Vec::new() })?;
+            // CUPTI 13.0 counts the instructions of only one kernel in a run, so go on while that helps.
+            for _ in 0..if pass == samples { 1 } else { MOST_INSTRUCTION_RUNS } {
+                let before = self.report.pass_summaries()?[pass as usize - 1].launches;
+                let outcome =
+                    self.attempt(Task { job, traced: false, deadline, done: Vec::new() })?;
+                let after = &self.report.pass_summaries()?[pass as usize - 1];
+                if after.lacking == 0
+                    || after.launches == before
+                    || outcome.stopped
+                    || !self.can_go_on()
+                    || job_size().is_some()
+                {
+                    break;
+                }
+            }
         }
         Ok(())
     }

@@ -335,7 +335,7 @@ impl Counting {
         let suits =
             |live: &LivePass| live.passes == passes && live.replay == replay && live.has_room(each);
         if !matches!(&self.open, Some((_, Open::Live(live))) if suits(live)) {
-            self.close();
+            self.close_in_background();
             self.settle()?;
             if evicts {
                 self.gpu(call.context)?;
@@ -348,8 +348,9 @@ impl Counting {
                 .remaining()
                 .map_or(most, |more| (more as usize).saturating_add(1).saturating_mul(each));
             let room = self
-                .live_room
-                .max(self.picker.expected_launches(replay) * each)
+                .picker
+                .expected_launches(replay)
+                .map_or(self.live_room, |launches| launches * each)
                 .min(needed)
                 .min(most)
                 .max(each);

@@ -1,0 +1,10 @@
+//! The binary as its users run it, with no GPU. `tests/run.sh` provides the CUPTI libraries.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod damage;
+mod html;
+mod plans;
+mod processes;
+mod reports;

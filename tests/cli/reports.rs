@@ -1,0 +1,128 @@
+//! Reports that were recorded on an H100.
+
+use crate::support::*;
+
+#[test]
+fn a_report_of_format_1_opens_whole_with_no_cupti() {
+    let scratch = Scratch::new();
+    let report = scratch.report("h100 --cupti-dir /none");
+    assert!(
+        launches(&report).len() == 12 && statuses(&report).iter().all(|status| *status == "ok")
+    );
+    assert_eq!(
+        [number(&launches(&report)[0], SECTORS), number(&launches(&report)[0], "flop_fp32")],
+        [1_048_576.0, 12_582_912.0]
+    );
+    scratch.gpucount("report h100 --page source").expect(0).says("y[i] += 2.0f * x[i] + 1.0f;");
+    scratch
+        .gpucount("report timing")
+        .expect(0)
+        .says("3.15 MB 3 host to device")
+        .says("sat idle")
+        .says("-k add");
+    let trace = scratch.gpucount("report timing --format perfetto").expect(0).json();
+    assert_eq!(
+        list(&trace["traceEvents"])
+            .iter()
+            .filter(|event| event["cat"] == "kernel" && event["ph"] == "X")
+            .count(),
+        4
+    );
+}
+
+#[test]
+fn csv_has_the_layouts_that_scripts_parse() {
+    let scratch = Scratch::new();
+    let raw = scratch
+        .gpucount("--import h100.ncu-rep --csv --page raw --thousands-separators")
+        .expect(0)
+        .out;
+    let lines: Vec<_> = raw.lines().collect();
+    assert!(lines[0].starts_with(r#""ID","Process ID","Process Name","Host Name","Kernel Name","Context","Stream","Block Size","Grid Size","Device","CC","gpu__time"#));
+    assert!(
+        lines.len() == 14
+            && lines[1].contains(r#""","ns","#)
+            && lines[2].contains(r#""(256, 1, 1)","(16384, 1, 1)","0","9.0""#)
+            && lines[2].contains("\"1,048,576\"")
+    );
+    scratch
+        .gpucount("report passes-1-7 --csv")
+        .expect(0)
+        .says(r#""Metric Value""#)
+        .says(r#""%","n/a""#);
+}
+
+#[test]
+fn partial_reports_say_how_to_finish_and_merge_into_a_whole_one() {
+    let scratch = Scratch::new();
+    scratch
+        .gpucount("report passes-1-7")
+        .expect(0)
+        .says("pass 8 not run")
+        .says("gpucount --resume passes-1-7.gpucount -- ./loop 1 16 0");
+    scratch
+        .shell("RANK=3 $G merge -o 'all-%q{RANK}' pass-8.gpucount passes-1-7.gpucount")
+        .expect(0);
+    assert!(launches(&scratch.report("all-3")).iter().all(is_whole));
+    scratch.gpucount("merge -o all-3 pass-8.gpucount").expect(2).says("add -f");
+    scratch
+        .gpucount("merge -o half pass-8.gpucount pass-8.gpucount")
+        .expect(3)
+        .says("still missing: 1-7");
+    scratch.gpucount("merge -o other pass-8.gpucount h100.gpucount").expect(2).says("another plan");
+}
+
+#[test]
+fn a_write_that_fails_keeps_what_was_there() {
+    let scratch = Scratch::new();
+    scratch.write("all.gpucount", "precious");
+    scratch
+        .shell(
+            "trap '' XFSZ; ulimit -f 200; $G merge -f -o all pass-8.gpucount passes-1-7.gpucount",
+        )
+        .expect(1);
+    assert_eq!(scratch.read("all.gpucount"), "precious");
+    scratch.gpucount("report h100 --log-file /dev/full").expect(1).says("No space left");
+    scratch.gpucount("report all").expect(2).says("all.gpucount is not a gpucount report");
+}
+
+#[test]
+fn the_gate_fails_on_a_rise_and_on_a_missing_value() {
+    let scratch = Scratch::new();
+    scratch.gpucount("diff h100 h100 --fail-above duration=0").expect(0).says("+0.0%");
+    std::fs::write(
+        scratch.path("more.gpucount"),
+        std::fs::read(scratch.path("h100.gpucount")).unwrap(),
+    )
+    .unwrap();
+    rusqlite::Connection::open(scratch.path("more.gpucount"))
+        .unwrap()
+        .execute("UPDATE value_rows SET value = value * 1.2", ())
+        .unwrap();
+    scratch.gpucount("diff h100 more --fail-above duration=5").expect(5).says("FAILED foo");
+    scratch
+        .gpucount("diff h100 passes-1-7 --fail-above compute_throughput=50 --format json")
+        .expect(5)
+        .says("pass 8 not run");
+    scratch
+        .gpucount("diff h100 h100 --fail-above durration=5")
+        .expect(2)
+        .says("neither report has");
+}
+
+#[test]
+fn the_manuals_queries_run() {
+    let manual = std::fs::read_to_string(repository().join("docs/formats.md")).unwrap();
+    let queries = manual.split("```sql").skip(1).map(|block| block.split("```").next().unwrap());
+    let rows = |query: &str| {
+        ["timing", "h100"].map(|name| {
+            let report = rusqlite::Connection::open_with_flags(
+                repository().join(format!("tests/recordings/{name}.gpucount")),
+                rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY,
+            )
+            .unwrap();
+            report.prepare(query).unwrap().query_map((), |_| Ok(())).unwrap().count()
+        })
+    };
+    assert_eq!(queries.map(rows).collect::<Vec<_>>(), [[1, 0], [4, 0], [0, 3], [0, 0]]);
+}
