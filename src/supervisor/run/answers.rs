@@ -1,0 +1,162 @@
+//! What the supervisor does about each record from an agent, and the answers that agents wait for.
+
+use super::{Blame, Run};
+use crate::failure::usage;
+use crate::host::Host;
+use crate::journal::{LaunchId, Mode, Record};
+use crate::nvidia::library::version_name;
+use crate::orders::{self, Assignment};
+use crate::plan::Schedule;
+use crate::report::{Info, Status};
+use crate::supervisor::planning::{self, Planner};
+use crate::supervisor::{Session, Settings, causes};
+use anyhow::{Context, Result};
+
+fn planner<'a>(settings: &'a Settings, info: &'a Info) -> Planner<'a> {
+    Planner {
+        catalog: &settings.catalog,
+        request: &info.request,
+        file: settings.plan.as_ref(),
+        unpacked: info.mode == Some(Mode::Cupti),
+    }
+}
+
+impl Session<'_> {
+    pub(super) fn attend(&mut self, run: &mut Run, journal: usize, record: Record) -> Result<()> {
+        let (path, process) = (
+            run.journals.all[journal].path.clone(),
+            run.journals.all[journal].process().unwrap_or_default(),
+        );
+        match record {
+            Record::Hello { .. } => {
+                self.agents += 1;
+                orders::write(
+                    &path.with_extension(orders::ASSIGNMENT_EXTENSION),
+                    &self.assignment(process, run)?,
+                )?;
+            }
+            Record::Library { folder, version } => {
+                let info = &mut self.report.info;
+                (info.library, info.library_folder) = (version_name(version), Some(folder));
+                if info.mode.is_some() {
+                    self.host()?.warm_up();
+                }
+                self.report.store_info()?;
+            }
+            // The answer is cached, and any error comes again when the plan is asked for.
+            Record::Chip(chip) if !self.report.has_plan() => {
+                let info = self.report.info.clone();
+                let _ = planner(self.settings, &info).plan(self.host()?, &chip, &[]);
+            }
+            Record::NeedPlan { chip, availability } => {
+                if !self.report.has_plan() {
+                    self.make_plan(&chip, &availability)?;
+                    self.choose_passes(run)?;
+                }
+                let program = self.program(&chip, &availability, run.outcome.passes.clone())?;
+                orders::write(&path.with_extension(orders::PROGRAM_EXTENSION), &program)?;
+            }
+            Record::Fault { launch, pass, error } => {
+                let blame = Blame { process, launch, pass };
+                let text = format!("{error} in {}", self.describe(blame)?);
+                for &pass in &run.outcome.passes {
+                    self.report.fail_the_rest(pass, Status::Failed, &text)?;
+                }
+                run.outcome.blame.get_or_insert(blame);
+                run.outcome.trouble.get_or_insert((Status::Failed, text));
+            }
+            Record::Problem(problem, detail) => {
+                let info = &self.report.info;
+                let library = info
+                    .library_folder
+                    .as_ref()
+                    .map(|folder| format!(" [CUPTI {} in {}]", info.library, folder.display()));
+                let text = causes::problem(problem, &detail) + &library.unwrap_or_default();
+                // Said at once, since the program may go on for long with nothing being measured.
+                if self.problem.is_none() {
+                    self.progress.say(&text);
+                    self.report.note(&text)?;
+                    self.problem = Some(text);
+                }
+            }
+            Record::RangeName(name) => self.ranges.push(name),
+            Record::Satisfied if self.settings.kill => run.wind_down(),
+            Record::Costs(costs) => costs
+                .into_iter()
+                .for_each(|(phase, time)| *self.costs.entry(phase).or_default() += time),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn assignment(&self, process: i64, run: &Run) -> Result<Assignment> {
+        if matches!(self.report.info.mode, None | Some(Mode::Multiplex)) {
+            return Ok(Assignment::default());
+        }
+        let known = self.report.untried(process, &run.outcome.passes)?;
+        let banned =
+            self.banned.iter().filter(|(owner, _)| *owner == process).map(|&(_, launch)| launch);
+        let twice = |launch: &LaunchId| {
+            banned.clone().filter(|other| other.shape == launch.shape).count() > 1
+        };
+        let selection = &self.report.info.selection;
+        let counted = selection.count.is_some() || selection.skip + selection.skip_before_match > 0;
+        Ok(Assignment {
+            exhaustive: counted && self.listed && !known.is_empty(),
+            known,
+            banned_shapes: banned.clone().filter(twice).map(|launch| launch.shape).collect(),
+            banned: banned.collect(),
+        })
+    }
+
+    /// The worker for the library that the agents use.
+    fn host(&mut self) -> Result<&mut Host> {
+        let folder =
+            self.report.info.library_folder.as_deref().context("the agent named no library")?;
+        Ok(self.host.get_or_insert_with(|| Host::new(folder)))
+    }
+
+    fn make_plan(&mut self, chip: &str, availability: &[u8]) -> Result<()> {
+        let (settings, info) = (self.settings, self.report.info.clone());
+        let (planner, request, mode) = (planner(settings, &info), &info.request, info.mode);
+        let plan = planner.plan_for_device(self.host()?, chip, availability)?;
+        let partial = matches!(mode, Some(Mode::Application | Mode::Multiplex))
+            || self.chosen(plan.counter_passes()).len() < plan.passes.len();
+        if plan.schedule != Schedule::Packed && plan.passes.len() > 1 && partial {
+            return Err(usage(format!(
+                "CUPTI {} cannot schedule the raw counters of {chip}, so passes cannot be collected apart: use the default \
+                 --replay-mode with all passes, or name CUPTI 12.9 or later with --cupti-dir",
+                plan.library
+            )));
+        }
+        let layout = settings.catalog.layout(request, chip, Some(&plan));
+        for warning in crate::output::unavailable(&plan, &layout, settings.strict)? {
+            self.progress.say(&warning);
+        }
+        if let Some(file) = settings.plan.as_ref().filter(|file| file.library != plan.library) {
+            self.progress.say(&format!(
+                "the plan was made with CUPTI {}; it was checked again, and holds for {}",
+                file.library, plan.library
+            ));
+        }
+        self.report.set_plan(plan, layout)?;
+        self.check_pass_numbers()
+    }
+
+    fn program(
+        &mut self,
+        chip: &str,
+        availability: &[u8],
+        passes: Vec<u32>,
+    ) -> Result<orders::Program> {
+        let (plan, mode) = (self.report.plan.clone(), self.report.info.mode);
+        match chip == plan.chip {
+            true => planning::program(self.host()?, &plan, availability, passes, mode),
+            false if self.settings.resume => {
+                Err(usage(format!("the report is from a {} and this GPU is a {chip}", plan.chip)))
+            }
+            // The agent refuses the launches on a device that the plan is not for.
+            false => Ok(orders::Program { chip: plan.chip, ..Default::default() }),
+        }
+    }
+}
