@@ -101,9 +101,7 @@ fn kernels(report: &Report, gates: &[Gate]) -> Result<Vec<Kernel>> {
         let entry = |key: &&str| {
             let value = values.get(key);
             // A mean over some of the launches must not stand in for all of them.
-            let reading = match value.samples.filter(|&samples| {
-                samples < group.count && !view.is_multiplex() && value.number().is_some()
-            }) {
+            let reading = match view.part_of(group, &value).filter(|_| value.number().is_some()) {
                 Some(samples) => {
                     Reading::Missing(format!("only {samples} of {} launches have it", group.count))
                 }

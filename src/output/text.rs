@@ -100,12 +100,13 @@ impl Text<'_> {
                 numbers::quantity(high, "ns")
             )
         });
-        self.body(&self.view.values(launch), launch.cautions.iter().chain(&varying))
+        self.body(&self.view.values(launch), None, launch.cautions.iter().chain(&varying))
     }
 
     fn body<'c>(
         &mut self,
         values: &Values,
+        group: Option<&Group>,
         cautions: impl Iterator<Item = &'c String>,
     ) -> Result<()> {
         for caution in cautions {
@@ -116,6 +117,7 @@ impl Text<'_> {
             self.printer.line(Tone::Strong, &format!("  {}", section.title))?;
             self.rows(
                 values,
+                group,
                 &section.rows,
                 self.options.page == Page::Raw || section.id == REQUESTED,
             )?;
@@ -131,7 +133,13 @@ impl Text<'_> {
         Ok(())
     }
 
-    fn rows(&mut self, values: &Values, rows: &[Row], by_key: bool) -> Result<()> {
+    fn rows(
+        &mut self,
+        values: &Values,
+        group: Option<&Group>,
+        rows: &[Row],
+        by_key: bool,
+    ) -> Result<()> {
         let mut reasons: Vec<String> = Vec::new();
         let mut cells = |row: &Row| {
             let (value, unit) = (values.get(&row.key), self.view.unit(&row.key));
@@ -170,6 +178,9 @@ impl Text<'_> {
                     .map(|deviation| format!("sd {}", numbers::quantity(deviation, unit))),
             );
             remark.extend(value.samples.filter(|_| estimate).map(|samples| format!("n={samples}")));
+            remark.extend(group.and_then(|group| {
+                Some(format!("{} of {} launches", self.view.part_of(group, &value)?, group.count))
+            }));
             remark.extend(
                 value.doubtful.then(|| format!("passes {} disagree", pass_list(&value.passes))),
             );
@@ -207,7 +218,7 @@ impl Text<'_> {
         let total: f64 = groups.iter().filter_map(|group| group.time).sum();
         let row = |group: &Group| {
             let values = view.group_values(group);
-            let about = if view.is_multiplex() { "~" } else { "" };
+            let about = if view.is_multiplex() || group.is_time_estimated() { "~" } else { "" };
             let time = |show: &dyn Fn(f64) -> String| {
                 group.time.map_or(MISSING.into(), |time| format!("{about}{}", show(time)))
             };
@@ -258,7 +269,7 @@ impl Text<'_> {
                     numbers::rounded(group.count as f64)
                 ),
             )?;
-            self.body(&view.group_values(group), group.cautions.iter())?;
+            self.body(&view.group_values(group), Some(group), group.cautions.iter())?;
         }
         Ok(())
     }

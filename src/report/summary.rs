@@ -113,7 +113,12 @@ impl View<'_> {
             groups.entry(shape).and_modify(|group| group.count = group.count.max(count as u64));
         }
         let mut groups: Vec<Group> = groups.into_values().collect();
-        groups.iter_mut().for_each(|group| group.finish(self.is_multiplex()));
+        for group in &mut groups {
+            group.finish(self.is_multiplex());
+            if self.is_partial(group) {
+                group.cautions.insert("some values are from only part of its launches".into());
+            }
+        }
         groups.sort_by(|a, b| {
             b.time
                 .unwrap_or(0.0)
@@ -121,6 +126,17 @@ impl View<'_> {
                 .then(a.first.id.cmp(&b.first.id))
         });
         Ok(groups)
+    }
+
+    /// How many launches a value is from, where the group's other launches lack it.
+    pub fn part_of(&self, group: &Group, value: &Value) -> Option<u64> {
+        let present = !matches!(value.reading, Reading::Missing(_));
+        value.samples.filter(|&samples| present && samples < group.count && !self.is_multiplex())
+    }
+
+    fn is_partial(&self, group: &Group) -> bool {
+        let values = self.group_values(group);
+        self.report.layout.keys().iter().any(|key| self.part_of(group, &values.get(key)).is_some())
     }
 
     pub fn group_values<'b>(&'b self, group: &'b Group) -> Values<'b> {
@@ -203,6 +219,11 @@ impl Group {
             self.cautions.insert("its samples differ in duration, instructions or throughput, so its launches may do different work".into());
         }
         self.mixed = multiplex && !self.cautions.is_empty();
+    }
+
+    /// Whether `time` is worked out from the durations of only some launches.
+    pub fn is_time_estimated(&self) -> bool {
+        self.durations.count != self.count
     }
 
     /// The standard deviation of a value over the launches, which formulas have too.

@@ -180,6 +180,25 @@ fn a_summarys_ratio_comes_from_the_sum_of_its_launches() {
     );
 }
 
+#[test]
+fn a_summary_says_when_a_value_is_from_only_some_launches() {
+    let summary = |lost: i64| {
+        let (rows, passes) = records(KERNELS);
+        let mut report = filled(empty(), rows.into_iter().chain(passes));
+        report.run("UPDATE shapes SET kernel = 1", ()).unwrap();
+        report.run("DELETE FROM launch_passes WHERE launch < ? AND pass = 8", (lost,)).unwrap();
+        report.evaluate_all(&mut host()).unwrap();
+        let (options, mut bytes) =
+            (Options { per_kernel: Some(true), ..Options::default() }, vec![]);
+        output::write(&report, &options, &mut bytes).unwrap();
+        String::from_utf8(bytes).unwrap()
+    };
+    let (whole, partial) = (summary(0), summary(1));
+    for mark in ["foo (!)", "only part of its launches", "2 of 3 launches"] {
+        assert!(partial.contains(mark) && !whole.contains(mark), "{mark}: {partial}");
+    }
+}
+
 /// A run's folder with one journal, and where each record in it ends.
 fn journal(records: &[Record]) -> (tempfile::TempDir, std::path::PathBuf, Vec<u64>) {
     let folder = tempfile::tempdir().unwrap();

@@ -1,5 +1,5 @@
 // One kernel: its findings, its sections, its source and its launches.
-function sectionCard(section, metrics) {
+function sectionCard(section, metrics, launches) {
   const number = (key) => (typeof metrics.get(key)?.value === "number" ? metrics.get(key).value : null);
   const rows = el("table", {}, section.rows.map(({ key, label, help }) => {
     const { value, unit, reason, estimate, samples, deviation, passes, passes_disagree: doubt } = metrics.get(key);
@@ -7,7 +7,8 @@ function sectionCard(section, metrics) {
       deviation && `standard deviation ${quantity(deviation, unit)}`];
     return el("tr", { title: facts.filter(Boolean).join("\n") }, el("td", {}, label), value == null
       ? el("td", { class: "faint", style: "text-align:right" }, `n/a: ${reason}`)
-      : el("td", { class: "number" }, doubt && el("span", { class: "warn" }, "passes disagree "), estimate && "~",
+      : el("td", { class: "number" }, doubt && el("span", { class: "warn" }, "passes disagree "),
+        !estimate && samples < launches && el("span", { class: "warn" }, `${samples} of ${launches} launches `), estimate && "~",
         unit === "%" ? withBar(value) : quantity(value, unit)));
   }));
   const chart = CHARTS.get(section.id)?.(number, section);
@@ -43,7 +44,7 @@ function sourceView({ source, excerpts }) {
 function kernelView(report, index) {
   const kernel = report.kernels[index], detail = load(`kernel-${index}`);
   const cards = el("div", { class: "cards" }), scope = el("div", { class: "tools" });
-  const draw = (metrics) => cards.replaceChildren(...report.sections.map((section) => sectionCard(section, metrics)));
+  const draw = (metrics) => cards.replaceChildren(...report.sections.map((section) => sectionCard(section, metrics, kernel.count)));
   function showAll() {
     scope.replaceChildren(el("span", { class: "faint" }, report.mode === "multiplex"
       ? `Estimates from samples of ${quantity(kernel.count)} launches.`
