@@ -1,6 +1,6 @@
 id: MemoryWorkloadAnalysis_Chart
 title: Memory traffic
-description: What moves between the levels of memory. The HTML report draws it.
+description: What moves between the levels of memory.
 sets: [detailed, full]
 rows:
   - {name: traffic_l1_read, label: L1 to threads, unit: byte,

@@ -20,16 +20,16 @@ function roofline(number) {
   const steps = (from, to) => Array.from({ length: Math.min(to - from + 1, 40) }, (_, step) => 10 ** (from + step));
   const fastest = Math.max(...levels.map(([key]) => number(`bandwidth_${key}`)));
   let lastLabel = -Infinity;
-  return svg("svg", { viewBox: "0 0 520 322", role: "img", "aria-label": "Roofline plot" },
+  return svg("svg", { viewBox: "0 0 528 326", role: "img", "aria-label": "Roofline plot" },
     steps(left, right).map((value) => [svg("line", { class: "grid", x1: x(value), x2: x(value), y1: 12, y2: 262 }),
-      svg("text", { class: "faint", x: x(value), y: 277, "text-anchor": "middle" }, value < 1e-3 || value > 1e4 ? value.toExponential() : `${+value.toPrecision(1)}`)]),
+      svg("text", { class: "faint", x: x(value), y: 282, "text-anchor": "middle" }, value < 1e-3 || value > 1e4 ? value.toExponential() : `${+value.toPrecision(1)}`)]),
     steps(low, high).map((value) => [svg("line", { class: "grid", x1: 84, x2: 504, y1: y(value), y2: y(value) }),
       svg("text", { class: "faint", x: 79, y: y(value) + 4, "text-anchor": "end" }, quantity(value, "flop/s"))]),
     levels.map(([key, name, stroke], index) => {
       const bandwidth = number(`bandwidth_${key}`), start = Math.max(10 ** left, 10 ** low / bandwidth);
       return [svg("line", { x1: x(start), y1: y(start * bandwidth), x2: x(top / bandwidth), y2: y(top), stroke, "stroke-width": 2 }),
-        svg("circle", { cx: 92 + index * 140, cy: 311, r: 5, fill: stroke }),
-        svg("text", { x: 102 + index * 140, y: 315 }, `${name} ${quantity(bandwidth, "byte/s")}`)];
+        svg("circle", { cx: 92 + index * 140, cy: 315, r: 5, fill: stroke }),
+        svg("text", { x: 102 + index * 140, y: 319 }, `${name} ${quantity(bandwidth, "byte/s")}`)];
     }),
     peaks.sort((a, b) => b.peak - a.peak).map(({ name, peak }) => {
       lastLabel = Math.max(y(peak) - 3, lastLabel + 13);
@@ -38,7 +38,7 @@ function roofline(number) {
     }),
     points.map((point) => svg("circle", { cx: x(point.x), cy: y(point.y), r: 5.5, fill: point.colour, stroke: "var(--back)" },
       svg("title", {}, `${point.name}: ${quantity(point.x, "flop/byte")}, ${quantity(point.y, "flop/s")}`))),
-    svg("text", { class: "faint", x: 294, y: 294, "text-anchor": "middle" },
+    svg("text", { class: "faint", x: 294, y: 298, "text-anchor": "middle" },
       `flop for each byte; ${used.length ? `dots: ${used.map(({ name }) => name).join(", ")}` : "no floating-point work was counted"}`));
 }
 
@@ -69,10 +69,10 @@ function stalls(number, section) {
     .sort((a, b) => number(b.key) - number(a.key)).slice(0, 8);
   return states.length > 0 && svg("svg", { viewBox: `0 0 520 ${states.length * 21 + 6}`, role: "img", "aria-label": "Cycles in each warp state" },
     states.map(({ key, label, help }, index) => {
-      const length = (300 * number(key)) / number(states[0].key), y = 4 + index * 21;
+      const length = (280 * number(key)) / number(states[0].key), y = 4 + index * 21;
       return [svg("text", { x: 132, y: y + 11, "text-anchor": "end" }, label),
         svg("rect", { x: 140, y, width: length, height: 14, rx: 2, fill: "var(--accent)" }, svg("title", {}, help)),
-        svg("text", { x: 146 + length, y: y + 11 }, quantity(number(key), "cycles"))];
+        svg("text", { x: 146 + length, y: y + 11 }, quantity(number(key), "cycle"))];
     }));
 }
 

@@ -26,7 +26,8 @@ function quantity(value, unit = "") {
   if (value == null) return "n/a";
   if (typeof value === "string") return value;
   if (unit === "%") return `${value.toFixed(1)}%`;
-  const scale = SCALES.get(unit) ?? [unit];
+  const counted = /^[a-z_]{5,}$|^warp$/.test(unit) && value !== 1;
+  const scale = SCALES.get(unit) ?? [unit.replaceAll("_", " ") + (counted ? "s" : "")];
   const step = Math.min(Math.max(Math.floor(Math.log10(Math.abs(value)) / 3), 0), scale.length - 1);
   return `${DIGITS.format(value / 1000 ** step)} ${scale[step]}`.trim();
 }

@@ -13,7 +13,7 @@ function passMatrix(report) {
   return [
     el("h2", {}, "Passes"),
     el("p", {}, dropped.length
-      ? `${dropped.length} of ${passes.length} passes are incomplete, which touches ${affected.length} of ${report.needs.length} metrics.`
+      ? `Incomplete passes: ${dropped.length} of ${passes.length}. Metrics that need them: ${affected.length} of ${report.needs.length}.`
       : `All ${passes.length} were collected.`),
     dropped.map(({ index, status, reason, launches }) => el("p", { class: status }, `Pass ${index}, ${status}, ${launches} launches have it: ${reason}`)),
     report.finish_with && el("p", {}, "To collect what is missing: ", el("code", {}, report.finish_with)),
@@ -41,7 +41,7 @@ function counters(report) {
     { title: "Launches", unit: "", value: (row) => row.count },
     { title: "Mean", unit: "ns", value: (row) => (row.time == null ? null : row.time / row.count) },
     ...HEADLINES.filter(([, key]) => report.keys.includes(key)).map(([title, key]) => ({ title, unit: "%", value: (row) => row.metrics[key].value })),
-    { title: "First finding", value: (row) => row.findings[0]?.title ?? "" },
+    ...(report.kernels.some((row) => row.findings.length) ? [{ title: "First finding", value: (row) => row.findings[0]?.title ?? "" }] : []),
   ], report.kernels, { search: name, page: 12, current: (row) => row === open });
   if (open) show();
   return [
