@@ -5,8 +5,13 @@ use crate::plan::DURATION;
 use crate::report::view::View;
 use anyhow::Result;
 use serde_json::{Map, Value, json};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::Write;
+use std::ops::Range;
+
+/// Two bits of a stream's thread ID number its lanes.
+const LANES: usize = 4;
+const LANE_STEP: i64 = 1 << 28;
 
 struct Trace<'a> {
     out: &'a mut dyn Write,
@@ -132,6 +137,7 @@ pub fn write(view: &View, out: &mut dyn Write) -> Result<()> {
 fn launches(view: &View, trace: &mut Trace) -> Result<()> {
     let keys = view.report.layout.keys();
     let mut free_from = 0;
+    let mut lanes: HashMap<_, [Range<i64>; LANES]> = HashMap::new();
     view.each_launch(|launch| {
         let (values, shape) = (view.values(&launch), launch.facts.shape);
         let mut args: Map<String, Value> = keys
@@ -150,7 +156,17 @@ fn launches(view: &View, trace: &mut Trace) -> Result<()> {
             None => (launch.start.max(free_from), values.get(DURATION).number().unwrap_or(0.0)),
         };
         free_from = time.0.saturating_add(time.1 as i64).saturating_add(1);
-        let track = stream_track(shape.device.into(), launch.facts.stream.into());
+        let (id, name) = stream_track(shape.device.into(), launch.facts.stream.into());
+        // Kernels of one stream can overlap, and slices of one track must nest.
+        let latest = lanes.entry((launch.process.pid, id)).or_default();
+        let span = time.0..time.0.saturating_add(time.1 as i64);
+        let is_free = |other: &Range<i64>| other.end <= span.start || span.end <= other.start;
+        let lane = latest.iter().position(is_free).unwrap_or(LANES - 1);
+        latest[lane] = span;
+        let track = match lane {
+            0 => (id, name),
+            _ => (id + lane as i64 * LANE_STEP, format!("{name}, overlap {lane}")),
+        };
         trace.slice(
             "kernel",
             launch.process.pid.into(),

@@ -8,3 +8,4 @@ mod html;
 mod plans;
 mod processes;
 mod reports;
+mod timeline;

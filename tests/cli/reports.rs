@@ -20,14 +20,6 @@ fn a_report_of_format_1_opens_whole_with_no_cupti() {
         .says("3.15 MB 3 host to device")
         .says("sat idle")
         .says("-k add");
-    let trace = scratch.gpucount("report timing --format perfetto").expect(0).json();
-    assert_eq!(
-        list(&trace["traceEvents"])
-            .iter()
-            .filter(|event| event["cat"] == "kernel" && event["ph"] == "X")
-            .count(),
-        4
-    );
 }
 
 #[test]
