@@ -6,8 +6,7 @@ use super::print;
 use crate::catalog::layout::Body;
 use crate::catalog::{Catalog, Request, facts};
 use crate::failure::usage;
-use crate::host::{Host, locate};
-use crate::names::Pattern;
+use crate::host::{Host, locate, metrics};
 use crate::output::table::{Printer, Style};
 use crate::supervisor::planning::Planner;
 use anyhow::Result;
@@ -33,7 +32,7 @@ pub fn list(flags: &ListFlags, cupti_dir: Option<&Path>) -> Result<()> {
         }
         Listing::Metrics => {
             let (mut host, chip) = host_and_chip(flags.chip.as_deref(), cupti_dir)?;
-            let row = |it: crate::host::metrics::Listed| {
+            let row = |it: metrics::Listed| {
                 vec![
                     it.name.into(),
                     format!("{:?}", it.kind).to_lowercase().into(),
@@ -130,15 +129,8 @@ fn from_catalog(flags: &ListFlags, cupti_dir: Option<&Path>) -> Result<Table> {
             }
         }
     }
-    let text = flags.pattern.as_deref().unwrap_or_default().to_lowercase();
-    let regex =
-        text.starts_with("regex:").then(|| Pattern::new(&text)).transpose().map_err(usage)?;
-    entries.retain(|(name, ..)| {
-        regex.as_ref().map_or_else(
-            || name.to_lowercase().contains(&text),
-            |regex| regex.matches(&name.to_lowercase()),
-        )
-    });
+    let wanted = metrics::search(flags.pattern.as_deref())?;
+    entries.retain(|(name, ..)| wanted(&name.to_lowercase()));
     let mut planning =
         flags.chip.as_deref().map(|chip| host_and_chip(Some(chip), cupti_dir)).transpose()?;
     columns.splice(1..1, planning.as_ref().map(|_| "passes"));

@@ -1,6 +1,7 @@
 //! A chip's metrics, and what a requested name stands for among them.
 
 use crate::failure::{suggest, usage};
+use crate::names::Pattern;
 use crate::nvidia::counter_config::{ANY_DOMAIN, Chip, Config};
 use crate::nvidia::evaluator::{Evaluator, METRIC_KINDS, MetricKind};
 use crate::nvidia::metric_host::MetricHost;
@@ -218,17 +219,9 @@ impl<'a> Catalog<'a> {
         Ok(Metric { name: name.into(), unit, counters, one_pass: false })
     }
 
-    /// The base metrics that contain `pattern`, or match it after `regex:`.
+    /// The base metrics that a [`search`] finds.
     pub fn list(&self, pattern: Option<&str>) -> Result<Vec<Listed>> {
-        let text = pattern.unwrap_or_default().to_lowercase();
-        let regex = text
-            .starts_with("regex:")
-            .then(|| crate::names::Pattern::new(&text))
-            .transpose()
-            .map_err(usage)?;
-        let wanted = |name: &str| {
-            regex.as_ref().map_or_else(|| name.contains(&text), |regex| regex.matches(name))
-        };
+        let wanted = search(pattern)?;
         let mut found = Vec::new();
         for (_, base) in self.bases.iter().filter(|(name, _)| wanted(name)) {
             let suffix = if base.kind == MetricKind::Ratio {
@@ -262,6 +255,16 @@ impl<'a> Catalog<'a> {
         };
         Ok(found.into_par_iter().map(counted).collect())
     }
+}
+
+/// Whether a name in lower case contains `pattern`, or matches it after `regex:`.
+pub fn search(pattern: Option<&str>) -> Result<impl Fn(&str) -> bool> {
+    let text = pattern.unwrap_or_default().to_lowercase();
+    let regex =
+        text.starts_with("regex:").then(|| Pattern::new(&text)).transpose().map_err(usage)?;
+    Ok(move |name: &str| {
+        regex.as_ref().map_or_else(|| name.contains(&text), |regex| regex.matches(name))
+    })
 }
 
 /// How many passes the library needs for this metric by itself.

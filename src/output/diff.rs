@@ -161,7 +161,7 @@ impl Diff {
             format!("The cache was {old_cache} in the old report, and {new_cache} in the new.")
         }));
         for (side, report) in [("old", old), ("new", new)] {
-            let incomplete = report.info.cut_short.is_some() || report.info.lost_records > 0;
+            let incomplete = report.info.is_incomplete();
             let list = if gates.is_empty() { &mut diff.notes } else { &mut diff.failures };
             list.extend(incomplete.then(|| format!("The {side} report is incomplete.")));
         }

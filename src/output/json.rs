@@ -23,14 +23,14 @@ pub fn metrics(view: &View, values: &Values) -> Map<String, Value> {
             Reading::Missing(reason) => json!({"value": null, "reason": reason}),
         };
         entry["passes"] = json!(value.passes);
-        let present = !matches!(value.reading, Reading::Missing(_));
+
         for (name, extra) in [
             ("estimate", (view.is_multiplex() && !value.passes.is_empty()).then_some(true.into())),
             ("samples", value.samples.map(Value::from)),
             ("deviation", value.deviation.map(numbers::json)),
             ("passes_disagree", value.doubtful.then_some(true.into())),
         ] {
-            if let Some(extra) = extra.filter(|_| present) {
+            if let Some(extra) = extra.filter(|_| value.is_present()) {
                 entry[name] = extra;
             }
         }
@@ -97,7 +97,7 @@ pub fn head(view: &View, options: &Options) -> Result<Value> {
         "command": info.command,
         "gpu": super::text::gpus(view),
         "library": info.library,
-        "incomplete": info.cut_short.is_some() || info.lost_records > 0,
+        "incomplete": info.is_incomplete(),
         "notes": remarks(report)?,
         "passes": report.pass_summaries()?,
     });

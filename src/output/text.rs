@@ -162,9 +162,8 @@ impl Text<'_> {
                     (MISSING.into(), String::new())
                 }
             };
-            let estimate = self.view.is_multiplex()
-                && value.samples.is_some()
-                && !matches!(value.reading, Reading::Missing(_));
+            let estimate =
+                self.view.is_multiplex() && value.samples.is_some() && value.is_present();
             remark.extend(
                 value
                     .number()

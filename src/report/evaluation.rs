@@ -101,12 +101,11 @@ impl Report {
             Ok(Group { launches: launches.iter().map(|(_, parts)| parts.clone()).collect(), total })
         };
         let groups = members.iter().map(group).collect::<Result<_>>()?;
-        let evaluated = host.evaluate(Batch { plan: self.plan.clone(), images, groups });
-        self.atomically(|report| match evaluated {
-            Ok(evaluated) => {
-                report.store_values(members, evaluated, state == HAS_ALL_PASSES, &image_ids)
-            }
-            Err(error) => Err(error.context("the counters could not be evaluated")),
+        let evaluated = host
+            .evaluate(Batch { plan: self.plan.clone(), images, groups })
+            .context("the counters could not be evaluated")?;
+        self.atomically(|report| {
+            report.store_values(members, evaluated, state == HAS_ALL_PASSES, &image_ids)
         })?;
         Ok(last)
     }

@@ -58,6 +58,13 @@ pub struct Info {
     pub plain_run: Option<u64>,
 }
 
+impl Info {
+    /// Whether some launches or records may be missing altogether.
+    pub fn is_incomplete(&self) -> bool {
+        self.cut_short.is_some() || self.lost_records > 0
+    }
+}
+
 pub struct Report {
     db: Connection,
     pub info: Info,

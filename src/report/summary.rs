@@ -130,8 +130,9 @@ impl View<'_> {
 
     /// How many launches a value is from, where the group's other launches lack it.
     pub fn part_of(&self, group: &Group, value: &Value) -> Option<u64> {
-        let present = !matches!(value.reading, Reading::Missing(_));
-        value.samples.filter(|&samples| present && samples < group.count && !self.is_multiplex())
+        value
+            .samples
+            .filter(|&samples| value.is_present() && samples < group.count && !self.is_multiplex())
     }
 
     fn is_partial(&self, group: &Group) -> bool {

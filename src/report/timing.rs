@@ -89,13 +89,15 @@ impl Report {
             Ok(())
         })?;
         for (name, histogram) in histograms.iter().filter(|(_, histogram)| !histogram.is_empty()) {
-            let (count, [total, mean, median, minimum, maximum, deviation]) = statistics(histogram);
-            self.run(
-                "INSERT INTO timing_summary VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (category, name, count, total, mean, median, minimum, maximum, deviation),
-            )?;
+            self.add_statistics(category, name, statistics(histogram))?;
         }
         Ok(())
+    }
+
+    fn add_statistics(&self, category: &str, name: &str, figures: (i64, [f64; 6])) -> Result<()> {
+        let (count, [total, mean, median, minimum, maximum, deviation]) = figures;
+        let row = (category, name, count, total, mean, median, minimum, maximum, deviation);
+        self.run("INSERT INTO timing_summary VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row).map(drop)
     }
 
     fn measure_idle_time(&mut self) -> Result<()> {
@@ -127,18 +129,8 @@ impl Report {
     /// Keeps the kernel table of the timing run that chose this report's kernels.
     pub fn adopt_timing(&self, kernels: &[Statistics]) -> Result<()> {
         for it in kernels {
-            let row = (
-                KERNELS,
-                &it.name,
-                it.count,
-                it.total,
-                it.mean,
-                it.median,
-                it.minimum,
-                it.maximum,
-                it.deviation,
-            );
-            self.run("INSERT INTO timing_summary VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)?;
+            let figures = [it.total, it.mean, it.median, it.minimum, it.maximum, it.deviation];
+            self.add_statistics(KERNELS, &it.name, (it.count, figures))?;
         }
         Ok(())
     }

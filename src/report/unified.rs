@@ -124,7 +124,7 @@ impl Report {
         let explain = |(side, asked): (&str, bool)| {
             match asked {
             true if faults.iter().any(|it| it.side == side) => None,
-            true if self.info.cut_short.is_some() || self.info.lost_records > 0 => Some(format!("No {side} page fault was recorded, but the recording is incomplete.")),
+            true if self.info.is_incomplete() => Some(format!("No {side} page fault was recorded, but the recording is incomplete.")),
             true if used => Some(format!("No {side} page fault happened.")),
             true => Some(format!("No {side} page fault happened: the program allocated no managed memory.")),
             false => used.then(|| {

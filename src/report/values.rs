@@ -41,6 +41,10 @@ impl Value {
         Self::new(Reading::Missing(reason.into()), Vec::new())
     }
 
+    pub fn is_present(&self) -> bool {
+        !matches!(self.reading, Reading::Missing(_))
+    }
+
     pub fn number(&self) -> Option<f64> {
         if let Reading::Number(number) = self.reading { Some(number) } else { None }
     }
@@ -120,9 +124,8 @@ impl<'a> Values<'a> {
             }
             _ => Value::missing("it was not collected"),
         };
-        value.doubtful |= value.passes.len() > 1
-            && !matches!(value.reading, Reading::Missing(_))
-            && (self.doubts)(&value.passes);
+        value.doubtful |=
+            value.passes.len() > 1 && value.is_present() && (self.doubts)(&value.passes);
         self.known.borrow_mut().insert(name.into(), value.clone());
         value
     }
@@ -171,10 +174,8 @@ impl<'a> Values<'a> {
                 .evaluate(number)
                 .ok()
                 .filter(|&verdict| verdict.is_finite() && verdict != 0.0)?;
-            let complete = rule
-                .names()
-                .iter()
-                .all(|name| !matches!(self.get(&name.to_lowercase()).reading, Reading::Missing(_)));
+            let complete =
+                rule.names().iter().all(|name| self.get(&name.to_lowercase()).is_present());
             Some((
                 rule,
                 rule.weight
