@@ -12,7 +12,7 @@ use journal::{LaunchId, Marker, Mode, Record, Shape, Stage};
 
 /// Starts a tree that resists being ended, and lists its processes in `pids`.
 const STUBBORN: &str = "trap '' TERM INT; (setsid sleep 200 & echo $! >> pids); sleep 200 & echo $! >> pids; echo $$ >> pids; touch up";
-const NONE_LEFT: &str = "for i in $(seq 200); do ps -o stat= -p $(paste -sd, pids) | grep -qv Z || exit 0; sleep 0.05; done; exit 1";
+const NONE_LEFT: &str = "ps -p $$ > /dev/null || exit 2; for i in $(seq 200); do ps -o stat= -p $(paste -sd, pids) | grep -qv Z || exit 0; sleep 0.05; done; exit 1";
 const WHEN_UP: &str = "until [ -e up ]; do sleep 0.02; done";
 
 /// With `STAND_IN` set, plays one launch of `foo` into the run. Otherwise checks just that.
