@@ -88,6 +88,8 @@ impl Sheet<'_> {
                 "mixed"
             } else if view.is_multiplex() {
                 "yes"
+            } else if view.is_partial(group) {
+                "partial"
             } else {
                 "no"
             };

@@ -56,7 +56,6 @@ pub fn write(view: &View, options: &Options, out: &mut dyn Write) -> Result<()> 
         head["next"] =
             super::timing::next_command(view, &report.timing(crate::report::timing::KERNELS)?)
                 .into();
-        head["asked"] = json!(report.info.trace);
         return page(out, |out| data(out, "report", &head));
     }
     let (groups, keys) = (view.groups()?, report.layout.keys());

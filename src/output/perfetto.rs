@@ -43,14 +43,19 @@ impl Trace<'_> {
         pid: i64,
         track: (i64, String),
         name: &str,
-        (start, duration): (i64, f64),
+        (start, duration): (i64, Option<f64>),
         args: Value,
     ) -> Result<()> {
         if self.tracks.insert((pid, track.0)) {
             self.event(json!({"ph": "M", "name": "thread_name", "pid": pid, "tid": track.0, "args": {"name": track.1}}))?;
         }
         let start = self.microseconds(start);
-        self.event(json!({"ph": "X", "cat": category, "name": name, "pid": pid, "tid": track.0, "ts": start, "dur": duration / 1e3, "args": args}))
+        let mut event = json!({"ph": "i", "cat": category, "name": name, "pid": pid, "tid": track.0, "ts": start, "args": args});
+        // With no duration it stays an instant.
+        if let Some(duration) = duration {
+            (event["ph"], event["dur"]) = ("X".into(), (duration / 1e3).into());
+        }
+        self.event(event)
     }
 }
 
@@ -100,7 +105,7 @@ pub fn write(view: &View, out: &mut dyn Write) -> Result<()> {
             pid,
             stream_track(device, stream),
             &name,
-            (start, duration),
+            (start, Some(duration)),
             json!({"bytes": bytes}),
         )
     })?;
@@ -112,7 +117,7 @@ pub fn write(view: &View, out: &mut dyn Write) -> Result<()> {
             pid,
             (thread % (1 << 30), format!("thread {thread}")),
             &name,
-            (start, duration),
+            (start, Some(duration)),
             json!({"correlation": correlation}),
         )
     })?;
@@ -151,15 +156,15 @@ fn launches(view: &View, trace: &mut Trace) -> Result<()> {
                 .map(|(name, size)| (name.into(), super::dimensions(size).into())),
         );
         // A replayed launch has only the time at which the program made it, which a graph's nodes share.
-        let time = match launch.duration {
-            Some(duration) => (launch.start, duration as f64),
-            None => (launch.start.max(free_from), values.get(DURATION).number().unwrap_or(0.0)),
+        let (start, duration) = match launch.duration {
+            Some(duration) => (launch.start, Some(duration as f64)),
+            None => (launch.start.max(free_from), values.get(DURATION).number()),
         };
-        free_from = time.0.saturating_add(time.1 as i64).saturating_add(1);
+        let span = start..start.saturating_add(duration.unwrap_or(0.0) as i64);
+        free_from = span.end.saturating_add(1);
         let (id, name) = stream_track(shape.device.into(), launch.facts.stream.into());
         // Kernels of one stream can overlap, and slices of one track must nest.
         let latest = lanes.entry((launch.process.pid, id)).or_default();
-        let span = time.0..time.0.saturating_add(time.1 as i64);
         let is_free = |other: &Range<i64>| other.end <= span.start || span.end <= other.start;
         let lane = latest.iter().position(is_free).unwrap_or(LANES - 1);
         latest[lane] = span;
@@ -172,7 +177,7 @@ fn launches(view: &View, trace: &mut Trace) -> Result<()> {
             launch.process.pid.into(),
             track,
             &super::clip(&launch.kernel.label, 256),
-            time,
+            (start, duration),
             args.into(),
         )
     })

@@ -137,11 +137,8 @@ fn unified_memory(view: &View, printer: &mut Printer) -> Result<()> {
     printer.blank()?;
     printer.line(Tone::Strong, "Unified memory")?;
     memory.explanations.iter().try_for_each(|text| printer.paragraph(Tone::Plain, 2, text))?;
-    let (count, bytes, trace) = (
-        |count: i64| rounded(count as f64),
-        |bytes: i64| quantity(bytes as f64, "byte"),
-        view.report.info.trace,
-    );
+    let (count, bytes) =
+        (|count: i64| rounded(count as f64), |bytes: i64| quantity(bytes as f64, "byte"));
     let faults = memory.faults.iter().map(|it| {
         vec![
             it.side.clone(),
@@ -153,15 +150,9 @@ fn unified_memory(view: &View, printer: &mut Printer) -> Result<()> {
         .migrations
         .iter()
         .map(|it| vec![it.direction.clone(), it.cause.clone(), count(it.count), bytes(it.bytes)]);
-    let asked =
-        |asked: bool, faults| if asked { count(faults) } else { super::numbers::MISSING.into() };
+    let asked = |faults: Option<i64>| faults.map_or(super::numbers::MISSING.into(), count);
     let share = |it: &Share| {
-        vec![
-            it.name.clone(),
-            asked(trace.cpu_faults, it.cpu_faults),
-            asked(trace.gpu_faults, it.gpu_faults),
-            bytes(it.migrated_bytes),
-        ]
+        vec![it.name.clone(), asked(it.cpu_faults), asked(it.gpu_faults), bytes(it.migrated_bytes)]
     };
     let tables: [(_, &[&str], Vec<_>); 4] = [
         ("llr", &["Page faults on", "Access", "Count"], faults.collect()),

@@ -135,7 +135,8 @@ impl View<'_> {
             .filter(|&samples| value.is_present() && samples < group.count && !self.is_multiplex())
     }
 
-    fn is_partial(&self, group: &Group) -> bool {
+    /// Whether any value that the report shows is from only some of the group's launches.
+    pub fn is_partial(&self, group: &Group) -> bool {
         let values = self.group_values(group);
         self.report.layout.keys().iter().any(|key| self.part_of(group, &values.get(key)).is_some())
     }

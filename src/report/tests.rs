@@ -182,21 +182,44 @@ fn a_summarys_ratio_comes_from_the_sum_of_its_launches() {
 
 #[test]
 fn a_summary_says_when_a_value_is_from_only_some_launches() {
-    let summary = |lost: i64| {
+    let summary = |lost: i64, format: Format| {
         let (rows, passes) = records(KERNELS);
         let mut report = filled(empty(), rows.into_iter().chain(passes));
         report.run("UPDATE shapes SET kernel = 1", ()).unwrap();
         report.run("DELETE FROM launch_passes WHERE launch < ? AND pass = 8", (lost,)).unwrap();
         report.evaluate_all(&mut host()).unwrap();
         let (options, mut bytes) =
-            (Options { per_kernel: Some(true), ..Options::default() }, vec![]);
+            (Options { format, per_kernel: Some(true), ..Options::default() }, vec![]);
         output::write(&report, &options, &mut bytes).unwrap();
         String::from_utf8(bytes).unwrap()
     };
-    let (whole, partial) = (summary(0), summary(1));
+    assert!(summary(0, Format::Csv).contains(r#""3","no""#));
+    assert!(summary(1, Format::Csv).contains(r#""3","partial""#));
+    let (whole, partial) = (summary(0, Format::Text), summary(1, Format::Text));
     for mark in ["foo (!)", "only part of its launches", "2 of 3 launches"] {
         assert!(partial.contains(mark) && !whole.contains(mark), "{mark}: {partial}");
     }
+}
+
+#[test]
+fn shares_are_estimates_when_another_kernel_has_no_duration() {
+    let (rows, passes) = records(KERNELS);
+    let report = evaluated(rows.into_iter().chain(passes));
+    let marks = || {
+        let (options, mut bytes) =
+            (Options { per_kernel: Some(true), ..Options::default() }, vec![]);
+        output::write(&report, &options, &mut bytes).unwrap();
+        String::from_utf8(bytes).unwrap().matches('~').count()
+    };
+    assert_eq!(marks(), 0);
+    report.run("DELETE FROM launch_passes WHERE launch = 0", ()).unwrap();
+    assert_eq!(marks(), 2);
+}
+
+#[test]
+fn a_launch_with_no_pass_has_no_duration_in_the_timeline() {
+    let trace = rendered(&filled(empty(), records(KERNELS).0), Format::Perfetto, Page::Details);
+    assert!(trace.matches(r#""ph":"i""#).count() == 3 && !trace.contains(r#""dur""#), "{trace}");
 }
 
 /// A run's folder with one journal, and where each record in it ends.
@@ -334,6 +357,9 @@ fn faults_and_migrations_are_decoded_and_tied_to_allocations_and_kernels() {
             .unwrap(),
         [(3, 64, 2, 512)]
     );
+    report.info.trace.cpu_faults = false;
+    let share = report.unified_memory().unwrap().by_allocation.remove(0);
+    assert_eq!((share.cpu_faults, share.gpu_faults), (None, Some(3)));
 }
 
 #[test]

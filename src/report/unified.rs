@@ -24,8 +24,9 @@ pub struct Migrations {
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Share {
     pub name: String,
-    pub cpu_faults: i64,
-    pub gpu_faults: i64,
+    /// `None` where that side's faults were not asked for.
+    pub cpu_faults: Option<i64>,
+    pub gpu_faults: Option<i64>,
     pub migrated_bytes: i64,
 }
 
@@ -84,8 +85,8 @@ impl Report {
             );
             let share = |(name, cpu_faults, gpu_faults, migrated_bytes)| Share {
                 name,
-                cpu_faults,
-                gpu_faults,
+                cpu_faults: self.info.trace.cpu_faults.then_some(cpu_faults),
+                gpu_faults: self.info.trace.gpu_faults.then_some(gpu_faults),
                 migrated_bytes,
             };
             Ok(self.rows(&sql, ())?.into_iter().map(share).collect())

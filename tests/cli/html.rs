@@ -45,3 +45,11 @@ fn timing_runs_partial_reports_and_diffs_have_pages_too() {
     );
     assert_eq!(browse("diff h100 passes-1-7", "seen.push(all('h2').length)"), "[[3],[],[]]");
 }
+
+#[test]
+fn a_roofline_that_lacks_its_counts_says_so() {
+    let steps = "const plot = roofline((key) => (/^(peak|bandwidth)_/.test(key) ? 1e12 : null));
+        seen.push(plot.lastChild.textContent)";
+    let expected = r#"[["flop for each byte; n/a: FP64, FP32, FP16, Tensor"],[],[]]"#;
+    assert_eq!(browse("report h100", steps), expected);
+}

@@ -19,6 +19,9 @@ function roofline(number) {
   const y = (value) => 262 - ((Math.log10(value) - low) / (high - low)) * 250;
   const steps = (from, to) => Array.from({ length: Math.min(to - from + 1, 40) }, (_, step) => 10 ** (from + step));
   const fastest = Math.max(...levels.map(([key]) => number(`bandwidth_${key}`)));
+  const names = (kinds) => kinds.map(({ name }) => name).join(", "), unknown = peaks.filter(({ rate }) => rate == null);
+  const legend = [used.length && `dots: ${names(used)}`, unknown.length && `n/a: ${names(unknown)}`].filter(Boolean).join("; ")
+    || "no floating-point work was counted";
   let lastLabel = -Infinity;
   return svg("svg", { viewBox: "0 0 528 326", role: "img", "aria-label": "Roofline plot" },
     steps(left, right).map((value) => [svg("line", { class: "grid", x1: x(value), x2: x(value), y1: 12, y2: 262 }),
@@ -39,7 +42,7 @@ function roofline(number) {
     points.map((point) => svg("circle", { cx: x(point.x), cy: y(point.y), r: 5.5, fill: point.colour, stroke: "var(--back)" },
       svg("title", {}, `${point.name}: ${quantity(point.x, "flop/byte")}, ${quantity(point.y, "flop/s")}`))),
     svg("text", { class: "faint", x: 294, y: 298, "text-anchor": "middle" },
-      `flop for each byte; ${used.length ? `dots: ${used.map(({ name }) => name).join(", ")}` : "no floating-point work was counted"}`));
+      `flop for each byte; ${legend}`));
 }
 
 function traffic(number) {

@@ -36,7 +36,8 @@ function counters(report) {
     view.querySelector("h2").focus();
   }
   const list = table([
-    { title: "Kernel", value: name, show: (row) => el("button", { click: () => choose(row) }, clip(name(row), 120)) },
+    { title: "Kernel", value: name, show: (row) => [el("button", { click: () => choose(row) }, clip(name(row), 120)),
+      row.cautions.length > 0 && el("span", { class: "warn", title: row.cautions.join("\n") }, " (!)")] },
     { title: "Share of time", unit: "%", value: (row) => (row.time == null || !total ? null : (100 * row.time) / total) },
     { title: "Launches", unit: "", value: (row) => row.count },
     { title: "Mean", unit: "ns", value: (row) => (row.time == null ? null : row.time / row.count) },
@@ -58,8 +59,7 @@ function timing(report) {
   const statistics = (title, rows, unit) => titled(title, [{ title: "Name", value: name }, column("Share", "share", "%"), column("Count", "count", ""),
     ...["Total", "Mean", "Median", "Minimum", "Maximum", "Deviation"].map((it) => column(it, it.toLowerCase(), unit))], rows, { search: rows.length > 8 || rows === report.kernels ? name : null });
   const memory = report.unified_memory;
-  const shares = [column("Name", "name"), report.asked.cpu_faults ? column("CPU faults", "cpu_faults", "") : [],
-    report.asked.gpu_faults ? column("GPU faults", "gpu_faults", "") : [], column("Migrated", "migrated_bytes", "byte")].flat();
+  const shares = [column("Name", "name"), column("CPU faults", "cpu_faults", ""), column("GPU faults", "gpu_faults", ""), column("Migrated", "migrated_bytes", "byte")];
   return [
     el("p", { class: "faint" }, `${report.gpu}, CUPTI ${report.library}. One run, no counters. ${report.idle ?? ""}`), notes(report.notes),
     statistics("Kernels", report.kernels, "ns"), statistics("CUDA API calls", report.api, "ns"), statistics("Copies and memsets by time", report.copies, "ns"),
