@@ -104,7 +104,8 @@ fn start() -> Option<()> {
     }
     let link = Link::open(folder).ok()?;
     let cupti = library::loaded_folder().or_else(|| orders.cupti.clone());
-    let cupti = match cupti.map(|folder| Cupti::open(&folder)) {
+    let open = if orders.job == Job::Nothing { Cupti::open_to_trace } else { Cupti::open };
+    let cupti = match cupti.map(|folder| open(&folder)) {
         Some(Ok(cupti)) => &*Box::leak(Box::new(cupti)),
         failure => {
             let text = failure.and_then(Result::err).map(|error| error.to_string());

@@ -15,12 +15,20 @@ pub struct Cupti {
 
 impl Cupti {
     pub fn open(folder: &Path) -> Result<Self> {
-        let main = main_library(folder)
-            .ok_or_else(|| Error::Other(format!("{} holds no libcupti.so", folder.display())))?;
+        let main = required_library(folder)?;
         // CUPTI asks for these two by bare name, and finds them only if they are already loaded.
         let perf = Shared::open(&folder.join("libnvperf_host.so"), Api::Perf)?;
         Shared::open(&folder.join("libnvperf_target.so"), Api::Perf)?;
-        let cupti = Shared::open(&main, Api::Cupti)?;
+        Self::with(folder, Shared::open(&main, Api::Cupti)?, perf)
+    }
+
+    /// Leaves out the two libraries that only counters need, since each takes 105 MiB as it loads.
+    pub fn open_to_trace(folder: &Path) -> Result<Self> {
+        let cupti = Shared::open(&required_library(folder)?, Api::Cupti)?;
+        Self::with(folder, cupti, Shared { library: None, api: Api::Perf })
+    }
+
+    fn with(folder: &Path, cupti: Shared, perf: Shared) -> Result<Self> {
         let mut version = 0_u32;
         // SAFETY: the pointer is to a local.
         let known = unsafe { invoke!(cupti, cuptiGetVersion(&raw mut version)) };
@@ -57,6 +65,11 @@ pub fn main_library(folder: &Path) -> Option<PathBuf> {
         .map(|entry| entry.path())
         .filter(|path| path.is_file())
         .max()
+}
+
+fn required_library(folder: &Path) -> Result<PathBuf> {
+    main_library(folder)
+        .ok_or_else(|| Error::Other(format!("{} holds no libcupti.so", folder.display())))
 }
 
 /// The folder of a CUPTI that this process has already loaded.

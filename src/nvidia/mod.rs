@@ -98,7 +98,8 @@ impl std::error::Error for Error {}
 
 /// A shared library that stays loaded until the process ends.
 pub struct Shared {
-    library: std::mem::ManuallyDrop<Library>,
+    /// `None` for one that was left unopened, and so has no functions.
+    library: Option<std::mem::ManuallyDrop<Library>>,
     api: Api,
 }
 
@@ -110,17 +111,16 @@ impl Shared {
             let cause = std::error::Error::source(&error).map(ToString::to_string);
             Error::Other(cause.unwrap_or_else(|| error.to_string()))
         })?;
-        let library = std::mem::ManuallyDrop::new(library);
-        Ok(Self { library, api })
+        Ok(Self { library: Some(std::mem::ManuallyDrop::new(library)), api })
     }
 
     /// `name` ends with a NUL.
     fn address(&self, name: &'static str) -> Result<*mut c_void> {
+        let missing = || Error::Missing(name.trim_end_matches('\0'));
+        let library = self.library.as_ref().ok_or_else(missing)?;
         // SAFETY: the symbol is only read as an address.
-        let symbol = unsafe { self.library.get::<*mut c_void>(name.as_bytes()) };
-        symbol
-            .map(|symbol| symbol.into_raw())
-            .map_err(|_| Error::Missing(name.trim_end_matches('\0')))
+        let symbol = unsafe { library.get::<*mut c_void>(name.as_bytes()) };
+        symbol.map(|symbol| symbol.into_raw()).map_err(|_| missing())
     }
 
     fn check(&self, function: &'static str, code: i32) -> Result<()> {
