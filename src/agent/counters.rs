@@ -218,7 +218,7 @@ impl Counters {
     fn make_ready(&mut self, index: usize, ranges: usize) -> Result<usize> {
         let multiplex = self.agent.orders.job == Job::Count(Mode::Multiplex);
         let (profiler, program) = self.parts()?;
-        // A new profiler costs 200 ms, so room grows in large steps.
+        // A new profiler costs 270 ms and 0.75 ms for each range of room, so room grows in large steps.
         let room = match profiler.room() {
             Some(room) if ranges > room => (room * 8).min(program.most_ranges),
             None if multiplex => program.most_ranges,
@@ -278,7 +278,9 @@ impl Recorder for Counters {
         let room = self.make_ready(index, ranges)?;
         let image = link.timed("prepare images", || self.image(index, ranges))?;
         let (profiler, _) = self.parts()?;
-        let started = link.timed("open passes", || {
+        let phase =
+            if profiler.room().is_none() { "open a profiler's first pass" } else { "open passes" };
+        let started = link.timed(phase, || {
             image.map(|image| profiler.configure(index, room, image)).transpose()?;
             patiently(|| profiler.start())
         });

@@ -49,6 +49,8 @@ pub struct Multiplex {
     shapes: HashMap<u64, History>,
     stretch: Option<Stretch>,
     last_pass: u32,
+    /// When the newest shape was first launched.
+    newest: u64,
 }
 
 impl Multiplex {
@@ -59,6 +61,8 @@ impl Multiplex {
             self.shapes.entry(shape).or_insert_with(|| History { arguments, ..History::default() });
         if history.count > 0 {
             history.longest_pause = history.longest_pause.max(self.clock - history.last);
+        } else {
+            self.newest = self.clock;
         }
         (history.count, history.last) = (history.count + 1, self.clock);
         let newly_mixed =
@@ -108,8 +112,12 @@ impl Multiplex {
     /// About the most launches that a stretch takes. Until a pattern repeats, it may be all so far.
     pub fn longest_stretch(&self) -> usize {
         let pause = self.shapes.values().map(|history| history.longest_pause).max().unwrap_or(0);
-        (pause.max(self.shapes.len() as u64 * 3) * 5 / 4 + 4).min(4096).next_multiple_of(32)
-            as usize
+        // A pause that is as long as it took to meet every shape is the program's period.
+        let launches = match pause >= self.newest.max(LONG_STRETCH) {
+            true => pause * 9 / 8 + 4,
+            false => (pause.max(self.shapes.len() as u64 * 3) * 5 / 4 + 4).next_multiple_of(32),
+        };
+        launches.min(4096) as usize
     }
 
     /// The launch counts that have changed since the last call.
@@ -140,6 +148,21 @@ mod tests {
         assert!(multiplex.shapes.values().all(|history| history.samples.len() == 8));
         assert_eq!(measured(&mut multiplex, step()), 0);
         assert!(measured(&mut multiplex, [999; 40]) >= 8, "a new recurring shape starts it again");
+    }
+
+    #[test]
+    fn a_periodic_program_gets_room_that_is_enough_and_not_much_more() {
+        let (mut multiplex, mut open, mut rooms) = (Multiplex::default(), None, Vec::new());
+        let mut left = 0;
+        for shape in (0..20).flat_map(|_| (0..90).map(|index| index % 30 + index / 80 * 100)) {
+            let pass = multiplex.next(shape, 0, &PASSES).pass;
+            if std::mem::replace(&mut open, pass) != pass && pass.is_some() {
+                left = multiplex.longest_stretch();
+                rooms.push(left);
+            }
+            left = left.checked_sub(usize::from(pass.is_some())).expect("the pass is full");
+        }
+        assert!(rooms.len() >= 8 && rooms.last() < Some(&110), "{rooms:?}");
     }
 
     #[test]

@@ -62,8 +62,10 @@ impl Counting {
     }
 
     pub(super) fn before_launch(&mut self, call: &Call, picks: Option<Vec<Pick>>) -> Next {
-        let kernels: Vec<_> =
-            picks.iter().flatten().map(|pick| (pick.shape.kernel, pick.kernel.clone())).collect();
+        let tallied = matches!(self.agent.orders.job, Job::Instructions { .. });
+        let kernels: Vec<_> = (picks.iter().flatten().filter(|_| tallied))
+            .map(|pick| (pick.shape.kernel, pick.kernel.clone()))
+            .collect();
         let next = picks.and_then(|picks| self.measure(call, picks));
         kernels.iter().for_each(|(key, kernel)| self.source.observe(*key, &kernel.mangled));
         next.unwrap_or_else(|| {
