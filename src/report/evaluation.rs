@@ -11,7 +11,8 @@ use std::collections::BTreeMap;
 const LACKS_PASSES: i64 = 0;
 const HAS_ALL_PASSES: i64 = 1;
 const MOST_LAUNCHES: i64 = 512;
-/// A batch takes no further image once those it has are this large unpacked.
+/// Once a batch's images are this large unpacked, it stays below twice the images of one launch.
+/// Launches that share most of their images then still go together, and those are unpacked once.
 const MOST_BYTES: u64 = 64 << 20;
 
 type Launches = Vec<(i64, Vec<Part>)>;
@@ -57,9 +58,12 @@ impl Report {
         );
         let (mut members, mut image_ids, mut images) = (Members::new(), Vec::new(), Vec::new());
         let (mut last, mut bytes) = (None, 0);
+        let mut widest = 0;
         for (launch, subject) in self.rows::<(i64, i64)>(&sql, (state, after, MOST_LAUNCHES))? {
             let stored: Vec<(u32, i64, u32)> = self.rows("SELECT pass, image, range FROM launch_passes WHERE launch = ? AND image IS NOT NULL ORDER BY pass", [launch])?;
-            if bytes > MOST_BYTES && stored.iter().any(|(_, image, _)| !image_ids.contains(image)) {
+            let new = stored.iter().filter(|(_, image, _)| !image_ids.contains(image)).count();
+            widest = widest.max(stored.len());
+            if bytes > MOST_BYTES && new > 0 && image_ids.len() + new >= 2 * widest {
                 break;
             }
             last = Some(launch);
