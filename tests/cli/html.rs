@@ -53,3 +53,14 @@ fn a_roofline_that_lacks_its_counts_says_so() {
     let expected = r#"[["flop for each byte; n/a: FP64, FP32, FP16, Tensor"],[],[]]"#;
     assert_eq!(browse("report h100", steps), expected);
 }
+
+#[test]
+fn the_list_marks_estimates_and_nothing_else() {
+    let steps = "const marks = () => all('main > div:first-of-type td').filter((it) => it.textContent[0] === '~').length;
+        seen.push(marks());
+        const report = load('report'); report.kernels[0].time_is_estimate = true;
+        all('main')[0].replaceChildren(el('p'), counters(report).flat().find((it) => it?.draw));
+        seen.push(marks())";
+    // Every share, and one mean.
+    assert_eq!(browse("report h100", steps), "[[0,4],[],[]]");
+}

@@ -39,7 +39,8 @@ const clip = (text, most) => (text.length > most ? `${text.slice(0, most)}…` :
 const notes = (texts, tone = "warn") => texts.map((text) => el("p", { class: tone }, text));
 
 // A table that sorts by any column and shows its rows a page at a time. Each column has a title and
-// a `value` of a row, and may have a `unit` or a `show`. With `search`, it gets a box that filters.
+// a `value` of a row, and may have a `unit` or a `show`, and `about` to mark a row's value as an
+// estimate. With `search`, it gets a box that filters.
 function table(columns, rows, { search, page = 25, current } = {}) {
   let order = null, shown = page, query = "";
   const body = el("tbody");
@@ -60,7 +61,7 @@ function table(columns, rows, { search, page = 25, current } = {}) {
   function cell(column, row) {
     const value = column.value(row);
     const content = column.show?.(row) ?? (column.unit === "%" ? withBar(value) : quantity(value, column.unit));
-    return el("td", { class: column.unit == null ? null : "number" }, content);
+    return el("td", { class: column.unit == null ? null : "number" }, value != null && column.about?.(row) && "~", content);
   }
   function draw() {
     const matching = rows.filter((row) => !query || search(row).toLowerCase().includes(query));

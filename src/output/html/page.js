@@ -38,10 +38,12 @@ function counters(report) {
   const list = table([
     { title: "Kernel", value: name, show: (row) => [el("button", { click: () => choose(row) }, clip(name(row), 120)),
       row.cautions.length > 0 && el("span", { class: "warn", title: row.cautions.join("\n") }, " (!)")] },
-    { title: "Share of time", unit: "%", value: (row) => (row.time == null || !total ? null : (100 * row.time) / total) },
+    { title: "Share of time", unit: "%", value: (row) => (row.time == null || !total ? null : (100 * row.time) / total),
+      about: () => report.kernels.some((row) => row.time_is_estimate) },
     { title: "Launches", unit: "", value: (row) => row.count },
-    { title: "Mean", unit: "ns", value: (row) => (row.time == null ? null : row.time / row.count) },
-    ...HEADLINES.filter(([, key]) => report.keys.includes(key)).map(([title, key]) => ({ title, unit: "%", value: (row) => row.metrics[key].value })),
+    { title: "Mean", unit: "ns", value: (row) => (row.time == null ? null : row.time / row.count), about: (row) => row.time_is_estimate },
+    ...HEADLINES.filter(([, key]) => report.keys.includes(key)).map(([title, key]) =>
+      ({ title, unit: "%", value: (row) => row.metrics[key].value, about: (row) => row.metrics[key].estimate })),
     ...(report.kernels.some((row) => row.findings.length) ? [{ title: "First finding", value: (row) => row.findings[0]?.title ?? "" }] : []),
   ], report.kernels, { search: name, page: 12, current: (row) => row === open });
   if (open) show();
