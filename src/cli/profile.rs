@@ -32,6 +32,10 @@ pub fn profile(cli: &Cli) -> Result<u8> {
             "name a program to profile, as in `gpucount ./app`; `gpucount -- demo` profiles a built-in one",
         ));
     }
+    // The demo and gpucount would otherwise each say that there is none.
+    if settings.command == [crate::host::own_program().into_os_string(), "demo".into()] {
+        crate::demo::require_driver()?;
+    }
     let mut workspace = Workspace::create(export.as_deref(), cli.output.force)?;
     if let Some(path) = &resumed {
         reports::copy_into(path, &workspace)?;

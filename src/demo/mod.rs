@@ -20,10 +20,14 @@ pub const KNOWN: [(&str, &str, u64); 4] = [
     ("iterate", MULTIPLY_ADDS, ELEMENTS as u64 * STEPS as u64),
 ];
 
+pub fn require_driver() -> Result<()> {
+    let loaded = crate::nvidia::driver::library();
+    loaded.map(drop).map_err(|error| anyhow!(causes::no_driver(&error.to_string())))
+}
+
 /// Starts the driver, and returns its CUDA version and the number of GPUs.
 pub fn start_driver() -> Result<(i32, u32)> {
-    crate::nvidia::driver::library()
-        .map_err(|error| anyhow!(causes::no_driver(&error.to_string())))?;
+    require_driver()?;
     crate::nvidia::driver::start().context("the NVIDIA driver found no GPU that it can use; check `nvidia-smi` and CUDA_VISIBLE_DEVICES")
 }
 

@@ -144,4 +144,6 @@ fn what_is_missing_or_forbidden_is_named() {
         .expect(2)
         .says("there is no pass 9");
     scratch.shell("CUDA_VISIBLE_DEVICES= $G demo").expect(1).says("NVIDIA driver");
+    let profiled = scratch.shell("CUDA_VISIBLE_DEVICES= $G -- demo").expect(1);
+    assert_eq!(profiled.err.matches("NVIDIA driver").count(), 1);
 }
