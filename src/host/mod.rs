@@ -57,6 +57,10 @@ pub struct Identity {
 
 /// A failure, and whether the input is to blame.
 type Answer = std::result::Result<Vec<u8>, (bool, String)>;
+/// Left to adapt these limits, glibc keeps freed images in every thread's arena, and the worker
+/// grows with the length of the run.
+const ALLOCATOR: [(&str, &str); 2] =
+    [("MALLOC_MMAP_THRESHOLD_", "2097152"), ("MALLOC_TRIM_THRESHOLD_", "2097152")];
 
 fn send(out: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
     out.write_all(&(bytes.len() as u64).to_le_bytes())?;
@@ -170,6 +174,7 @@ impl Host {
         command
             .arg(WORKER_ARGUMENT)
             .arg(&self.folder)
+            .envs(ALLOCATOR)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null());
