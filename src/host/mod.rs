@@ -57,6 +57,7 @@ pub struct Identity {
 
 /// A failure, and whether the input is to blame.
 type Answer = std::result::Result<Vec<u8>, (bool, String)>;
+
 /// Left to adapt these limits, glibc keeps freed images in every thread's arena, and the worker
 /// grows with the length of the run.
 const ALLOCATOR: [(&str, &str); 2] =
