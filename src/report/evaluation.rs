@@ -6,7 +6,7 @@ use crate::host::evaluate::{Batch, Group, Part};
 use crate::journal::Mode;
 use crate::plan::pass_list;
 use anyhow::{Context, Result};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 const LACKS_PASSES: i64 = 0;
 const HAS_ALL_PASSES: i64 = 1;
@@ -61,9 +61,11 @@ impl Report {
         let mut widest = 0;
         for (launch, subject) in self.rows::<(i64, i64)>(&sql, (state, after, MOST_LAUNCHES))? {
             let stored: Vec<(u32, i64, u32)> = self.rows("SELECT pass, image, range FROM launch_passes WHERE launch = ? AND image IS NOT NULL ORDER BY pass", [launch])?;
-            let new = stored.iter().filter(|(_, image, _)| !image_ids.contains(image)).count();
-            widest = widest.max(stored.len());
-            if bytes > MOST_BYTES && new > 0 && image_ids.len() + new >= 2 * widest {
+            // With CUPTI's replay, one image holds all of a launch's passes.
+            let own: BTreeSet<i64> = stored.iter().map(|&(_, image, _)| image).collect();
+            let new = own.iter().filter(|&image| !image_ids.contains(image)).count();
+            widest = widest.max(own.len());
+            if bytes >= MOST_BYTES && new > 0 && image_ids.len() + new >= 2 * widest {
                 break;
             }
             last = Some(launch);

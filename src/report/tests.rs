@@ -157,6 +157,24 @@ fn a_pass_that_holds_another_passes_data_is_dropped_and_gives_no_throughput() {
 }
 
 #[test]
+fn a_batch_takes_one_large_image_even_if_that_holds_every_pass() {
+    let (rows, passes) = records(KERNELS);
+    let Record::Counters { ranges, image, .. } = &passes[0] else { unreachable!() };
+    let mut image = crate::journal::decompress(image).unwrap();
+    image.resize(65 << 20, 0);
+    let image = crate::journal::compress(&image).unwrap();
+    let whole = ranges.iter().flatten().map(|&launch| Record::Counters {
+        passes: (1..=8).collect(),
+        ranges: vec![Some(launch)],
+        image: image.clone(),
+    });
+    let mut report = filled(empty(), rows.into_iter().chain(whole));
+    assert!(report.evaluate_ready(&mut host()).unwrap());
+    let waiting = report.one::<i64>("SELECT count(*) FROM launch_rows WHERE state = 1", ());
+    assert_eq!(waiting.unwrap(), Some(2));
+}
+
+#[test]
 fn a_summarys_ratio_comes_from_the_sum_of_its_launches() {
     let (mut rows, passes) = records(KERNELS);
     let mut report = filled(empty(), rows.drain(..).chain(passes));
