@@ -34,7 +34,7 @@ pub fn profile(cli: &Cli) -> Result<u8> {
     }
     // The demo and gpucount would otherwise each say that there is none.
     if settings.command == [crate::host::own_program().into_os_string(), "demo".into()] {
-        crate::demo::require_driver()?;
+        supervisor::causes::require_driver()?;
     }
     let mut workspace = Workspace::create(export.as_deref(), cli.output.force)?;
     if let Some(path) = &resumed {

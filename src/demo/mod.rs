@@ -1,7 +1,7 @@
 //! A small CUDA program that needs only the driver, and whose counts are known by arithmetic.
 
 use crate::supervisor::causes;
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
 
 const ELEMENTS: u32 = 1 << 22;
@@ -20,14 +20,9 @@ pub const KNOWN: [(&str, &str, u64); 4] = [
     ("iterate", MULTIPLY_ADDS, ELEMENTS as u64 * STEPS as u64),
 ];
 
-pub fn require_driver() -> Result<()> {
-    let loaded = crate::nvidia::driver::library();
-    loaded.map(drop).map_err(|error| anyhow!(causes::no_driver(&error.to_string())))
-}
-
 /// Starts the driver, and returns its CUDA version and the number of GPUs.
 pub fn start_driver() -> Result<(i32, u32)> {
-    require_driver()?;
+    causes::require_driver()?;
     crate::nvidia::driver::start().context("the NVIDIA driver found no GPU that it can use; check `nvidia-smi` and CUDA_VISIBLE_DEVICES")
 }
 

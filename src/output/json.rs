@@ -69,7 +69,7 @@ pub fn group(view: &View, options: &Options, group: &Group) -> Value {
     let mut entry = entry(view, options, &group.first, &view.group_values(group));
     entry["count"] = group.count.into();
     entry["time"] = group.time.map(numbers::json).into();
-    entry["time_is_estimate"] = (view.is_multiplex() || group.is_time_estimated()).into();
+    entry["time_is_estimate"] = group.time_is_estimate.into();
     entry["mixed"] = group.mixed.into();
     entry["cautions"] = json!(group.cautions);
     if !group.same_shape {

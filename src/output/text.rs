@@ -215,17 +215,17 @@ impl Text<'_> {
         let headlines: Vec<_> =
             HEADLINES.into_iter().filter(|(_, key)| keys.contains(key)).collect();
         let total: f64 = groups.iter().filter_map(|group| group.time).sum();
-        let total_is_estimated = groups.iter().any(Group::is_time_estimated);
+        let total_is_estimated = groups.iter().any(|group| group.time_is_estimate);
         let row = |group: &Group| {
             let values = view.group_values(group);
             let time = |estimated: bool, show: &dyn Fn(f64) -> String| {
-                let about = if view.is_multiplex() || estimated { "~" } else { "" };
+                let about = if estimated { "~" } else { "" };
                 group.time.map_or(MISSING.into(), |time| format!("{about}{}", show(time)))
             };
             let mut row = vec![
                 time(total_is_estimated, &|time| numbers::quantity(100.0 * time / total, "%")),
                 numbers::rounded(group.count as f64),
-                time(group.is_time_estimated(), &|time| {
+                time(group.time_is_estimate, &|time| {
                     numbers::quantity(time / group.count as f64, view.unit(DURATION))
                 }),
                 self.title(group) + if group.cautions.is_empty() { "" } else { " (!)" },

@@ -51,6 +51,8 @@ pub struct Group {
     pub count: u64,
     /// GPU time in nanoseconds: the mean duration times the count.
     pub time: Option<f64>,
+    /// `time` is worked out from the durations of only some launches.
+    pub time_is_estimate: bool,
     pub same_shape: bool,
     pub cautions: BTreeSet<String>,
     /// Its samples seem to do different work.
@@ -85,6 +87,7 @@ impl View<'_> {
                 first: launch.clone(),
                 count: 0,
                 time: None,
+                time_is_estimate: false,
                 same_shape: true,
                 cautions: BTreeSet::new(),
                 mixed: false,
@@ -209,6 +212,7 @@ impl Group {
 
     fn finish(&mut self, multiplex: bool) {
         self.time = (self.durations.count > 0).then_some(self.durations.mean * self.count as f64);
+        self.time_is_estimate = multiplex || self.durations.count != self.count;
         let counts_vary = |(name, spread): (&String, &Spread)| {
             let range = spread.high - spread.low;
             name.contains("inst_executed") && is_count(name) && range > SAME_WORK * spread.high
@@ -221,11 +225,6 @@ impl Group {
             self.cautions.insert("its samples differ in duration, instructions or throughput, so its launches may do different work".into());
         }
         self.mixed = multiplex && !self.cautions.is_empty();
-    }
-
-    /// Whether `time` is worked out from the durations of only some launches.
-    pub fn is_time_estimated(&self) -> bool {
-        self.durations.count != self.count
     }
 
     /// The standard deviation of a value over the launches, which formulas have too.

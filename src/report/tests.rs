@@ -97,8 +97,12 @@ fn readings(report: &Report) -> Vec<(String, super::values::Value)> {
 }
 
 fn rendered(report: &Report, format: Format, page: Page) -> String {
+    written(report, Options { format, page, ..Options::default() })
+}
+
+fn written(report: &Report, options: Options) -> String {
     let mut bytes = Vec::new();
-    output::write(report, &Options { format, page, ..Options::default() }, &mut bytes).unwrap();
+    output::write(report, &options, &mut bytes).unwrap();
     String::from_utf8(bytes).unwrap()
 }
 
@@ -206,10 +210,7 @@ fn a_summary_says_when_a_value_is_from_only_some_launches() {
         report.run("UPDATE shapes SET kernel = 1", ()).unwrap();
         report.run("DELETE FROM launch_passes WHERE launch < ? AND pass = 8", (lost,)).unwrap();
         report.evaluate_all(&mut host()).unwrap();
-        let (options, mut bytes) =
-            (Options { format, per_kernel: Some(true), ..Options::default() }, vec![]);
-        output::write(&report, &options, &mut bytes).unwrap();
-        String::from_utf8(bytes).unwrap()
+        written(&report, Options { format, per_kernel: Some(true), ..Options::default() })
     };
     assert!(summary(0, Format::Csv).contains(r#""3","no""#));
     assert!(summary(1, Format::Csv).contains(r#""3","partial""#));
@@ -224,10 +225,9 @@ fn shares_are_estimates_when_another_kernel_has_no_duration() {
     let (rows, passes) = records(KERNELS);
     let report = evaluated(rows.into_iter().chain(passes));
     let marks = || {
-        let (options, mut bytes) =
-            (Options { per_kernel: Some(true), ..Options::default() }, vec![]);
-        output::write(&report, &options, &mut bytes).unwrap();
-        String::from_utf8(bytes).unwrap().matches('~').count()
+        written(&report, Options { per_kernel: Some(true), ..Options::default() })
+            .matches('~')
+            .count()
     };
     assert_eq!(marks(), 0);
     report.run("DELETE FROM launch_passes WHERE launch = 0", ()).unwrap();

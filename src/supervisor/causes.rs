@@ -4,15 +4,18 @@ use crate::failure::nearest;
 use crate::host::locate;
 use crate::journal::Problem;
 use crate::names;
+use crate::nvidia::driver;
 use crate::orders::Selection;
 
 const TIMING_WORKS: &str = "--timing-only needs no counters, and works here";
 
-pub fn no_driver(detail: &str) -> String {
-    format!(
-        "no NVIDIA driver was found ({detail}). Install the driver; in a container, start it with `--gpus all`. \
-         `gpucount plan` and `gpucount report` work without one"
-    )
+pub fn require_driver() -> anyhow::Result<()> {
+    driver::library().map(drop).map_err(|error| {
+        anyhow::anyhow!(
+            "no NVIDIA driver was found ({error}). Install the driver; in a container, start it with `--gpus all`. \
+             `gpucount plan` and `gpucount report` work without one"
+        )
+    })
 }
 
 pub fn problem(problem: Problem, detail: &str) -> String {

@@ -17,7 +17,6 @@ use crate::catalog::Catalog;
 use crate::failure::{self, usage};
 use crate::host::{Host, locate};
 use crate::journal::{LaunchId, Mode};
-use crate::nvidia::driver;
 use crate::plan::file::PlanFile;
 use crate::plan::named_passes;
 use crate::report::{Info, Report, timing};
@@ -259,12 +258,11 @@ impl Session<'_> {
             return Ok(failure::FAILED);
         }
         if report.launch_count()? == 0 {
-            let cause = match driver::library() {
-                _ if self.agents > 0 => {
-                    causes::no_match(&report.info.selection, &report.kernel_names()?, &self.ranges)
-                }
-                Err(error) => anyhow::bail!(causes::no_driver(&error.to_string())),
-                Ok(_) => causes::no_cuda(report.info.children),
+            let cause = if self.agents > 0 {
+                causes::no_match(&report.info.selection, &report.kernel_names()?, &self.ranges)
+            } else {
+                causes::require_driver()?;
+                causes::no_cuda(report.info.children)
             };
             crate::output::warn(&cause);
             return Ok(own.filter(|_| !self.timed_out).unwrap_or(failure::NOTHING_PROFILED));

@@ -26,6 +26,7 @@ function passMatrix(report) {
 
 function counters(report) {
   const total = report.kernels.reduce((sum, { time }) => sum + time, 0), view = el("div", { id: "kernel" });
+  const totalIsEstimate = report.kernels.some((row) => row.time_is_estimate);
   const name = (row) => (report.mode === "multiplex" ? `${row.label} (${row.grid.join(", ")})` : row.label);
   let open = report.kernels[0];
   const show = () => view.replaceChildren(el("div", {}, kernelView(report, report.kernels.indexOf(open))));
@@ -39,7 +40,7 @@ function counters(report) {
     { title: "Kernel", value: name, show: (row) => [el("button", { click: () => choose(row) }, clip(name(row), 120)),
       row.cautions.length > 0 && el("span", { class: "warn", title: row.cautions.join("\n") }, " (!)")] },
     { title: "Share of time", unit: "%", value: (row) => (row.time == null || !total ? null : (100 * row.time) / total),
-      about: () => report.kernels.some((row) => row.time_is_estimate) },
+      about: () => totalIsEstimate },
     { title: "Launches", unit: "", value: (row) => row.count },
     { title: "Mean", unit: "ns", value: (row) => (row.time == null ? null : row.time / row.count), about: (row) => row.time_is_estimate },
     ...HEADLINES.filter(([, key]) => report.keys.includes(key)).map(([title, key]) =>
