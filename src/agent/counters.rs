@@ -13,7 +13,8 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 const BUSY: i32 = 26;
-const SMALLEST_ROOM: usize = 32;
+/// Opening a pass costs 0.2 ms for each range that it has room for, so room starts small.
+pub const FIRST_ROOM: usize = 32;
 
 /// The right to a GPU's counters among the processes of a run, which ends when it is dropped.
 pub struct Turn {
@@ -222,7 +223,7 @@ impl Counters {
         let room = match profiler.room() {
             Some(room) if ranges > room => (room * 8).min(program.most_ranges),
             None if multiplex => program.most_ranges,
-            room => room.unwrap_or(SMALLEST_ROOM),
+            room => room.unwrap_or(FIRST_ROOM),
         };
         if !profiler.can_start(index, ranges) {
             let (config, replay) =
@@ -265,7 +266,7 @@ impl Counters {
         let prepare = |prefix: Vec<u8>| {
             ((index + 1, ranges), std::thread::spawn(move || cupti.empty_image(&prefix, ranges)))
         };
-        self.ahead = next.filter(|_| ranges > SMALLEST_ROOM).map(prepare);
+        self.ahead = next.filter(|_| ranges > FIRST_ROOM).map(prepare);
         Ok(Some(image))
     }
 }

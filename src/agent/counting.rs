@@ -2,10 +2,10 @@
 
 mod launches;
 
-use super::counters::Counters;
+use super::counters::{Counters, FIRST_ROOM};
 use super::gpu::{Gpu, Work};
 use super::graphs::Graphs;
-use super::live::{FIRST_ROOM, LivePass};
+use super::live::LivePass;
 use super::memory::{Memory, Owner};
 use super::picker::{Pick, Picker};
 use super::snapshot::Snapshot;

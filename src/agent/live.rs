@@ -6,9 +6,6 @@ use crate::journal::{LaunchId, Record};
 use crate::nvidia::Result;
 use crate::nvidia::range_profiler::Replay;
 
-/// Opening a pass costs 0.2 ms for each range that it has room for, so room starts small.
-pub const FIRST_ROOM: usize = 32;
-
 pub struct LivePass {
     /// One pass, or all of them where CUPTI replays.
     pub passes: Vec<u32>,

@@ -210,9 +210,9 @@ impl InstructionCounter {
             })?;
             let mut config = Config { metric: found.id, granularity: 0 };
             call!(cupti.cupti, cuptiSassMetricsSetConfig {
-                            count: usize = 1,
-                            configs: *mut Config = &raw mut config,
-                            device: u32 = device.0,
+                count: usize = 1,
+                configs: *mut Config = &raw mut config,
+                device: u32 = device.0,
             })?;
             call!(
                 cupti.cupti,
