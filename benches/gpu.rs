@@ -170,11 +170,7 @@ impl Bench {
                 - plain
         });
         self.targets.at_most("MiB added by application replay of 5,000 launches", many, 1024.0);
-        self.targets.at_most(
-            "MiB more than for 500, with a tenth allowed for noise",
-            many - few,
-            (few / 10.0).round(),
-        );
+        self.targets.at_most("MiB more than for 500, with 4 allowed for noise", many - few, 4.0);
     }
 
     fn trace(&mut self, name: &str, flags: &str) {

@@ -93,6 +93,14 @@ impl Host {
         }
     }
 
+    /// Ends the worker, to free its memory. A question that is not cached starts another.
+    pub fn rest(&mut self) {
+        if let Some((mut child, _)) = self.worker.take() {
+            let _ = child.kill();
+            let _ = child.wait();
+        }
+    }
+
     pub fn identify(&mut self) -> Result<Identity> {
         self.ask_once(&Question::Identify)
     }
@@ -193,10 +201,7 @@ impl Host {
 
 impl Drop for Host {
     fn drop(&mut self) {
-        if let Some((child, _)) = &mut self.worker {
-            let _ = child.kill();
-            let _ = child.wait();
-        }
+        self.rest();
     }
 }
 

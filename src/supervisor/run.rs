@@ -32,6 +32,14 @@ pub struct Task {
     pub done: Vec<u32>,
 }
 
+impl Task {
+    /// In application replay no launch is whole before the last run. So the worker waits until that
+    /// has ended, and its memory does not add to the program's.
+    fn evaluates(&self) -> bool {
+        !matches!(self.job, Job::Nothing | Job::List | Job::Count(Mode::Application))
+    }
+}
+
 /// The launch that was running when something went wrong. Pass 0 is the program's own run of it.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Blame {
@@ -102,7 +110,7 @@ impl Session<'_> {
             if !exited {
                 self.watch(&mut run)?;
             }
-            if let Some(host) = self.host.as_mut().filter(|_| !busy) {
+            if let Some(host) = self.host.as_mut().filter(|_| !busy && run.task.evaluates()) {
                 busy = self.report.evaluate_ready(host)?;
             }
             if self.progress.is_visible() && shown.elapsed() > Duration::from_millis(200) {

@@ -152,6 +152,10 @@ impl Session<'_> {
             self.report.info.plain_run.get_or_insert(outcome.wall.as_nanos() as u64);
             done.extend(outcome.passes);
         }
+        // The source view's passes come next, and need the launches' durations.
+        if let Some(host) = &mut self.host {
+            while self.report.evaluate_ready(host)? {}
+        }
         Ok(())
     }
 

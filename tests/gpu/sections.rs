@@ -55,4 +55,10 @@ on_gpu! {
         }
         scratch.gpucount("--metrics instructions --page source -c 1 -- demo").expect(0).says("-lineinfo");
     }
+
+    fn application_replay_goes_on_to_the_source_view(scratch) {
+        let (report, _) = scratch.profile("--replay-mode application --section SourceCounters --page source --print-summary per-kernel -k foo -o lines ./loop 2 16 0", 0);
+        check_lines(&report);
+        scratch.gpucount("report lines --page source").expect(0).says("loop.cu:");
+    }
 }

@@ -38,7 +38,7 @@ impl Session<'_> {
             Record::Library { folder, version } => {
                 let info = &mut self.report.info;
                 (info.library, info.library_folder) = (version_name(version), Some(folder));
-                if info.mode.is_some() {
+                if run.task.evaluates() {
                     self.host()?.warm_up();
                 }
                 self.report.store_info()?;
@@ -54,6 +54,9 @@ impl Session<'_> {
                     self.choose_passes(run)?;
                 }
                 let program = self.program(&chip, &availability, run.outcome.passes.clone())?;
+                if !run.task.evaluates() {
+                    self.host()?.rest();
+                }
                 orders::write(&path.with_extension(orders::PROGRAM_EXTENSION), &program)?;
             }
             Record::Fault { launch, pass, error } => {
