@@ -104,6 +104,8 @@ pub struct Program {
     pub passes: Vec<u32>,
     /// The most launches that one pass may hold.
     pub most_ranges: usize,
+    /// CUPTI counts one of these passes by patching kernels.
+    pub patches: bool,
 }
 
 /// How to make an empty counter data image.

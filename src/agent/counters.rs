@@ -1,7 +1,7 @@
 //! Takes a GPU's counters, gets the plan, and opens and closes passes.
 
-use super::Agent;
 use super::window::Recorder;
+use super::{Agent, kernels};
 use crate::journal::{LaunchId, Mode, Record, Stage};
 use crate::nvidia::driver::{self, Context, Device};
 use crate::nvidia::range_profiler::{RangeProfiler, Replay};
@@ -62,6 +62,8 @@ struct Held {
     context: Context,
     profiler: RangeProfiler,
     turn: Turn,
+    /// How many modules had been unloaded when the counters were taken.
+    unloads: u64,
 }
 
 pub struct Counters {
@@ -114,11 +116,12 @@ impl Counters {
 
     /// Takes the counters for `context`, which is current.
     pub fn hold(&mut self, context: Context, replay: Replay) -> Result<()> {
-        if self
-            .held
-            .as_ref()
-            .is_some_and(|held| held.context == context && held.profiler.replay == replay)
-        {
+        let unloads = kernels::unloads();
+        let suits = |held: &Held| {
+            let stale = self.patches() && held.unloads != unloads;
+            held.context == context && held.profiler.replay == replay && !stale
+        };
+        if self.held.as_ref().is_some_and(suits) {
             return Ok(());
         }
         self.release();
@@ -133,13 +136,19 @@ impl Counters {
             report(agent, device, error);
             self.program = Some(Err(error.clone()));
         })?;
-        self.held = Some(Held { context, profiler, turn });
+        self.held = Some(Held { context, profiler, turn, unloads });
         Ok(())
+    }
+
+    /// A profiler that patches kernels must not outlive a module. It remembers the module's handle,
+    /// and crashes the process when the driver gives that handle to another one.
+    pub fn patches(&self) -> bool {
+        matches!(&self.program, Some(Ok(program)) if program.patches)
     }
 
     pub fn release(&mut self) {
         self.shared = 0;
-        if let Some(Held { context, profiler, turn }) = self.held.take() {
+        if let Some(Held { context, profiler, turn, .. }) = self.held.take() {
             let _ = self
                 .agent
                 .link
@@ -228,10 +237,10 @@ impl Counters {
         if !profiler.can_start(index, ranges) {
             let (config, replay) =
                 ((program.config.clone(), program.passes.len()), profiler.replay);
-            if let Some(Held { context, profiler, turn }) = self.held.take() {
+            if let Some(Held { context, profiler, turn, unloads }) = self.held.take() {
                 self.agent.link.timed("restart the counters", || drop(profiler));
                 let profiler = RangeProfiler::enable(self.agent.cupti, context, config, replay)?;
-                self.held = Some(Held { context, profiler, turn });
+                self.held = Some(Held { context, profiler, turn, unloads });
             }
         }
         Ok(room.max(ranges))

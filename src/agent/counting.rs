@@ -128,6 +128,10 @@ impl Counting {
         if ["CtxDestroy", "DevicePrimaryCtxRe"].iter().any(|prefix| call.name.starts_with(prefix)) {
             self.release_counters();
         }
+        // During a capture the GPU cannot be waited for, and the next pass replaces the profiler.
+        if call.name.ends_with("Unload") && self.counters.patches() && self.captures == 0 {
+            self.counters.release();
+        }
         // Before the call, so that no other thread can snapshot memory that is being freed.
         if let Some(release) = call.release() {
             self.memory.release(release);

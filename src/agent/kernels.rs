@@ -52,6 +52,11 @@ pub fn module_unloading(id: u32) {
     UNLOADS.fetch_add(1, Ordering::SeqCst);
 }
 
+/// How many modules the process has unloaded.
+pub fn unloads() -> u64 {
+    UNLOADS.load(Ordering::SeqCst)
+}
+
 /// This thread's `cuModuleLoad*` has returned `handle`.
 pub fn name_latest_module(handle: Module) {
     let thread = rustix::thread::gettid();
@@ -108,7 +113,7 @@ pub struct Kernels {
 impl Kernels {
     /// Drops what an unloaded module may have made stale, since the driver reuses handles.
     pub fn refresh(&mut self, memory: &mut Memory) {
-        let unloads = UNLOADS.load(Ordering::SeqCst);
+        let unloads = unloads();
         if unloads != self.unloads {
             *self = Self { unloads, ..Self::default() };
             memory.recheck_globals(|span: Span| {

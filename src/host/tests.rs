@@ -23,6 +23,22 @@ fn plan(chip: &str, items: Vec<String>, unpacked: bool) -> Plan {
     host().plan(Wish { chip: chip.into(), items, unpacked, availability: Vec::new() }).unwrap()
 }
 
+#[test]
+fn only_passes_with_sass_counters_patch_kernels() {
+    let [hardware, sass] = ["smsp__threads_launched.sum", "sm__sass_sectors_mem_global.sum"];
+    for unpacked in [false, true] {
+        assert!(!plan("GH100", vec![hardware.into()], unpacked).patches_kernels(&[1]));
+        let mut both = plan("GH100", vec![hardware.into(), sass.into()], unpacked);
+        let patched = both.needs(both.metrics.iter().find(|metric| metric.name == sass).unwrap());
+        assert_eq!(both.counter_passes(), [1, 2]);
+        for pass in [1, 2] {
+            assert_eq!(both.patches_kernels(&[pass]), patched == [pass]);
+        }
+        both.metrics.clear();
+        assert!(unpacked || both.patches_kernels(&patched));
+    }
+}
+
 static METRICS: LazyLock<Vec<String>> = LazyLock::new(|| {
     let listed = host().metrics("GH100", Some("regex:^(sm|l1tex|lts|dram)__(inst_ex|t_sectors_(op|pipe_lsu_mem_g)|bytes|sass_inst|pipe_|thr)")).unwrap();
     listed.into_iter().filter(|metric| metric.passes.is_some()).map(|metric| metric.name).collect()

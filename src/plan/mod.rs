@@ -106,6 +106,17 @@ impl Plan {
         self.cover(metric, &self.counter_passes()).unwrap_or_default()
     }
 
+    /// Whether CUPTI patches kernels to count one of these passes. Only some plans have domains, and
+    /// a plan file's passes may hold counters that no requested metric needs, so both are checked.
+    pub fn patches_kernels(&self, passes: &[u32]) -> bool {
+        const SASS_DOMAIN: u32 = 2;
+        let by_domain = self.passes.iter().zip(1..).any(|(counters, pass)| {
+            passes.contains(&pass) && counters.iter().any(|counter| counter.domain == SASS_DOMAIN)
+        });
+        let mut named = self.metrics.iter().filter(|metric| metric.name.contains("sass_"));
+        by_domain || named.any(|metric| self.needs(metric).iter().any(|pass| passes.contains(pass)))
+    }
+
     /// The names of the metrics that need each counter pass.
     pub fn dependents(&self) -> Vec<Vec<&str>> {
         let mut dependents = vec![Vec::new(); self.passes.len()];

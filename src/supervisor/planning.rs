@@ -77,6 +77,6 @@ pub fn program(
     // CUPTI's own buffers grow with the room too. With no replay to share it, large room gains little.
     let largest = if mode == Some(Mode::Application) { 96 } else { 512 };
     let most_ranges = (WINDOW_BYTES / BYTES_PER_COUNTER / counters.max(1)).clamp(16, largest);
-
-    Ok(Program { chip: plan.chip.clone(), config, layout, passes, most_ranges })
+    let patches = plan.patches_kernels(&passes);
+    Ok(Program { chip: plan.chip.clone(), config, layout, passes, most_ranges, patches })
 }

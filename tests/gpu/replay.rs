@@ -48,6 +48,18 @@ on_gpu! {
         check(&scratch, "./kinds waits", "kernel", 100);
     }
 
+    fn kernels_are_counted_while_their_modules_come_and_go(scratch) {
+        let expected: Vec<_> = (1..=8).map(|round| Some(128.0 * f64::from(round))).collect();
+        for (mode, case) in [("kernel", "module 8 0"), ("kernel", "module 8 1"), ("kernel", "library 8 0"), ("cupti", "module 8 0"), ("application", "module 8 0")] {
+            let (report, ran) = scratch.profile(&format!("{TWO_PASSES} --replay-mode {mode} ./modules {case}"), 0);
+            ran.says("result ok");
+            assert_eq!(column(&report, FFMA), expected, "{mode} {case}");
+        }
+        // Hardware counters need no new profiler after an unload.
+        let (report, _) = scratch.profile("--metrics @throughput.txt,smsp__threads_launched.sum ./modules module 20 0", 0);
+        assert_eq!(column(&report, "smsp__threads_launched.sum"), vec![Some(128.0); 20]);
+    }
+
     fn a_replay_that_differs_is_marked(scratch) {
         assert!(launches(&check(&scratch, "./kinds race", "kernel", 4)).iter().all(is_marked));
     }
