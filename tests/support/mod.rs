@@ -61,11 +61,11 @@ impl Ran {
 }
 
 /// A folder to work in, which has links to the metric lists, the recordings and the workloads.
-pub struct Scratch(tempfile::TempDir);
+pub struct Scratch(tempfile::TempDir, Vec<(&'static str, std::ffi::OsString)>);
 
 impl Scratch {
     pub fn new() -> Self {
-        let scratch = Self(tempfile::tempdir().unwrap());
+        let scratch = Self(tempfile::tempdir().unwrap(), Vec::new());
         let folders =
             ["tests/requests", "tests/recordings"].map(|folder| repository().join(folder));
         let built = std::env::var_os("GPUCOUNT_WORKLOADS").map(PathBuf::from);
@@ -78,6 +78,11 @@ impl Scratch {
         }
         std::fs::create_dir(scratch.path("tmp")).unwrap();
         scratch
+    }
+
+    /// Gives every later command this variable.
+    pub fn set(&mut self, name: &'static str, value: impl Into<std::ffi::OsString>) {
+        self.1.push((name, value.into()));
     }
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
@@ -97,10 +102,10 @@ impl Scratch {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new("timeout");
         command
-            .args(["-k", "5", "240", "bash", "-c", line])
+            .args(["-k", "5", &std::env::var("GPUCOUNT_TEST_SECONDS").unwrap_or("240".into()), "bash", "-c", line])
             .current_dir(self.0.path())
             .stdin(Stdio::null());
-        command.env("G", binary()).env("TMPDIR", self.path("tmp"));
+        command.env_remove("RUST_BACKTRACE").env("G", binary()).env("TMPDIR", self.path("tmp")).envs(self.1.clone());
         command
     }
 

@@ -1,0 +1,97 @@
+// The stand-in libcupti: callbacks and activity records.
+#include <unistd.h>
+
+#include "tool.h"
+
+static CUpti_CallbackFunc subscriber;
+static std::atomic<bool> enabled[4][2048], recorded[64];
+static CUpti_BuffersCallbackRequestFunc give;
+static CUpti_BuffersCallbackCompleteFunc take;
+union Record { CUpti_ActivityKernel10 kernel; CUpti_ActivityMemcpy6 copy; CUpti_ActivityAPI call; };
+static auto& records = forever<std::vector<Record>>();
+static auto& lock = forever<std::mutex>();
+
+static void keep(const Record& record) {
+  std::lock_guard guard(lock);
+  if (recorded[record.kernel.kind]) records.push_back(record);
+}
+
+static void call(unsigned id, bool leaving, const void* parameters, int* result, unsigned correlation) {
+  static thread_local u64 start;
+  CUpti_CallbackData data{CUpti_ApiCallbackSite(leaving), nullptr, parameters, result};
+  cuCtxGetCurrent(&data.context);
+  data.contextUid = data.context ? data.context->device + 1 : 0, data.correlationId = correlation;
+  if (leaving) keep({.call = {CUPTI_ACTIVITY_KIND_DRIVER, id, start, now(), unsigned(getpid()), unsigned(gettid()), correlation}});
+  if (enabled[CUPTI_CB_DOMAIN_DRIVER_API][id]) subscriber(nullptr, CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
+  start = now();
+}
+
+static void resource(unsigned id, CUcontext context, unsigned module, const std::string& cubin) {
+  CUpti_ModuleResourceData code{module, cubin.size(), cubin.data()};
+  CUpti_ResourceData data{context, {}, &code};
+  if (enabled[CUPTI_CB_DOMAIN_RESOURCE][id]) subscriber(nullptr, CUPTI_CB_DOMAIN_RESOURCE, id, &data);
+}
+
+static void ran(const Ran& work) {
+  count_in_range(work), count_in_samples(work), count_instructions(work);
+  Record record{};
+  auto fill = [&](auto& it, CUpti_ActivityKind kind) {
+    it.kind = kind, it.start = work.start, it.end = work.end, it.deviceId = work.device, it.contextId = work.device + 1;
+    it.streamId = work.stream, it.correlationId = work.correlation;
+  };
+  if (auto& it = record.kernel; work.function) {
+    fill(it, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+    it.gridX = work.grid, it.blockX = work.block, it.gridY = it.gridZ = it.blockY = it.blockZ = 1;
+    it.registersPerThread = 16, it.name = work.function->name.c_str();
+  } else {
+    fill(record.copy, work.copy_kind ? CUPTI_ACTIVITY_KIND_MEMCPY : CUPTI_ACTIVITY_KIND_MEMSET);
+    record.copy.copyKind = work.copy_kind, record.copy.bytes = work.bytes;
+    record.copy.srcKind = work.copy_kind == 1 ? CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE : CUPTI_ACTIVITY_MEMORY_KIND_DEVICE;
+  }
+  keep(record);
+}
+
+extern "C" {
+CUptiResult cuptiGetVersion(uint32_t* version) { return *version = CUPTI_API_VERSION, CUPTI_SUCCESS; }
+CUptiResult cuptiGetStreamIdEx(CUcontext, CUstream stream, uint8_t, uint32_t* id) { return *id = stream_id(stream), CUPTI_SUCCESS; }
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return recorded[kind] = true, CUPTI_SUCCESS; }
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return recorded[kind] = false, CUPTI_SUCCESS; }
+CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext, uint32_t, size_t* count) { return *count = planned_failure("dropped"), CUPTI_SUCCESS; }
+CUptiResult cuptiActivityConfigureUnifiedMemoryCounter(CUpti_ActivityUnifiedMemoryCounterConfig*, uint32_t) { return CUptiResult(planned_failure(__func__)); }
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle*, CUpti_CallbackFunc callback, void*) {
+  if (int planned = planned_failure(__func__)) return CUptiResult(planned);
+  subscriber = callback, hooks = {call, resource, launching, ran};
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle, CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+  return enabled[domain][id] = on, CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain, uint32_t id, const char** name) {
+  return call_names().count(id) ? *name = call_names()[id], CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
+}
+
+CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request, CUpti_BuffersCallbackCompleteFunc complete) {
+  return give = request, take = complete, CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t filled, CUpti_Activity** record) {
+  *record = (CUpti_Activity*)(*record ? (uint8_t*)*record + sizeof(Record) : buffer);
+  return (uint8_t*)*record < buffer + filled ? CUPTI_SUCCESS : CUPTI_ERROR_MAX_LIMIT_REACHED;
+}
+
+CUptiResult cuptiActivityFlushAll(uint32_t) {
+  std::vector<Record> all;
+  lock.lock(), all.swap(records), lock.unlock();
+  for (size_t done = 0, room, most; done < all.size(); done += room) {
+    uint8_t* buffer;
+    give(&buffer, &room, &most);
+    room = std::min(room / sizeof(Record), all.size() - done);
+    memcpy(buffer, &all[done], room * sizeof(Record));
+    take(nullptr, 0, buffer, 0, room * sizeof(Record));
+  }
+  return CUPTI_SUCCESS;
+}
+}

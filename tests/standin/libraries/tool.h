@@ -1,0 +1,22 @@
+// What the parts of the stand-in libcupti share.
+#pragma once
+#include <cupti.h>
+
+#include "standin.h"
+
+// Defines a CUPTI function that STANDIN_FAIL can make fail.
+#define CUPTI(name, type)                                             \
+  static int body_##name(type* p);                                    \
+  extern "C" CUptiResult name(type* p) {                              \
+    const int planned = planned_failure(#name);                       \
+    return CUptiResult(planned ? planned : body_##name(p));           \
+  }                                                                   \
+  static int body_##name(type* p)
+
+bool launching(CUfunction);
+void count_in_range(const Ran&);
+void count_in_samples(const Ran&);
+void count_instructions(const Ran&);
+
+// One process at a time, and one tool in it, has a GPU's counters. Returns a descriptor, or -1.
+int take_counters(int device);

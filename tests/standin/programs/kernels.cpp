@@ -1,0 +1,44 @@
+// The module that the test programs load. Each kernel takes three words.
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdint>
+
+using u64 = uint64_t;
+extern "C" {
+void standin_fault();
+unsigned standin_setting();
+__attribute__((section(".nv.global"))) u64 variable;
+
+// The stand-in gives these three the counters that were recorded for `loop`, and any other the third's.
+void foo(u64* cell, u64 amount) { *cell += amount; }
+void spin_fma(u64* cell) { cell[1] = 1; }
+void count_threads(u64* cell) { cell[2]++; }
+
+void add_variable(u64* cell) { *cell = ++variable; }
+void add_indirect(u64** cell) { ++**cell; }
+void add_setting(u64* cell) { *cell += standin_setting(); }
+void ncclDevKernel_Generic(u64* cell) { ++*cell; }
+void stamp(u64* cell) { ++*cell, cell[1] = __builtin_ia32_rdtsc(); }
+void fault() { standin_fault(); }
+void die() { kill(getpid(), SIGKILL); }
+void hang() { sleep(100); }
+
+// Faults in its `run`th run, which may be a replay.
+void fault_once(u64* cell, u64 run) {
+  static u64 runs;
+  ++runs == run ? standin_fault() : void(++*cell);
+}
+
+// Counts only if the other flag is raised within a second.
+void meet(u64* cells, u64 own, u64 other) {
+  volatile u64* flags = cells;
+  flags[own] = 1;
+  for (int tries = 0; tries < 1000 && !flags[other]; tries++) usleep(1000);
+  if (flags[other]) __sync_fetch_and_add(cells, 1);
+}
+
+void wait_for_host(volatile u64* flag) {
+  while (!*flag) usleep(100);
+}
+}
