@@ -9,8 +9,10 @@ fn main() {
         "src/journal",
         "src/nvidia",
         "src/lib.rs",
-        "src/names.rs",
-        "src/orders.rs",
+        "src/ffi",
+        "src/names",
+        "src/config.rs",
+        "src/selection.rs",
         "Cargo.lock",
     ] {
         println!("cargo::rerun-if-changed={path}");
@@ -20,6 +22,11 @@ fn main() {
         return;
     }
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    let mut compiler = cc::Build::new().opt_level(2).debug(false).get_compiler().to_command();
+    compiler
+        .args(["-shared", "-fno-builtin", "src/ffi/osrt.c", "-ldl", "-o"])
+        .arg(out.join("osrt.so"));
+    assert!(compiler.status().is_ok_and(|status| status.success()), "osrt.c did not build");
     let embedded = out.join("agent.so");
     if env::var_os("CLIPPY_ARGS").is_some() {
         // Clippy produces no binary, so nothing can ever load this.
@@ -35,6 +42,11 @@ fn main() {
         .env("CARGO_BUILD_BUILD_DIR", &folder)
         // The agent catches its panics, so that they never end the profiled program.
         .env("CARGO_PROFILE_RELEASE_PANIC", "unwind")
+        // Its own crate may then be rebuilt in parts, as in any debug build.
+        .env(
+            "CARGO_PROFILE_RELEASE_INCREMENTAL",
+            (env::var("PROFILE").as_deref() == Ok("debug")).to_string(),
+        )
         .env_remove("CARGO_FEATURE_CLI")
         .status()
         .expect("cargo can be started");

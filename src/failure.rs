@@ -19,12 +19,32 @@ impl fmt::Display for Usage {
 
 impl std::error::Error for Usage {}
 
+/// The filters leave nothing of a saved report.
+#[derive(Debug)]
+pub struct NothingSelected;
+
+impl fmt::Display for NothingSelected {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(
+            "no launch in the report passes these filters: show it without them to see its kernels",
+        )
+    }
+}
+
+impl std::error::Error for NothingSelected {}
+
 pub fn usage(text: impl Into<String>) -> anyhow::Error {
     Usage(text.into()).into()
 }
 
 pub fn status_of(error: &anyhow::Error) -> u8 {
-    if error.is::<Usage>() { BAD_USAGE } else { FAILED }
+    if error.is::<Usage>() {
+        BAD_USAGE
+    } else if error.is::<NothingSelected>() {
+        NOTHING_PROFILED
+    } else {
+        FAILED
+    }
 }
 
 /// A sentence that offers the candidates nearest to `name`, or nothing if none is near.

@@ -8,12 +8,18 @@
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod agent;
+mod config;
+#[allow(unsafe_code)]
+mod ffi;
 mod journal;
 mod names;
 #[allow(unsafe_code)]
 mod nvidia;
-mod orders;
+mod selection;
+mod text;
 
+#[cfg(feature = "cli")]
+mod analysis;
 #[cfg(feature = "cli")]
 mod catalog;
 #[cfg(feature = "cli")]
@@ -23,13 +29,17 @@ mod demo;
 #[cfg(feature = "cli")]
 mod failure;
 #[cfg(feature = "cli")]
-mod host;
+mod nvperf;
 #[cfg(feature = "cli")]
 mod output;
 #[cfg(feature = "cli")]
 mod plan;
 #[cfg(feature = "cli")]
+mod plan_file;
+#[cfg(feature = "cli")]
 mod report;
+#[cfg(feature = "cli")]
+mod sharing;
 #[cfg(feature = "cli")]
 mod source;
 #[cfg(feature = "cli")]

@@ -1,20 +1,22 @@
 //! The agent's line to the supervisor: its journal, its marker, and the answers that it waits for.
 
-use super::lock;
-use crate::journal::{self, LaunchId, Marker, Problem, Record, Stage, Writer};
+use super::helper::{Helper, Promise, lock};
+use crate::config;
+use crate::journal::{self, LaunchId, Marker, OwnFile, Problem, Record, Stage, Wait, Writer};
 use crate::nvidia::{self, Api, Error};
-use crate::orders;
 use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
+/// Planning a large request on a slow machine takes minutes.
+const LONGEST_ANSWER: Duration = Duration::from_secs(900);
+
 /// The variables by which launchers tell a process its place in a job.
-const RANK_VARIABLES: [&str; 5] =
-    ["RANK", "LOCAL_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"];
+const RANK_VARIABLES: [&str; 6] =
+    ["RANK", "LOCAL_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"];
 
 pub struct Link {
     pub folder: PathBuf,
@@ -23,9 +25,10 @@ pub struct Link {
     path: PathBuf,
     journal: Mutex<Writer>,
     failed: AtomicBool,
-    marker: File,
-    /// The thread that compresses the latest image.
-    packing: Mutex<Option<JoinHandle<()>>>,
+    marker: OwnFile,
+    helper: Helper,
+    /// The compressing of the latest image.
+    packing: Mutex<Option<Promise<()>>>,
     notes: Mutex<HashSet<String>>,
     costs: Mutex<BTreeMap<&'static str, Duration>>,
 }
@@ -36,10 +39,8 @@ pub fn now() -> u64 {
 }
 
 fn forked_without_exec() -> Option<bool> {
-    const FORK_NO_EXEC: u64 = 0x40;
-    let status = std::fs::read_to_string("/proc/self/stat").ok()?;
-    let flags = status.rsplit_once(')')?.1.split_whitespace().nth(6)?;
-    Some(flags.parse::<u64>().ok()? & FORK_NO_EXEC != 0)
+    use procfs::process::{Process, StatFlags};
+    Some(Process::myself().ok()?.stat().ok()?.flags & StatFlags::PF_FORKNOEXEC.bits() != 0)
 }
 
 impl Link {
@@ -48,6 +49,7 @@ impl Link {
         // A process that replaces itself keeps its ID, so the time tells its journals apart.
         let path = folder.join(format!("{:020}-{pid}", journal::monotonic()));
         let marker = File::create(path.with_extension(journal::MARKER_EXTENSION))?;
+        Marker::claim(&marker);
         Marker::write(Stage::Idle, &marker);
         let link = Self {
             folder: folder.into(),
@@ -55,7 +57,8 @@ impl Link {
             journal: Mutex::new(Writer::create(&path.with_extension(journal::JOURNAL_EXTENSION))?),
             path,
             failed: AtomicBool::new(false),
-            marker,
+            marker: OwnFile::new(marker)?,
+            helper: Helper::start()?,
             packing: Mutex::default(),
             notes: Mutex::default(),
             costs: Mutex::default(),
@@ -75,14 +78,64 @@ impl Link {
         }
         if let Err(error) = journal.append(record) {
             self.failed.store(true, Ordering::Relaxed);
-            Marker::write(Stage::JournalFailed(error.raw_os_error().unwrap_or(0)), &self.marker);
+            // By its name, since the program may have closed the descriptor.
+            if let Ok(marker) = File::options()
+                .write(true)
+                .open(self.path.with_extension(journal::MARKER_EXTENSION))
+            {
+                Marker::write(Stage::JournalFailed(error.raw_os_error().unwrap_or(0)), &marker);
+            }
         }
     }
 
+    /// The journal takes no more, so measuring is of no use.
+    pub fn has_failed(&self) -> bool {
+        self.failed.load(Ordering::Relaxed)
+    }
+
     pub fn stage(&self, stage: Stage) {
-        if !self.failed.load(Ordering::Relaxed) {
-            Marker::write(stage, &self.marker);
+        if let (false, Ok(marker)) = (self.has_failed(), self.marker.get()) {
+            Marker::write(stage, marker);
         }
+    }
+
+    /// Shows the supervisor that the agent's own thread still runs.
+    pub fn heartbeat(&self) {
+        match self.marker.get() {
+            Ok(marker) => drop(marker.set_modified(SystemTime::now())),
+            // This finds out whether the journal is gone too.
+            Err(_) => self.write(&Record::Costs(Vec::new())),
+        }
+    }
+
+    /// Polls until `is_over` or the limit, and returns whether it is over.
+    pub fn wait(&self, what: Wait, limit: Duration, mut is_over: impl FnMut() -> bool) -> bool {
+        const SPIN: Duration = Duration::from_millis(2);
+        let (start, mut announced) = (Instant::now(), false);
+        let over = loop {
+            match (is_over(), start.elapsed()) {
+                (true, _) => break true,
+                (false, waited) if waited >= limit => break false,
+                (false, waited) if waited < SPIN => std::thread::yield_now(),
+                (false, _) => {
+                    if !std::mem::replace(&mut announced, true) {
+                        self.stage(Stage::Waiting(what, limit.as_nanos() as u64));
+                    }
+                    std::thread::sleep(Duration::from_micros(300));
+                }
+            }
+        };
+        if announced {
+            self.stage(Stage::Idle);
+        }
+        let phase = match what {
+            Wait::EarlierWork => "wait for the program's earlier work",
+            Wait::OtherThreads => "wait for the program's other threads",
+            Wait::Counters => "wait for another process",
+            Wait::Supervisor => "wait for the supervisor",
+        };
+        *lock(&self.costs).entry(phase).or_default() += start.elapsed();
+        over
     }
 
     /// Says something once.
@@ -93,17 +146,23 @@ impl Link {
     }
 
     pub fn problem(&self, error: &Error) {
-        let code = match error {
-            Error::Status { api: Api::Cupti, code, .. } => *code,
-            _ => 0,
+        let problem = match error {
+            Error::Status { api: Api::Cupti, code, .. } => Problem::Cupti(*code),
+            _ => Problem::Unusable,
         };
-        self.write(&Record::Problem(Problem::Cupti(code), error.to_string()));
+        self.write(&Record::Problem(problem, error.to_string()));
     }
 
     /// Records that these launches lost these passes.
     pub fn lost(&self, launches: &[LaunchId], passes: &[u32], reason: impl ToString) {
         let (launches, passes, reason) = (launches.into(), passes.into(), reason.to_string());
         self.write(&Record::Dropped { passes, launches, deliberate: false, reason });
+    }
+
+    /// Records that these launches are left without these passes on purpose.
+    pub fn skipped(&self, launches: &[LaunchId], passes: &[u32], reason: String) {
+        let (launches, passes) = (launches.into(), passes.into());
+        self.write(&Record::Dropped { passes, launches, deliberate: true, reason });
     }
 
     /// Compresses and journals an image while the next pass runs.
@@ -120,25 +179,23 @@ impl Link {
                 self.lost(&ranges.into_iter().flatten().collect::<Vec<_>>(), &passes, error)
             }
         };
-        *lock(&self.packing) = Some(std::thread::spawn(pack));
+        *lock(&self.packing) = Some(self.helper.run(pack));
     }
 
     /// Waits until every image is in the journal.
     pub fn drain(&self) {
-        if let Some(thread) = lock(&self.packing).take() {
-            let _ = self.timed("wait for the journal", || thread.join());
+        if let Some(packing) = lock(&self.packing).take() {
+            let _ = self.timed("wait for the journal", || packing.wait());
         }
     }
 
-    /// Waits for one of the supervisor's answers. If the supervisor dies, its keeper ends us.
+    /// Waits for one of the supervisor's answers. If the supervisor dies, its reaper ends us.
     pub fn answer<T: serde::de::DeserializeOwned>(&self, extension: &str) -> nvidia::Result<T> {
         let path = self.path.with_extension(extension);
-        self.timed("wait for the supervisor", || {
-            while !path.exists() && self.folder.exists() && !self.failed.load(Ordering::Relaxed) {
-                std::thread::sleep(Duration::from_millis(1));
-            }
+        self.wait(Wait::Supervisor, LONGEST_ANSWER, || {
+            path.exists() || !self.folder.exists() || self.has_failed()
         });
-        orders::read(&path)
+        config::read(&path)
             .map_err(|error| Error::Other(format!("the supervisor did not answer: {error}")))
     }
 

@@ -93,6 +93,19 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// Whether a value depends on a launch's grid, block or resources, which a range does not have.
+    pub fn needs_a_launch(&self, key: &str) -> bool {
+        let (mut waiting, mut seen) = (vec![key], std::collections::HashSet::new());
+        while let Some(name) = waiting.pop() {
+            if super::facts::LAUNCH_FACTS.iter().any(|fact| fact.0 == name) {
+                return true;
+            }
+            let definition = self.definitions.get(name).filter(|_| seen.insert(name));
+            waiting.extend(definition.into_iter().flat_map(|it| it.body.names()));
+        }
+        false
+    }
+
     /// The key of every row, once, in order.
     pub fn keys(&self) -> Vec<&str> {
         let mut seen = std::collections::HashSet::new();

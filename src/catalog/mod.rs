@@ -23,11 +23,15 @@ macro_rules! embedded {
 }
 
 /// In the order in which reports show them.
-const SECTIONS: [(&str, &str); 12] = embedded!("sections":
+const SECTIONS: [(&str, &str); 13] = embedded!("sections":
     "SpeedOfLight", "SpeedOfLight_RooflineChart", "ComputeWorkloadAnalysis", "MemoryWorkloadAnalysis",
     "MemoryWorkloadAnalysis_Chart", "MemoryWorkloadAnalysis_Tables", "SchedulerStats", "WarpStateStats",
-    "InstructionStats", "LaunchStats", "Occupancy", "SourceCounters");
+    "InstructionStats", "LaunchStats", "Occupancy", "SourceCounters", "PmSampling");
 const COUNTERS: [(&str, &str); 3] = embedded!("counters": "common", "launch", "older");
+pub const SAMPLED_SECTION: &str = "PmSampling";
+/// Each unknown name is compared with every known one, so only this many get suggestions.
+pub const MOST_SUGGESTIONS: usize = 20;
+const MOST_NAMES: usize = 5000;
 pub const DEFAULT_SET: &str = "basic";
 /// How many formulas may lie between a value and its metrics.
 pub const LONGEST_CHAIN: usize = 32;
@@ -157,6 +161,12 @@ impl Catalog {
         metrics: &[String],
         source: bool,
     ) -> Result<Request> {
+        if metrics.len() > MOST_NAMES {
+            return Err(usage(format!(
+                "--metrics has {} names, more than the limit of {MOST_NAMES}",
+                metrics.len()
+            )));
+        }
         let nothing = sections.is_empty() && sets.is_empty() && metrics.is_empty();
         let sets: Vec<String> = if nothing {
             vec![DEFAULT_SET.into()]
@@ -244,7 +254,12 @@ impl Catalog {
             if !(item.contains(':') || is_metric(item) || own.contains(item)) {
                 let reason = format!(
                     "there is no metric or short name {item}{}",
-                    suggest(item, own.iter().map(String::as_str))
+                    suggest(
+                        item,
+                        own.iter()
+                            .map(String::as_str)
+                            .filter(|_| layout.definitions.len() < MOST_SUGGESTIONS)
+                    )
                 );
                 layout.definitions.insert(
                     item.clone(),
@@ -284,6 +299,16 @@ impl Catalog {
             }
         }
         layout
+    }
+
+    /// The part of a request that is for the hardware sampler, and the rest.
+    pub fn split(&self, request: &Request) -> (Request, Request) {
+        let is_sampled = |id: &String| self.sections.iter().any(|it| it.id == *id && it.sampled);
+        let (sampled, sections) = request.sections.iter().cloned().partition(is_sampled);
+        (
+            Request { sections: sampled, ..Request::default() },
+            Request { sections, ..request.clone() },
+        )
     }
 
     /// What the host library must plan for the request's rows. Findings add nothing to it.

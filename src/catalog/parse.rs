@@ -45,6 +45,8 @@ pub struct SectionFile {
     pub sets: Vec<String>,
     /// It asks for the passes of the source view.
     pub source: bool,
+    /// Its metrics are the hardware sampler's.
+    pub sampled: bool,
     pub rows: Vec<Entry>,
     /// Named values that are not shown.
     pub values: Vec<Entry>,
@@ -54,6 +56,10 @@ pub struct SectionFile {
 fn formula(node: &Node) -> Result<Formula> {
     let text = node.text()?;
     Formula::try_from(text.to_owned()).map_err(|error| node.error(format!("bad formula: {error}")))
+}
+
+fn flag(node: Option<&Node>) -> Result<bool> {
+    Ok(node.map_or(Ok(0), |node| node.choice(&["false", "true", "no", "yes"]))? % 2 == 1)
 }
 
 fn body(owner: &Node, mut fields: Fields) -> Result<Body> {
@@ -147,11 +153,8 @@ pub fn section(root: &Node) -> Result<SectionFile> {
         title: fields.take("title").unwrap_or(id).text()?.into(),
         description: fields.text("description")?,
         sets: fields.texts("sets")?.iter().map(|set| set.to_lowercase()).collect(),
-        source: fields
-            .take("source")
-            .map_or(Ok(0), |node| node.choice(&["false", "true", "no", "yes"]))?
-            % 2
-            == 1,
+        source: flag(fields.take("source"))?,
+        sampled: flag(fields.take("sampled"))?,
         rows: fields.need("rows")?.items()?.iter().map(entry).collect::<Result<_>>()?,
         values: named_entries(fields.list("values")?)?,
         rules: fields.list("findings")?.iter().map(rule).collect::<Result<_>>()?,

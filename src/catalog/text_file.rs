@@ -1,4 +1,4 @@
-//! Reads text files as people save them: any line ending, with or without a BOM, UTF-8 or UTF-16.
+//! Reads text files as people save them: any line ending, and UTF-8 or whatever their BOM says.
 
 use crate::failure::usage;
 use anyhow::Result;
@@ -19,21 +19,17 @@ pub fn read(path: &Path) -> Result<String> {
             LARGEST_FILE >> 20
         )));
     }
-    decode(&bytes).ok_or_else(|| usage(format!("{} is not a text file", path.display())))
+    decode(&bytes).ok_or_else(|| {
+        usage(format!(
+            "{} is not UTF-8 text, nor UTF-16 with a byte-order mark: save it as UTF-8",
+            path.display()
+        ))
+    })
 }
 
 /// The text, with LF line endings and no space at the ends of its lines.
 pub fn decode(bytes: &[u8]) -> Option<String> {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(u16::from_be_bytes)?,
-        // Anything else is Latin-1, in which only comments and labels can differ.
-        _ => String::from_utf8(bytes.into())
-            .unwrap_or_else(|_| bytes.iter().copied().map(char::from).collect()),
-    };
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     let text = text.trim_end_matches(['\0', '\x1a']).replace("\r\n", "\n").replace('\r', "\n");
     let text = text.replace(['\u{feff}', '\u{200b}'], "").replace('\u{a0}', " ");
     (!text.contains('\0')).then(|| text.lines().flat_map(|line| [line.trim_end(), "\n"]).collect())

@@ -3,11 +3,11 @@
 use super::flags::Cli;
 use super::settings::settings;
 use crate::demo;
-use crate::host::{Host, locate, own_program};
 use crate::nvidia::driver::Device;
-use crate::output::plain;
+use crate::nvperf::{HostLibrary, locate, own_program};
 use crate::report::view::View;
 use crate::supervisor::{self, workspace::Workspace};
+use crate::text::plain;
 use anyhow::{Result, anyhow, ensure};
 use clap::Parser;
 use std::io::Write;
@@ -30,7 +30,7 @@ fn driver() -> Result<String> {
 }
 
 fn cupti(cupti_dir: Option<&Path>) -> Result<String> {
-    let mut host = Host::new(&locate::require(cupti_dir, None)?);
+    let mut host = HostLibrary::new(&locate::require(cupti_dir, None)?);
     Ok(format!("{} in {}", host.identify()?.version, host.folder.display()))
 }
 

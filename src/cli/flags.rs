@@ -43,14 +43,21 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
+#[allow(clippy::large_enum_variant)]
 pub enum Command {
+    /// Say where a whole program's GPU time goes, what limits each part, and what to fix first
+    Overview(OverviewFlags),
     /// Show the passes that a request takes, or a saved plan
     Plan(PlanFlags),
     /// Show a report, or build one from the journal of a killed run
     Report {
         /// Without it, the journal of the latest killed run that had no -o
         file: Option<PathBuf>,
-        #[command(flatten)]
+        #[command(flatten, next_help_heading = "What to show")]
+        request: RequestFlags,
+        #[command(flatten, next_help_heading = "Which launches")]
+        selection: SelectionFlags,
+        #[command(flatten, next_help_heading = "Output")]
         output: OutputFlags,
     },
     /// Join reports of one plan, each with some of its passes
@@ -78,7 +85,46 @@ pub enum Command {
     Man,
 }
 
+#[derive(Args)]
+pub struct OverviewFlags {
+    /// The program to profile, and its arguments
+    #[arg(trailing_var_arg = true, required = true, value_name = "PROGRAM")]
+    pub program: Vec<OsString>,
+    /// The most time to spend on replaying launches; 0 only samples
+    #[arg(long, value_name = "SECONDS", default_value_t = 10.0)]
+    pub budget: f64,
+    /// The deadline for one launch in one pass
+    #[arg(long, value_name = "SECONDS")]
+    pub pass_timeout: Option<f64>,
+    /// Say where the agent's time went
+    #[arg(long)]
+    pub verbose: bool,
+    #[command(flatten)]
+    pub tracing: TraceFlags,
+    #[command(flatten, next_help_heading = "Which launches")]
+    pub selection: SelectionFlags,
+    #[command(flatten, next_help_heading = "Output")]
+    pub output: OutputFlags,
+}
+
+/// For runs that trace every launch.
 #[derive(Args, Default)]
+pub struct TraceFlags {
+    /// What to record besides the GPU's work and NVTX ranges, in a timing or sampled run
+    #[arg(long, value_name = "WHAT", value_delimiter = ',', ignore_case = true)]
+    pub trace: Vec<Traced>,
+    /// Attribute each launch to the lines of its native call stack, in a timing or sampled run
+    #[arg(long)]
+    pub call_stack: bool,
+    /// The time between hardware samples; auto suits the program's kernels [default: auto]
+    #[arg(long, value_name = "NS|auto")]
+    pub pm_sampling_interval: Option<String>,
+    /// The host memory for one burst of hardware samples [default: 600]
+    #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(u32).range(16..=16384))]
+    pub pm_sampling_buffer_size: Option<u32>,
+}
+
+#[derive(Args, Clone, Default)]
 pub struct RequestFlags {
     /// A section to collect; may be repeated
     #[arg(long, value_name = "ID", value_delimiter = ',')]
@@ -121,7 +167,7 @@ pub struct SelectionFlags {
     #[arg(long, value_name = "MODE", ignore_case = true)]
     pub filter_mode: Option<FilterMode>,
     /// After a timing run, only the N kernels that take the most time; without -c, three launches of each shape
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..), conflicts_with_all = ["timing_only", "resume"])]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     pub top: Option<u16>,
     /// Only launches inside this NVTX range: NAME/ for push/pop, NAME for start/end
     #[arg(long, value_name = "RANGE")]
@@ -143,20 +189,13 @@ pub struct SelectionFlags {
     pub target_processes: Targets,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct RunFlags {
     /// One run with no counters: kernels, copies and NVTX ranges by time
-    #[arg(long, conflicts_with_all = ["section", "set", "metrics", "plan", "replay_mode", "resume", "only_pass", "skip_pass"])]
+    #[arg(long, conflicts_with_all = ["section", "set", "metrics", "plan", "replay_mode", "resume", "only_pass", "skip_pass", "top"])]
     pub timing_only: bool,
-    /// What a timing run records besides the GPU's work and NVTX ranges
-    #[arg(
-        long,
-        value_name = "WHAT",
-        value_delimiter = ',',
-        requires = "timing_only",
-        ignore_case = true
-    )]
-    pub trace: Vec<Traced>,
+    #[command(flatten)]
+    pub tracing: TraceFlags,
     /// Record unified-memory migrations and the GPU's page faults
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true, requires = "timing_only")]
     pub cuda_um_gpu_page_faults: Option<bool>,
@@ -165,7 +204,10 @@ pub struct RunFlags {
     pub cuda_um_cpu_page_faults: Option<bool>,
     /// How each launch gets its passes [default: kernel]
     #[arg(long, value_name = "MODE", ignore_case = true)]
-    pub replay_mode: Option<ReplayMode>,
+    pub replay_mode: Option<crate::journal::Mode>,
+    /// Count the kernels of a CUDA graph apart, or each launch of it as one range [default: node]
+    #[arg(long, value_name = "WHAT", ignore_case = true)]
+    pub graph_profiling: Option<GraphProfiling>,
     /// With all, each launch starts with a cold cache [default: all]
     #[arg(long, value_name = "POLICY", ignore_case = true)]
     pub cache_control: Option<CacheControl>,
@@ -182,7 +224,7 @@ pub struct RunFlags {
     #[arg(long, value_name = "N,M")]
     pub skip_pass: Vec<String>,
     /// Collect what a report lacks, with its own plan, mode and filters
-    #[arg(long, value_name = "REPORT")]
+    #[arg(long, value_name = "REPORT", conflicts_with = "top")]
     pub resume: Option<PathBuf>,
     /// After a failure, rerun the program without the launch and pass that failed
     #[arg(long)]
@@ -233,6 +275,9 @@ pub struct OutputFlags {
     /// Show each kernel instead of each launch [default: per-kernel for text with over 100 launches]
     #[arg(long, value_name = "MODE", ignore_case = true)]
     pub print_summary: Option<Summary>,
+    /// Add GPU time up by kernel, or by where it was launched from
+    #[arg(long, value_name = "WHAT", ignore_case = true, conflicts_with = "print_summary")]
+    pub group_by: Option<GroupBy>,
     /// The form of kernel names [default: short labels in text, demangled in CSV]
     #[arg(long, value_name = "FORM", ignore_case = true)]
     pub print_kernel_base: Option<NameForm>,
@@ -253,7 +298,7 @@ pub struct OutputFlags {
     pub apply_rules: Option<bool>,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct IgnoredFlags {
     /// Clocks are left alone, and measured instead
     #[arg(long, value_name = "MODE")]
@@ -304,6 +349,9 @@ pub struct DiffFlags {
     /// Write the results to this file instead of standard output
     #[arg(long, value_name = "FILE")]
     pub log_file: Option<String>,
+    /// Let --log-file replace a report other than these two
+    #[arg(short, long = "force-overwrite")]
+    pub force: bool,
 }
 
 #[derive(Args)]
@@ -312,6 +360,9 @@ pub struct ListFlags {
     pub what: Listing,
     /// Only metrics or short names that contain this, or match regex:EXPRESSION
     pub pattern: Option<String>,
+    /// With metrics, list those that --replay-mode sampled can collect
+    #[arg(long)]
+    pub sampled: bool,
     /// The chip to answer for, with the passes that each entry needs [default for metrics: the GPU's]
     #[arg(long)]
     pub chip: Option<String>,
@@ -332,8 +383,9 @@ choices! {
     NameForm { Function, Demangled, Mangled }
     FilterMode { Global, PerLaunchConfig }
     Targets { All, ApplicationOnly }
-    Traced { Api, Cuda, Nvtx }
-    ReplayMode { Kernel, Application, Multiplex, Cupti }
+    Traced { Api, Osrt, Cuda, Nvtx }
+    GraphProfiling { Node, Graph }
+    GroupBy { Kernel, Operator, Module, Line, Range }
     CacheControl { All, None }
     FormatFlag { Text, Csv, Json, Html, Perfetto }
     PageFlag { Details, Raw, Source }
@@ -362,11 +414,21 @@ pub fn join_booleans(mut arguments: Vec<OsString>) -> Vec<OsString> {
             flag.get_long().is_some_and(|long| word == format!("--{long}"))
                 || flag.get_short().is_some_and(|short| word == format!("-{short}"))
         };
-        command.get_arguments().find(named).is_some_and(|flag| flag.get_action().takes_values())
+        command
+            .get_arguments()
+            .chain(
+                command
+                    .get_subcommands()
+                    .filter(|it| it.get_name() == "overview")
+                    .flat_map(|it| it.get_arguments()),
+            )
+            .find(named)
+            .is_some_and(|flag| flag.get_action().takes_values())
     };
-    let is_subcommand =
-        arguments.get(1).is_some_and(|word| command.find_subcommand(word).is_some());
-    let mut index = 1;
+    let is_overview = arguments.get(1).is_some_and(|word| word == "overview");
+    let is_subcommand = !is_overview
+        && arguments.get(1).is_some_and(|word| command.find_subcommand(word).is_some());
+    let mut index = 1 + usize::from(is_overview);
     while let Some(word) = arguments.get(index).map(|word| word.to_string_lossy().into_owned()) {
         let next = arguments
             .get(index + 1)
@@ -386,4 +448,24 @@ pub fn join_booleans(mut arguments: Vec<OsString>) -> Vec<OsString> {
         index += 1;
     }
     arguments
+}
+
+impl OverviewFlags {
+    /// The plain command that an overview is, but for its mode and budget.
+    pub fn expand(self, cupti_dir: Option<PathBuf>) -> Cli {
+        let Self { program, pass_timeout, verbose, tracing, selection, output, .. } = self;
+        let section = ["SpeedOfLight", crate::catalog::SAMPLED_SECTION].map(String::from).into();
+        let replay_mode = Some(crate::journal::Mode::Overview);
+        Cli {
+            command: None,
+            cupti_dir,
+            program,
+            import: None,
+            request: RequestFlags { section, ..RequestFlags::default() },
+            selection,
+            run: RunFlags { replay_mode, pass_timeout, verbose, tracing, ..RunFlags::default() },
+            output,
+            ignored: IgnoredFlags::default(),
+        }
+    }
 }

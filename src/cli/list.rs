@@ -6,7 +6,8 @@ use super::print;
 use crate::catalog::layout::Body;
 use crate::catalog::{Catalog, Request, facts};
 use crate::failure::usage;
-use crate::host::{Host, locate, metrics};
+use crate::nvidia::metric_host::Profiler;
+use crate::nvperf::{HostLibrary, locate, metrics};
 use crate::output::table::{Printer, Style};
 use crate::supervisor::planning::Planner;
 use anyhow::Result;
@@ -19,7 +20,7 @@ type Table = (Vec<&'static str>, Vec<Vec<Value>>);
 pub fn list(flags: &ListFlags, cupti_dir: Option<&Path>) -> Result<()> {
     let (columns, rows) = match flags.what {
         Listing::Chips => {
-            let chips = Host::new(&locate::require(cupti_dir, None)?).identify()?.chips;
+            let chips = HostLibrary::new(&locate::require(cupti_dir, None)?).identify()?.chips;
             (
                 vec!["chip", "scheduled by"],
                 chips
@@ -43,7 +44,14 @@ pub fn list(flags: &ListFlags, cupti_dir: Option<&Path>) -> Result<()> {
             };
             (
                 vec!["name", "kind", "unit", "passes", "description"],
-                host.metrics(&chip, flags.pattern.as_deref())?.into_iter().map(row).collect(),
+                host.metrics(
+                    &chip,
+                    flags.pattern.as_deref(),
+                    if flags.sampled { Profiler::Sampler } else { Profiler::Ranges },
+                )?
+                .into_iter()
+                .map(row)
+                .collect(),
             )
         }
         _ => from_catalog(flags, cupti_dir)?,

@@ -1,5 +1,6 @@
 //! The command line, and one function for each command. Nothing else sees clap.
 
+mod ask;
 mod doctor;
 mod flags;
 mod list;
@@ -8,8 +9,8 @@ mod profile;
 mod reports;
 mod settings;
 
-use crate::supervisor::keeper;
-use crate::{failure, host, output};
+use crate::supervisor::reaper;
+use crate::{failure, nvperf};
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 use flags::{Cli, Command};
@@ -21,28 +22,42 @@ use std::process::ExitCode;
 pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
     let result = match &arguments[..] {
-        [_, first, rest @ ..] if first == keeper::KEEPER_ARGUMENT => {
-            keeper::keep(rest).map(|()| 0).map_err(Into::into)
+        [_, first, rest @ ..] if first == reaper::REAPER_ARGUMENT => {
+            reaper::run(rest).map(|()| 0).map_err(Into::into)
         }
-        [_, first, folder] if first == host::WORKER_ARGUMENT => {
-            host::worker::serve(folder.as_ref()).map(|()| 0).map_err(Into::into)
+        [_, first, folder] if first == nvperf::WORKER_ARGUMENT => {
+            nvperf::worker::serve(folder.as_ref()).map(|()| 0).map_err(Into::into)
         }
-        _ => run(&Cli::parse_from(flags::join_booleans(arguments))),
+        _ => run(Cli::parse_from(flags::join_booleans(arguments))),
     };
     ExitCode::from(result.unwrap_or_else(|error| {
-        output::warn(&format!("error: {error:#}"));
+        crate::text::warn(&format!("error: {error:#}"));
         failure::status_of(&error)
     }))
 }
 
-fn run(cli: &Cli) -> Result<u8> {
+fn run(cli: Cli) -> Result<u8> {
+    // With a handler, a file-size limit is an error like a full disk. The program does not inherit it.
+    signal_hook::flag::register(
+        signal_hook::consts::SIGXFSZ,
+        std::sync::Arc::<std::sync::atomic::AtomicBool>::default(),
+    )?;
+    if let Some(Command::Overview(flags)) = cli.command {
+        let budget = std::time::Duration::try_from_secs_f64(flags.budget)
+            .map_err(|_| failure::usage("--budget takes a number of seconds, 0 or more"))?;
+        return profile::profile(&flags.expand(cli.cupti_dir), budget);
+    }
     let cupti_dir = cli.cupti_dir.as_deref();
     cli.ignored.explain();
     match (&cli.command, &cli.import) {
-        (None, None) => return profile::profile(cli),
-        (None, Some(file)) => reports::show(Some(file), &cli.output, cupti_dir),
-        (Some(Command::Report { file, output }), _) => {
-            reports::show(file.as_deref(), output, cupti_dir)
+        (None | Some(Command::Overview(_)), None) => {
+            return profile::profile(&cli, Default::default());
+        }
+        (None | Some(Command::Overview(_)), Some(file)) => {
+            reports::show(Some(file), &cli.request, &cli.selection, &cli.output, cupti_dir)
+        }
+        (Some(Command::Report { file, request, selection, output }), _) => {
+            reports::show(file.as_deref(), request, selection, output, cupti_dir)
         }
         (Some(Command::Merge { export, force, files }), _) => {
             return reports::merge(files, export, *force, cupti_dir);
@@ -91,7 +106,11 @@ fn print(
 }
 
 /// The path that `--log-file` names, checked before any work is done.
-fn log_path(name: Option<&str>) -> Result<Option<std::path::PathBuf>> {
+fn log_path(
+    name: Option<&str>,
+    inputs: &[std::path::PathBuf],
+    force: bool,
+) -> Result<Option<std::path::PathBuf>> {
     let path = name
         .filter(|name| *name != "stdout")
         .map(|name| {
@@ -102,6 +121,15 @@ fn log_path(name: Option<&str>) -> Result<Option<std::path::PathBuf>> {
         path.as_ref().filter(|path| path.is_dir() || path.symlink_metadata().is_err())
     {
         crate::report::save::check_target(path, true)?;
+    }
+    if let Some(path) = &path {
+        crate::report::save::check_apart(path, inputs)?;
+        if crate::report::save::is_report(path) && !force {
+            return Err(failure::usage(format!(
+                "--log-file names the report {}: choose another name, or add -f to replace it",
+                path.display()
+            )));
+        }
     }
     Ok(path)
 }

@@ -4,18 +4,22 @@ use super::flags::{PlanFlags, TextOrJson};
 use super::print;
 use crate::catalog::{Catalog, text_file};
 use crate::failure::usage;
-use crate::host::{Host, locate};
+use crate::nvperf::{HostLibrary, locate};
 use crate::output::table::{Printer, Style};
-use crate::output::{self, warn};
-use crate::plan::file::PlanFile;
+use crate::output::{self};
+use crate::plan_file::PlanFile;
 use crate::report::save;
 use crate::supervisor::planning::Planner;
+use crate::text::warn;
 use anyhow::Result;
 use std::path::Path;
 
 /// The worker for the user's CUPTI, and the named chip or else that of the first GPU.
-pub fn host_and_chip(chip: Option<&str>, cupti_dir: Option<&Path>) -> Result<(Host, String)> {
-    let mut host = Host::new(&locate::require(cupti_dir, None)?);
+pub fn host_and_chip(
+    chip: Option<&str>,
+    cupti_dir: Option<&Path>,
+) -> Result<(HostLibrary, String)> {
+    let mut host = HostLibrary::new(&locate::require(cupti_dir, None)?);
     let chip = match chip {
         Some(chip) => chip.trim().to_uppercase(),
         None => host.own_chip().map_err(|error| {
@@ -28,7 +32,10 @@ pub fn host_and_chip(chip: Option<&str>, cupti_dir: Option<&Path>) -> Result<(Ho
 }
 
 pub fn plan(flags: &PlanFlags, cupti_dir: Option<&Path>) -> Result<()> {
-    flags.export.iter().try_for_each(|path| save::check_target(path, flags.force))?;
+    let inputs = [flags.request.files(), flags.file.iter().cloned().collect()].concat();
+    flags.export.iter().try_for_each(|path| {
+        save::check_apart(path, &inputs).and_then(|()| save::check_target(path, flags.force))
+    })?;
     let file = match (&flags.file, &flags.why) {
         (Some(path), _) => PlanFile::load(path)?,
         (_, Some(pair)) => return why(flags, pair, cupti_dir),
@@ -36,7 +43,7 @@ pub fn plan(flags: &PlanFlags, cupti_dir: Option<&Path>) -> Result<()> {
     };
     if let Some(path) = &flags.export {
         save::write_atomically(path, flags.force, |target| {
-            Ok(std::fs::write(target, file.to_yaml()?)?)
+            Ok(std::fs::write(target, file.to_yaml())?)
         })?;
     }
     print(None, |out| match flags.format {
@@ -50,6 +57,9 @@ pub fn plan(flags: &PlanFlags, cupti_dir: Option<&Path>) -> Result<()> {
 fn make(flags: &PlanFlags, cupti_dir: Option<&Path>) -> Result<PlanFile> {
     let catalog = Catalog::load(&flags.request.section_folder)?;
     let request = flags.request.resolve(&catalog, false)?;
+    if request.sections.iter().any(|id| id == crate::catalog::SAMPLED_SECTION) {
+        return Err(usage("PmSampling is sampled in one run, and has no plan: leave it out"));
+    }
     let (mut host, chip) = host_and_chip(flags.chip.as_deref(), cupti_dir)?;
     let plan = Planner { catalog: &catalog, request: &request, file: None, unpacked: false }.plan(
         &mut host,
@@ -63,6 +73,11 @@ fn make(flags: &PlanFlags, cupti_dir: Option<&Path>) -> Result<PlanFile> {
     )?
     .iter()
     .for_each(|warning| warn(warning));
+    if plan.metrics.is_empty() && !plan.unavailable.is_empty() {
+        return Err(usage(
+            "none of these metrics exists, so there is nothing to plan: `gpucount list metrics` shows what there is",
+        ));
+    }
     Ok(PlanFile::new(&plan, &request))
 }
 

@@ -3,17 +3,18 @@
 use super::flags::Cli;
 use super::{log_path, print, reports, settings};
 use crate::failure::usage;
-use crate::journal::Mode;
-use crate::output::{self, Format, Options, warn};
+
+use crate::output::{self, Format, Options};
 use crate::report::{Report, save};
 use crate::supervisor::workspace::Workspace;
 use crate::supervisor::{self, Profile, Settings};
+use crate::text::warn;
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 
-pub fn profile(cli: &Cli) -> Result<u8> {
-    let mut settings = settings::settings(cli)?;
-    let log = log_path(cli.output.log_file.as_deref())?;
+/// `budget` is how long an overview may replay.
+pub fn profile(cli: &Cli, budget: std::time::Duration) -> Result<u8> {
+    let mut settings = Settings { budget, ..settings::settings(cli)? };
     let resumed = cli
         .run
         .resume
@@ -23,7 +24,27 @@ pub fn profile(cli: &Cli) -> Result<u8> {
     let export =
         cli.output.export.as_deref().map(save::report_path).transpose()?.or(resumed.clone());
     let replace = cli.output.force || (resumed.is_some() && export == resumed);
-    export.iter().try_for_each(|path| save::check_target(path, replace))?;
+    let inputs: Vec<PathBuf> = cli
+        .request
+        .files()
+        .into_iter()
+        .chain(cli.run.plan.clone())
+        .chain(cli.program.iter().map(Into::into))
+        .collect();
+    export.iter().try_for_each(|path| {
+        save::check_apart(path, &inputs).and_then(|()| save::check_target(path, replace))
+    })?;
+    let log = log_path(
+        cli.output.log_file.as_deref(),
+        &[inputs, resumed.iter().cloned().collect()].concat(),
+        cli.output.force,
+    )?;
+    let whole = |path: &PathBuf| {
+        save::folder_of(path).canonicalize().ok().zip(path.file_name().map(ToOwned::to_owned))
+    };
+    if log.as_ref().zip(export.as_ref()).is_some_and(|(log, export)| whole(log) == whole(export)) {
+        return Err(usage("--log-file and -o name the same file: choose another name for one"));
+    }
     if let Some(path) = &resumed {
         prepare_resume(&mut settings, cli, path)?;
     }
@@ -33,17 +54,16 @@ pub fn profile(cli: &Cli) -> Result<u8> {
         ));
     }
     // The demo and gpucount would otherwise each say that there is none.
-    if settings.command == [crate::host::own_program().into_os_string(), "demo".into()] {
+    if settings.command == [crate::nvperf::own_program().into_os_string(), "demo".into()] {
         supervisor::causes::require_driver()?;
     }
     let mut workspace = Workspace::create(export.as_deref(), cli.output.force)?;
     if let Some(path) = &resumed {
-        reports::copy_into(path, &workspace)?;
+        Report::open(path)?.copy_to(&workspace.report())?;
     }
     let Profile { report, status, error } = supervisor::profile(&settings, &mut workspace)?;
     error.iter().for_each(|error| warn(&format!("error: {error:#}")));
-    let has_results =
-        report.launch_count()? > 0 && (report.has_plan() || report.info.mode.is_none());
+    let has_results = report.launch_count()? > 0 && (report.has_plan() || report.info.is_traced());
     if has_results || !report.timing(crate::report::timing::COPIES)?.is_empty() {
         // From here until the report is saved and shown, a failure must not cost the data.
         workspace.keep = true;
@@ -73,9 +93,10 @@ fn save_report(
     failed: bool,
 ) -> Result<Option<PathBuf>> {
     if cli.run.import_source == Some(true) {
-        crate::source::import(report, &cli.output.source_folders)?;
+        crate::analysis::source::import(report, &cli.output.source_folders)?;
     }
-    let unfinished = report.pass_summaries()?.iter().any(|pass| pass.lacking > 0)
+    let unfinished = !report.info.samples()
+        && report.pass_summaries()?.iter().any(|pass| pass.lacking > 0)
         || report.info.cut_short.is_some();
     let path = match export {
         // The workspace of a run that failed stays the one place to recover from.
@@ -91,17 +112,14 @@ fn save_report(
 
 fn prepare_resume(settings: &mut Settings, cli: &Cli, path: &Path) -> Result<()> {
     let report = Report::open(path)?;
-    if matches!(report.info.mode, None | Some(Mode::Multiplex)) {
+    if !report.info.is_resumable() {
         return Err(usage(format!(
             "{} comes from a single run, so there is nothing to resume: profile again",
             path.display()
         )));
     }
     let (given, own) = (&settings.info, &report.info);
-    let requested = !(cli.request.section.is_empty()
-        && cli.request.set.is_empty()
-        && cli.request.metrics.is_empty())
-        || cli.run.plan.is_some();
+    let requested = cli.request.names_any() || cli.run.plan.is_some();
     if requested
         && (&given.request.sections, &given.request.metrics)
             != (&own.request.sections, &own.request.metrics)

@@ -1,16 +1,17 @@
 //! The commands that work on saved reports: report, merge and diff.
 
-use super::flags::{DiffFlags, OutputFlags};
+use super::flags::{DiffFlags, OutputFlags, RequestFlags, SelectionFlags};
 use super::{log_path, print};
 use crate::catalog::Catalog;
 use crate::failure::{self, usage};
 use crate::output::diff::{Diff, Gate};
 use crate::output::table::Style;
-use crate::output::{self, Format, Options, warn};
+use crate::output::{self, Format, Options};
 use crate::plan::pass_list;
 use crate::report::{EXTENSION, Report, save};
 use crate::supervisor::workspace::{self, Workspace};
 use crate::supervisor::{self, recover};
+use crate::text::warn;
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 
@@ -61,41 +62,37 @@ pub fn locate(name: Option<&Path>, cupti_dir: Option<&Path>) -> Result<PathBuf> 
     Ok(path)
 }
 
-/// Makes a report the start of a workspace.
-pub fn copy_into(report: &Path, workspace: &Workspace) -> Result<()> {
-    let copy = || {
-        std::io::copy(
-            &mut std::fs::File::open(report)?,
-            &mut std::fs::File::create(workspace.report())?,
-        )
-    };
-    copy().map(drop).with_context(|| {
-        format!("{} could not be copied to {}", report.display(), workspace.folder.display())
-    })
-}
-
 /// An error while reading a report that opened is the file's fault.
 fn blame(path: &Path, error: anyhow::Error) -> anyhow::Error {
-    match error.chain().any(|cause| cause.is::<std::io::Error>()) {
+    match error.chain().any(|cause| cause.is::<std::io::Error>())
+        || failure::status_of(&error) != failure::FAILED
+    {
         true => error,
         false => usage(format!("the report {} is damaged: {error:#}", path.display())),
     }
 }
 
-pub fn show(name: Option<&Path>, flags: &OutputFlags, cupti_dir: Option<&Path>) -> Result<()> {
+pub fn show(
+    name: Option<&Path>,
+    request: &RequestFlags,
+    selection: &SelectionFlags,
+    flags: &OutputFlags,
+    cupti_dir: Option<&Path>,
+) -> Result<()> {
     if flags.export.is_some() {
         return Err(usage(
             "-o names the report of a new run; to write these results to a file, use --log-file",
         ));
     }
-    let log = log_path(flags.log_file.as_deref())?;
     let path = locate(name, cupti_dir)?;
-    if log.as_ref().is_some_and(|log| {
-        log.canonicalize().is_ok_and(|log| path.canonicalize().is_ok_and(|path| path == log))
-    }) {
-        return Err(usage("--log-file names the report itself, which it would replace"));
-    }
-    let report = Report::open(&path)?;
+    let log = log_path(
+        flags.log_file.as_deref(),
+        &[request.files(), vec![path.clone()]].concat(),
+        flags.force,
+    )?;
+    let mut report = Report::open(&path)?;
+    super::ask::narrow(&mut report, request, selection, flags)
+        .map_err(|error| blame(&path, error))?;
     let options = Options { path: Some(path.clone()), ..flags.options() };
     print(log.as_deref(), |out| output::write(&report, &options, out))
         .map_err(|error| blame(&path, error))?;
@@ -110,11 +107,15 @@ pub fn merge(names: &[PathBuf], export: &str, force: bool, cupti_dir: Option<&Pa
     save::check_target(&target, force)?;
     let mut paths =
         names.iter().map(|name| locate(Some(name), cupti_dir)).collect::<Result<Vec<_>>>()?;
+    save::check_apart(&target, &paths)?;
     // The summed counters of evaluated launches come only from the first, so it should have the most.
     let mut evaluated = Vec::new();
     let first = Report::open(&paths[0])?;
     for path in &paths {
         let report = Report::open(path)?;
+        if let Some(reason) = report.unmergeable() {
+            return Err(usage(format!("{} cannot be merged: {reason}", path.display())));
+        }
         if let Some(mismatch) = first.mismatch(&report) {
             return Err(usage(format!(
                 "{} cannot be merged with {}: {mismatch}",
@@ -122,14 +123,14 @@ pub fn merge(names: &[PathBuf], export: &str, force: bool, cupti_dir: Option<&Pa
                 paths[0].display()
             )));
         }
-        evaluated.push(report.one::<i64>("SELECT count(*) FROM launch_rows WHERE state = 2", ())?);
+        evaluated.push(report.evaluated_count().map_err(|error| blame(path, error))?);
     }
     paths.swap(
         0,
         evaluated.iter().position(|count| Some(count) == evaluated.iter().max()).unwrap_or(0),
     );
     let workspace = Workspace::create(Some(&target), force)?;
-    copy_into(&paths[0], &workspace)?;
+    Report::open(&paths[0])?.copy_to(&workspace.report())?;
     let mut merged = Report::open_to_write(&workspace.report())?;
     for path in &paths[1..] {
         let other = Report::open(path)?;
@@ -139,7 +140,10 @@ pub fn merge(names: &[PathBuf], export: &str, force: bool, cupti_dir: Option<&Pa
                 path.display()
             ));
         }
-        merged.merge(&other).with_context(|| format!("{} could not be merged", path.display()))?;
+        merged
+            .merge(&other)
+            .map_err(|error| blame(path, error))
+            .with_context(|| format!("{} could not be merged", path.display()))?;
     }
     supervisor::complete(&mut merged, None, cupti_dir)?;
     merged.save(&target, force)?;
@@ -184,18 +188,19 @@ fn gate(text: &str, reports: [&Report; 2], catalog: &Catalog) -> Result<Gate> {
 }
 
 pub fn diff(flags: &DiffFlags) -> Result<u8> {
-    let log = log_path(flags.log_file.as_deref())?;
-    let (old, new) = (
-        Report::open(&save::existing_report(&flags.old))?,
-        Report::open(&save::existing_report(&flags.new))?,
-    );
+    let paths = [&flags.old, &flags.new].map(|name| save::existing_report(name));
+    let log = log_path(flags.log_file.as_deref(), &paths, flags.force)?;
+    let (old, new) = (Report::open(&paths[0])?, Report::open(&paths[1])?);
     let catalog = Catalog::load(&[])?;
     let gates = flags
         .fail_above
         .iter()
         .map(|text| gate(text, [&old, &new], &catalog))
         .collect::<Result<Vec<_>>>()?;
-    let diff = Diff::new(&old, &new, &gates)?;
+    let diff = Diff::new(&old, &new, &gates).map_err(|error| {
+        let reads = crate::report::view::View::new(&old).and_then(|view| view.groups()).is_ok();
+        blame(&paths[usize::from(reads)], error)
+    })?;
     let format = match flags.format.as_str() {
         "json" => Format::Json,
         "html" => Format::Html,

@@ -1,18 +1,25 @@
 //! Turns flags into the plain, checked settings that the rest of gpucount works with.
 
-use super::flags::{self, Cli, IgnoredFlags, NameForm, OutputFlags, RequestFlags, SelectionFlags};
-use crate::agent::filter::Filter;
+use super::flags::{
+    self, Cli, GroupBy, IgnoredFlags, NameForm, OutputFlags, RequestFlags, SelectionFlags,
+};
+use crate::catalog::SAMPLED_SECTION;
 use crate::catalog::{Catalog, Request, text_file};
+use crate::config::{Sampling, Trace};
 use crate::failure::usage;
 use crate::journal::Mode;
 use crate::names::NameBase;
-use crate::orders::{Selection, Trace};
 use crate::output::table::Style;
-use crate::output::{Format, Options, Page, warn};
-use crate::plan::file::PlanFile;
+use crate::output::{Format, Options, Page};
+use crate::plan_file::PlanFile;
 use crate::report::Info;
+use crate::report::sites::Axis;
+use crate::selection::Filter;
+use crate::selection::Selection;
 use crate::supervisor::Settings;
+use crate::text::warn;
 use anyhow::Result;
+use procfs::Current;
 use std::ffi::OsString;
 use std::time::Duration;
 
@@ -29,6 +36,19 @@ impl From<NameForm> for NameBase {
 }
 
 impl RequestFlags {
+    pub fn names_any(&self) -> bool {
+        !(self.section.is_empty() && self.set.is_empty() && self.metrics.is_empty())
+    }
+
+    /// The lists of metrics that it reads.
+    pub fn files(&self) -> Vec<std::path::PathBuf> {
+        let items = self
+            .metrics
+            .iter()
+            .flat_map(|value| text_file::split_list(value).into_iter().chain([value.clone()]));
+        items.filter_map(|item| item.strip_prefix('@').map(Into::into)).collect()
+    }
+
     pub fn resolve(&self, catalog: &Catalog, source: bool) -> Result<Request> {
         let mut metrics = Vec::new();
         for value in &self.metrics {
@@ -57,7 +77,7 @@ impl RequestFlags {
 }
 
 impl SelectionFlags {
-    fn resolve(&self) -> Result<Selection> {
+    pub fn resolve(&self) -> Result<Selection> {
         let sampled = self.top.is_some() && self.launch_count.is_none();
         let selection = Selection {
             name: self.kernel_name.clone(),
@@ -102,7 +122,17 @@ impl OutputFlags {
                 flags::FormatFlag::Perfetto => Format::Perfetto,
             },
             page: self.page(),
-            per_kernel: self.print_summary.map(|summary| summary == flags::Summary::PerKernel),
+            per_kernel: self
+                .print_summary
+                .map(|summary| summary == flags::Summary::PerKernel)
+                .or((self.group_by == Some(GroupBy::Kernel)).then_some(true)),
+            group_by: self.group_by.and_then(|by| match by {
+                GroupBy::Kernel => None,
+                GroupBy::Operator => Some(Axis::Operator),
+                GroupBy::Module => Some(Axis::Module),
+                GroupBy::Line => Some(Axis::Line),
+                GroupBy::Range => Some(Axis::Range),
+            }),
             names: self.print_kernel_base.map(Into::into),
             base_units: self.print_units == flags::Units::Base,
             separators: self.thousands_separators,
@@ -162,17 +192,92 @@ fn passes(lists: &[String], first: u32) -> Result<Vec<u32>> {
 
 /// What the system and the process's control group leave, in bytes.
 fn available_memory() -> u64 {
-    let read = |path| std::fs::read_to_string(path).unwrap_or_default();
-    let system = read("/proc/meminfo").lines().find_map(|line| {
-        line.strip_prefix("MemAvailable:")?.split_whitespace().next()?.parse::<u64>().ok()
-    });
-    let own = read("/proc/self/cgroup");
-    let own = std::path::Path::new("/sys/fs/cgroup")
-        .join(own.lines().find_map(|line| line.strip_prefix("0::/")).unwrap_or_default());
+    let system = procfs::Meminfo::current().ok().and_then(|memory| memory.mem_available);
+    let groups = procfs::process::Process::myself()
+        .and_then(|own| own.cgroups())
+        .map(|it| it.0)
+        .unwrap_or_default();
+    let own = groups.iter().find(|group| group.hierarchy == 0).map_or("", |group| &group.pathname);
+    let own = std::path::PathBuf::from(format!("/sys/fs/cgroup{own}"));
     let limits = own.ancestors().filter_map(|group| {
         std::fs::read_to_string(group.join("memory.max")).ok()?.trim().parse::<u64>().ok()
     });
-    limits.fold(system.unwrap_or(0) << 10, u64::min)
+    limits.fold(system.unwrap_or(0), u64::min)
+}
+
+/// The mode, which the sampled section implies, after checking that the other flags suit it.
+fn mode(cli: &Cli, request: &Request) -> Result<Mode> {
+    let (run, tracing) = (&cli.run, &cli.run.tracing);
+    let (sampled, replayed): (Vec<_>, Vec<_>) =
+        request.sections.iter().partition(|id| *id == SAMPLED_SECTION);
+    let mode =
+        run.replay_mode.unwrap_or(if sampled.is_empty() { Mode::Kernel } else { Mode::Sampled });
+    let is_traced = run.timing_only || mode.samples();
+    let replays = run.plan.is_some()
+        || !run.only_pass.is_empty()
+        || !run.skip_pass.is_empty()
+        || run.keep_going
+        || request.source
+        || run.kill == Some(true);
+    let groups = cli.output.options().group_by.is_some();
+    let conflicts = [
+        (
+            !sampled.is_empty() && !mode.samples(),
+            "--section PmSampling is collected by --replay-mode sampled: leave out the other mode",
+        ),
+        (
+            mode == Mode::Sampled && !replayed.is_empty(),
+            "a sampled run has only the section PmSampling, and --metrics; `gpucount overview` adds SpeedOfLight by replaying a few launches",
+        ),
+        (
+            mode.samples() && replays,
+            "this is one run at full speed: leave out --plan, --only-pass, --skip-pass, --keep-going, --kill and the source page",
+        ),
+        (
+            mode == Mode::Overview && cli.selection.top.is_some(),
+            "an overview chooses the costliest kernels itself: leave out --top, or change --budget",
+        ),
+        (
+            mode.has_ranges() && (request.source || cli.selection.top.is_some()),
+            "a range is measured as a whole: leave out --top and the source page, which are about kernels",
+        ),
+        (
+            !is_traced && (!tracing.trace.is_empty() || tracing.call_stack || groups),
+            "--trace, --call-stack and --group-by need every launch traced: use `gpucount overview`, --timing-only or --replay-mode sampled",
+        ),
+        (
+            !mode.samples()
+                && (tracing.pm_sampling_interval.is_some()
+                    || tracing.pm_sampling_buffer_size.is_some()),
+            "the --pm-sampling flags need --replay-mode sampled",
+        ),
+        (
+            run.graph_profiling == Some(flags::GraphProfiling::Graph)
+                && (is_traced || !matches!(mode, Mode::Kernel | Mode::Application)),
+            "--graph-profiling graph needs --replay-mode kernel or application",
+        ),
+    ];
+    conflicts
+        .into_iter()
+        .find(|conflict| conflict.0)
+        .map_or(Ok(mode), |conflict| Err(usage(conflict.1)))
+}
+
+fn sampling(flags: &flags::TraceFlags) -> Result<Sampling> {
+    let parse = |text: &String| {
+        let interval =
+            text.parse().ok().filter(|interval| (1000..=1_000_000_000).contains(interval));
+        interval.ok_or_else(|| {
+            usage("--pm-sampling-interval takes auto, or nanoseconds from 1000 to 1000000000")
+        })
+    };
+    let interval = flags
+        .pm_sampling_interval
+        .as_ref()
+        .filter(|text| !text.eq_ignore_ascii_case("auto"))
+        .map(parse)
+        .transpose()?;
+    Ok(Sampling { interval, memory: u64::from(flags.pm_sampling_buffer_size.unwrap_or(600)) << 20 })
 }
 
 /// `demo` is the built-in program, unless a program of that name is on the PATH.
@@ -182,7 +287,7 @@ pub fn command(words: &[OsString]) -> Vec<OsString> {
             .any(|folder| folder.join("demo").is_file())
     };
     if words == ["demo"] && !on_path() {
-        vec![crate::host::own_program().into(), "demo".into()]
+        vec![crate::nvperf::own_program().into(), "demo".into()]
     } else {
         words.into()
     }
@@ -199,14 +304,12 @@ pub fn settings(cli: &Cli) -> Result<Settings> {
             let asked = file.request();
             catalog.request(&asked.sections, &[], &asked.metrics, asked.source || source)?
         }
+        None if run.replay_mode == Some(Mode::Sampled) && !cli.request.names_any() => {
+            catalog.request(&[SAMPLED_SECTION.into()], &[], &[], source)?
+        }
         None => cli.request.resolve(&catalog, source)?,
     };
-    let mode = match run.replay_mode.unwrap_or(flags::ReplayMode::Kernel) {
-        flags::ReplayMode::Kernel => Mode::Kernel,
-        flags::ReplayMode::Application => Mode::Application,
-        flags::ReplayMode::Multiplex => Mode::Multiplex,
-        flags::ReplayMode::Cupti => Mode::Cupti,
-    };
+    let mode = mode(cli, &request)?;
     let (only, skip) = (passes(&run.only_pass, 1)?, passes(&run.skip_pass, 0)?);
     if mode == Mode::Cupti && !(only.is_empty() && skip.is_empty()) {
         return Err(usage(
@@ -235,7 +338,11 @@ pub fn settings(cli: &Cli) -> Result<Settings> {
             .ok_or_else(|| usage("--sampling-interval takes auto, or a number from 0 to 26"))
     };
     let trace = Trace {
-        api: run.trace.contains(&flags::Traced::Api),
+        api: run.tracing.trace.contains(&flags::Traced::Api),
+        osrt: run.tracing.trace.contains(&flags::Traced::Osrt),
+        call_stack: run.tracing.call_stack,
+        python: mode == Mode::Overview
+            || cli.output.options().group_by.is_some_and(|axis| axis != Axis::Range),
         gpu_faults: run.cuda_um_gpu_page_faults == Some(true),
         cpu_faults: run.cuda_um_cpu_page_faults == Some(true),
     };
@@ -253,6 +360,7 @@ pub fn settings(cli: &Cli) -> Result<Settings> {
             request: Request { source: request.source && mode != Mode::Multiplex, ..request },
             selection,
             trace,
+            whole_graphs: run.graph_profiling == Some(flags::GraphProfiling::Graph),
             ..Info::default()
         },
         catalog,
@@ -277,6 +385,8 @@ pub fn settings(cli: &Cli) -> Result<Settings> {
             .map(period)
             .transpose()?,
         verbose: run.verbose,
+        sampling: sampling(&run.tracing)?,
+        budget: Duration::ZERO,
         keep_journals: run.keep_journals,
     })
 }

@@ -2,6 +2,7 @@
 //! deadlines, and to name the kernel and the pass after a crash.
 
 use super::LaunchId;
+use rustix::fs::{FlockOperation, fcntl_lock};
 use serde::{Deserialize, Serialize};
 use std::{fs, fs::File, os::unix::fs::FileExt, path::Path};
 
@@ -15,8 +16,12 @@ pub enum Stage {
     Idle,
     /// The program runs by itself, and the agent holds data that is not in the journal yet.
     Holding,
-    /// Set-up, snapshots, or waiting for the program's earlier work.
+    /// Set-up, or opening and closing passes.
     Preparing,
+    /// Memory is being copied into a snapshot, in bytes.
+    Saving { done: u64, total: u64 },
+    /// The agent gives up by itself, after this many nanoseconds.
+    Waiting(Wait, u64),
     /// A launch runs. Pass 0 is the program's own run of it.
     Running {
         launch: LaunchId,
@@ -26,6 +31,14 @@ pub enum Stage {
     },
     /// The journal could not be written, with this OS error.
     JournalFailed(i32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Wait {
+    EarlierWork,
+    OtherThreads,
+    Counters,
+    Supervisor,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -51,6 +64,17 @@ impl Marker {
             // A marker that is lost costs a name in a message, and no data.
             let _ = file.write_all_at(&bytes, 0);
         }
+    }
+
+    /// Shows for as long as this process lives that it does. A forked child does not inherit that.
+    pub fn claim(file: &File) {
+        let _ = fcntl_lock(file, FlockOperation::NonBlockingLockExclusive);
+    }
+
+    /// On a file system without locks, every agent counts as alive.
+    pub fn is_claimed(path: &Path) -> bool {
+        File::open(path)
+            .is_ok_and(|file| fcntl_lock(file, FlockOperation::NonBlockingLockShared).is_err())
     }
 
     /// `None` while the agent is halfway through writing it.

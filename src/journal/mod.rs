@@ -4,29 +4,53 @@
 //! A file cut at any byte gives all the records before the cut.
 
 mod marker;
+mod mode;
 mod record;
 
-pub use marker::{MARKER_EXTENSION, Marker, Stage, monotonic};
+pub use marker::{MARKER_EXTENSION, Marker, Stage, Wait, monotonic};
+pub use mode::Mode;
 pub use record::*;
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 pub const JOURNAL_EXTENSION: &str = "journal";
-/// Its last byte changes whenever `Record` does.
-const SIGNATURE: &[u8; 8] = b"GPUCJRN1";
+/// Its last byte changes whenever a `Record` is encoded differently.
+const SIGNATURE: &[u8; 8] = b"GPUCJRN2";
 const HEADER: u64 = 8;
 
-pub struct Writer(File);
+/// A file of the agent's. Programs may close every descriptor and open files of their own under the
+/// same numbers, so each use checks that the descriptor is still this file.
+pub struct OwnFile {
+    file: File,
+    identity: (u64, u64),
+}
+
+impl OwnFile {
+    pub fn new(file: File) -> io::Result<Self> {
+        let facts = file.metadata()?;
+        Ok(Self { file, identity: (facts.dev(), facts.ino()) })
+    }
+
+    pub fn get(&self) -> io::Result<&File> {
+        let facts = self.file.metadata()?;
+        match (facts.dev(), facts.ino()) == self.identity && facts.nlink() > 0 {
+            true => Ok(&self.file),
+            false => Err(rustix::io::Errno::BADF.into()),
+        }
+    }
+}
+
+pub struct Writer(OwnFile);
 
 impl Writer {
     pub fn create(path: &Path) -> io::Result<Self> {
         let mut options = OpenOptions::new();
         let mut file = options.append(true).create_new(true).mode(0o600).open(path)?;
         file.write_all(SIGNATURE)?;
-        Ok(Self(file))
+        OwnFile::new(file).map(Self)
     }
 
     /// Hands the record to the operating system, where it survives the death of the process.
@@ -37,7 +61,7 @@ impl Writer {
         let length = u32::try_from(body.len()).map_err(io::Error::other)?;
         header[..4].copy_from_slice(&length.to_le_bytes());
         header[4..].copy_from_slice(&crc32fast::hash(body).to_le_bytes());
-        self.0.write_all(&frame)
+        self.0.get()?.write_all(&frame)
     }
 }
 

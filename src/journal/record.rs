@@ -1,5 +1,6 @@
 //! Everything that an agent can say.
 
+use super::Mode;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
@@ -9,27 +10,6 @@ pub struct LaunchId {
     pub shape: u64,
     /// How many launches of this shape came before it.
     pub occurrence: u32,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Mode {
-    #[default]
-    Kernel,
-    Application,
-    Multiplex,
-    Cupti,
-}
-
-impl Mode {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Kernel => "kernel",
-            Self::Application => "application",
-            Self::Multiplex => "multiplex",
-            Self::Cupti => "cupti",
-        }
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -66,13 +46,54 @@ impl Shape {
     }
 }
 
-/// Why a process gives no counters at all.
+/// The key of a kernel that is known only by its name, as in an activity record.
+pub fn traced_key(mangled: &[u8]) -> u64 {
+    !xxhash_rust::xxh3::xxh3_64(mangled)
+}
+
+/// The key of a text in `Record::Label`.
+pub fn label_key(text: &str) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(text.as_bytes())
+}
+
+/// What a frame of a site is. A site is everything that was open when work was launched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum FrameKind {
+    Range,
+    /// A line of Python.
+    Line,
+    /// A return address, as `file+0xoffset`. The report turns it into lines.
+    Address,
+    Module,
+    Operator,
+}
+
+/// A kind and the key of a label.
+pub type Frame = (FrameKind, u64);
+
+/// Consecutive samples of one pass of the hardware sampler.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Samples {
+    pub device: u32,
+    pub pass: u32,
+    pub start: u64,
+    /// Of each sample, in nanoseconds. Each starts where the one before it ends.
+    pub lengths: Vec<u32>,
+    /// For each sample, the value of each metric of the pass.
+    pub values: Vec<f32>,
+}
+
+/// Why a process gives no counters at all, or cannot be trusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Problem {
     NoCupti,
     /// A CUPTI result code.
     Cupti(i32),
+    /// A failure that has no such code.
+    Unusable,
     Internal,
+    /// Memory could not be put back after a replay.
+    Unrestored,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -90,10 +111,14 @@ pub enum Record {
     Device(Device),
     /// A `NeedPlan` follows, and planning can start already.
     Chip(String),
-    /// The agent waits for a `Program`.
+    /// The agent waits for a `CompiledPlan`.
     NeedPlan {
         chip: String,
         availability: Vec<u8>,
+    },
+    /// The agent waits for a `SamplingPlan`.
+    NeedSamplingPlan {
+        chip: String,
     },
     /// Written once for each kernel that is launched, selected or not.
     Kernel {
@@ -125,6 +150,7 @@ pub enum Record {
         ranges: Vec<Option<LaunchId>>,
         image: Vec<u8>,
     },
+    /// With no passes, it holds for all those of the run.
     Dropped {
         passes: Vec<u32>,
         launches: Vec<LaunchId>,
@@ -157,7 +183,16 @@ pub enum Record {
     },
     /// Gives the text of a label in later events.
     Label(u64, String),
+    /// Gives the frames of a site in later events, outermost first.
+    Site(u64, Vec<Frame>),
     Events(Vec<Event>),
+    Samples(Samples),
+    SamplesLost {
+        pass: u32,
+        reason: String,
+    },
+    /// A stretch in which the agent held the program up, so that its times say nothing.
+    Disturbed(Interval),
     /// CUPTI lost this many activity records.
     Lost(u64),
     /// An NVTX range that the program opened, as a filter would name it.
@@ -187,6 +222,16 @@ pub struct Interval {
     pub duration: u64,
 }
 
+impl Interval {
+    pub fn between(start: u64, end: u64) -> Self {
+        Self { start, duration: end.saturating_sub(start) }
+    }
+
+    pub fn end(self) -> u64 {
+        self.start.saturating_add(self.duration)
+    }
+}
+
 /// Something on the timeline. Each `label` is the key of a `Record::Label`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Event {
@@ -196,18 +241,38 @@ pub enum Event {
         stream: u32,
         correlation: u32,
         time: Interval,
+        site: Option<u64>,
     },
     Copy {
         label: u64,
         device: u32,
         stream: u32,
+        correlation: u32,
         bytes: u64,
+        pageable: bool,
+        time: Interval,
+        site: Option<u64>,
+    },
+    /// Work that the filters leave out. It has no row, but its samples are not its neighbours'.
+    Unselected {
+        device: u32,
         time: Interval,
     },
     Api {
         label: u64,
         thread: u32,
         correlation: u32,
+        time: Interval,
+    },
+    /// A driver call that kept its thread long enough to leave the GPU idle.
+    SlowCall {
+        label: u64,
+        thread: u32,
+        time: Interval,
+    },
+    OsCall {
+        label: u64,
+        thread: u32,
         time: Interval,
     },
     Range {
@@ -239,6 +304,6 @@ pub enum Event {
         bytes: u64,
         time: Interval,
     },
-    /// Whether CUPTI accepted the unified-memory counters: 0, or its result code.
+    /// What CUPTI returned when asked for the unified-memory counters.
     FaultCounters(i32),
 }

@@ -34,7 +34,7 @@ unsafe extern "C" fn take(context: usize, stream: u32, buffer: *mut u8, _: usize
         let mut lost = 0_usize;
         let _ =
             invoke!(cupti.cupti, cuptiActivityGetNumDroppedRecords(context, stream, &raw mut lost));
-        if let Ok(next) = cupti.cupti.address("cuptiActivityGetNextRecord\0") {
+        if let Ok(next) = cupti.cupti.address(symbol!(cuptiActivityGetNextRecord)) {
             let next = std::mem::transmute::<*mut std::ffi::c_void, Next>(next);
             let mut record = std::ptr::null();
             let name = |address: u64| match address {

@@ -12,6 +12,8 @@ pub const KERNEL: u32 = 10;
 pub const PEER_MEMCPY: u32 = 22;
 pub const UNIFIED_MEMORY: u32 = 25;
 
+const PAGEABLE: u8 = 1;
+
 pub(super) const TO_DEVICE: u32 = 1;
 pub(super) const TO_HOST: u32 = 2;
 pub(super) const CPU_FAULT: u32 = 3;
@@ -38,7 +40,10 @@ pub enum Activity<'a> {
         kind: &'static str,
         device: u32,
         stream: u32,
+        correlation: u32,
         bytes: u64,
+        /// One side is host memory that is not pinned.
+        pageable: bool,
         time: Interval,
     },
     Api {
@@ -139,7 +144,9 @@ pub fn decode<'a>(record: &[u8], text: impl Fn(u64) -> &'a [u8]) -> Option<Activ
             kind: if kind == MEMSET { "memset" } else { label(COPY_KINDS, record[4].into()) },
             device: u32_at(32)?,
             stream: u32_at(40)?,
+            correlation: u32_at(if kind == PEER_MEMCPY { 60 } else { 44 })?,
             bytes: u64_at(8)?,
+            pageable: kind == MEMCPY && record[5..7].contains(&PAGEABLE),
             time,
         },
         UNIFIED_MEMORY if counter == GPU_FAULT => Activity::GpuFault {

@@ -1,6 +1,7 @@
 //! CUPTI's callbacks: driver calls, modules and contexts.
 
-use super::calls::{Call, Kind, classify};
+use super::call_kinds::{Kind, classify};
+use super::calls::Call;
 use super::driver::{Context, Stream};
 use super::library::Cupti;
 use super::{Result, slice, text};
@@ -33,7 +34,8 @@ struct Known {
 
 struct Subscription {
     handler: fn(Notice),
-    calls: Vec<Option<Known>>,
+    /// By callback ID.
+    calls: Vec<Known>,
 }
 
 static SUBSCRIPTION: OnceLock<Subscription> = OnceLock::new();
@@ -72,7 +74,7 @@ unsafe extern "C" fn receive(_: *mut c_void, domain: u32, id: u32, data: *const 
         let resource = || &*data.cast::<ResourceData>();
         match (domain, id) {
             (DRIVER_DOMAIN, _) => {
-                let Some(Some(known)) = calls.get(id as usize) else { return };
+                let Some(known) = calls.get(id as usize) else { return };
                 let data = &*data.cast::<CallData>();
                 handler(Notice::Call(&Call {
                     kind: known.kind,
@@ -112,11 +114,13 @@ impl Subscriber {
     /// `handler` must not unwind.
     pub fn new(cupti: &'static Cupti, handler: fn(Notice)) -> Result<Self> {
         let known = |id| {
-            let full = cupti.call_name(DRIVER_DOMAIN, id)?;
-            let full = full.strip_prefix("cu")?;
+            let full = cupti.call_name(DRIVER_DOMAIN, id).unwrap_or_default();
+            let Some(full) = full.strip_prefix("cu") else {
+                return Known { name: String::new(), kind: Kind::Unknown, per_thread: false };
+            };
             let plain = full.strip_suffix("_ptsz").or_else(|| full.strip_suffix("_ptds"));
             let name = plain.unwrap_or(full);
-            Some(Known { name: name.into(), kind: classify(name), per_thread: plain.is_some() })
+            Known { name: name.into(), kind: classify(id, name), per_thread: plain.is_some() }
         };
         SUBSCRIPTION.get_or_init(|| Subscription {
             handler,
@@ -140,8 +144,10 @@ impl Subscriber {
     pub fn listen(&self, wanted: impl Fn(Kind, &str) -> bool) -> Result<()> {
         let calls = SUBSCRIPTION.get().into_iter().flat_map(|subscription| &subscription.calls);
         for (known, id) in calls.zip(0..) {
-            if let Some(known) = known {
-                self.enable(DRIVER_DOMAIN, id, wanted(known.kind, &known.name))?;
+            let enabled = self.enable(DRIVER_DOMAIN, id, wanted(known.kind, &known.name));
+            // Most IDs without a name belong to no call.
+            if !known.name.is_empty() {
+                enabled?;
             }
         }
         Ok(())

@@ -15,7 +15,7 @@ pub struct Symbols {
     pub globals: Vec<String>,
     /// Variables that kernels only read, which may still hold pointers.
     pub constants: Vec<String>,
-    /// The functions that may call `malloc` or launch kernels, whose state lies in the device heap.
+    /// The functions that may call `malloc`, whose state lies in the device heap.
     heap_users: HashSet<u64>,
 }
 
@@ -35,7 +35,9 @@ impl Symbols {
                 continue;
             };
             // The compiler's own tables and string literals, which nothing writes.
-            let generated = name.starts_with(['$', '.']) || name.starts_with("__unnamed_");
+            let generated = name.starts_with(['$', '.']) || name.starts_with("__unnamed_")
+    // The tables of the runtime for dynamic parallelism.
+    || name.contains("_cuda_device_runtime_") || name.starts_with("cudartError") || name.starts_with("__CNPRT");
             match elf.section_by_index(section).ok()?.name().ok()? {
                 _ if symbol.kind() == SymbolKind::Text => {
                     found.functions.insert(xxh3_64(name.as_bytes()));
@@ -61,7 +63,9 @@ impl Symbols {
 
 /// `None` if the module uses the heap and its call graph does not say where.
 fn heap_users(elf: &Elf) -> Option<HashSet<u64>> {
-    let is_heap = |name: &str| matches!(name, "malloc" | "free") || name.contains("cudaCDP");
+    let is_heap = |name: &str| {
+        matches!(name, "malloc" | "free") || name.contains("CDP") && name.contains("Malloc")
+    };
     let entries = elf.symbols().filter(|symbol| symbol.name().is_ok_and(is_heap));
     let mut reached: HashSet<u32> = entries.map(|symbol| symbol.index().0 as u32).collect();
     let direct = reached.len();

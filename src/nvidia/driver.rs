@@ -1,6 +1,9 @@
 //! The CUDA driver: contexts, devices, functions and memory.
 
-use super::{Api, Error, Result, Shared, Span, c_string, text};
+use super::{Api, Result, Shared, Span, c_string, text};
+use crate::ffi::os::HugePages;
+use cudarc::driver::sys::CUdevice_attribute::{self, *};
+use cudarc::driver::sys::{self, CUfunction_attribute, CUpointer_attribute, CUresult};
 use std::ffi::c_char;
 use std::sync::OnceLock;
 
@@ -39,36 +42,41 @@ pub fn start() -> Result<(i32, u32)> {
     Ok((version, count))
 }
 
-/// The device attributes that reports keep, with the driver's number for each.
-pub const ATTRIBUTES: &[(&str, i32)] = &[
-    ("max_threads_per_block", 1),
-    ("max_shared_memory_per_block", 8),
-    ("total_constant_memory", 9),
-    ("warp_size", 10),
-    ("max_registers_per_block", 12),
-    ("clock_rate", 13),
-    ("multiprocessor_count", 16),
-    ("ecc_enabled", 32),
-    ("memory_clock_rate", 36),
-    ("global_memory_bus_width", 37),
-    ("l2_cache_size", L2_CACHE_SIZE),
-    ("max_threads_per_multiprocessor", 39),
-    ("compute_capability_major", 75),
-    ("compute_capability_minor", 76),
-    ("max_shared_memory_per_multiprocessor", 81),
-    ("max_registers_per_multiprocessor", 82),
-    ("single_to_double_precision_perf_ratio", 87),
-    ("max_shared_memory_per_block_optin", 97),
-    ("max_blocks_per_multiprocessor", 106),
-    ("reserved_shared_memory_per_block", 111),
+/// The device attributes that reports keep.
+pub const ATTRIBUTES: &[(&str, CUdevice_attribute)] = &[
+    ("max_threads_per_block", CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK),
+    ("max_shared_memory_per_block", CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK),
+    ("total_constant_memory", CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY),
+    ("warp_size", CU_DEVICE_ATTRIBUTE_WARP_SIZE),
+    ("max_registers_per_block", CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK),
+    ("clock_rate", CU_DEVICE_ATTRIBUTE_CLOCK_RATE),
+    ("multiprocessor_count", CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+    ("ecc_enabled", CU_DEVICE_ATTRIBUTE_ECC_ENABLED),
+    ("memory_clock_rate", CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE),
+    ("global_memory_bus_width", CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH),
+    ("l2_cache_size", CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE),
+    ("max_threads_per_multiprocessor", CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR),
+    ("compute_capability_major", CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+    ("compute_capability_minor", CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+    (
+        "max_shared_memory_per_multiprocessor",
+        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR,
+    ),
+    ("max_registers_per_multiprocessor", CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR),
+    (
+        "single_to_double_precision_perf_ratio",
+        CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO,
+    ),
+    ("max_shared_memory_per_block_optin", CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+    ("max_blocks_per_multiprocessor", CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR),
+    ("reserved_shared_memory_per_block", CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK),
 ];
-pub const L2_CACHE_SIZE: i32 = 38;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Device(pub u32);
 
 impl Device {
-    pub fn attribute(self, number: i32) -> Result<i64> {
+    pub fn attribute(self, number: CUdevice_attribute) -> Result<i64> {
         let mut value = 0_i32;
         // SAFETY: the pointer is to a local.
         unsafe { cu!(cuDeviceGetAttribute(&raw mut value, number, self.0)) }?;
@@ -84,16 +92,18 @@ impl Device {
         }
     }
 
+    /// Each MIG instance has its own.
     pub fn uuid(self) -> Result<u128> {
         let mut uuid = 0_u128;
         // SAFETY: a UUID is sixteen bytes.
-        unsafe { cu!(cuDeviceGetUuid(&raw mut uuid, self.0)) }?;
+        unsafe { cu!(cuDeviceGetUuid_v2(&raw mut uuid, self.0)) }?;
         Ok(uuid)
     }
 
     pub fn describe(self) -> crate::journal::Device {
-        let known =
-            |&(name, number): &(&str, i32)| Some((name.into(), self.attribute(number).ok()?));
+        let known = |&(name, number): &(&str, CUdevice_attribute)| {
+            Some((name.into(), self.attribute(number).ok()?))
+        };
         crate::journal::Device {
             ordinal: self.0,
             name: self.name().unwrap_or_default(),
@@ -105,9 +115,14 @@ impl Device {
 /// A context handle that the driver gave to a callback. It is dropped when the driver says that
 /// the context is being destroyed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Context(pub usize);
+pub struct Context(pub(super) usize);
 
 impl Context {
+    /// A thread may call the driver before it has a context.
+    pub fn exists(self) -> bool {
+        self.0 != 0
+    }
+
     /// Runs `work` with this context current on the calling thread.
     pub fn enter<T>(self, work: impl FnOnce() -> T) -> Result<T> {
         // SAFETY: the handle is live; see the type.
@@ -133,6 +148,57 @@ pub fn synchronize() -> Result<()> {
     unsafe { cu!(cuCtxSynchronize()) }
 }
 
+/// A point in the GPU's work. It must be dropped with its context current.
+pub struct Event(usize);
+
+impl Event {
+    pub fn new() -> Result<Self> {
+        let (mut event, flags) = (0_usize, sys::CUevent_flags::CU_EVENT_DISABLE_TIMING);
+        // SAFETY: the pointer is to a local.
+        unsafe { cu!(cuEventCreate(&raw mut event, flags)) }?;
+        Ok(Self(event))
+    }
+
+    /// An event that follows all work of the context so far.
+    pub fn after_everything(context: Context) -> Result<Self> {
+        let event = Self::new()?;
+        // SAFETY: the event is ours, and the driver checks the context.
+        unsafe { cu!(cuCtxRecordEvent(context.0, event.0)) }?;
+        Ok(event)
+    }
+
+    pub fn has_happened(&self) -> Result<bool> {
+        // SAFETY: the event is ours.
+        match unsafe { cu!(cuEventQuery(self.0)) } {
+            Err(error) if error.is(CUresult::CUDA_ERROR_NOT_READY) => Ok(false),
+            result => result.map(|()| true),
+        }
+    }
+
+    pub fn record(&self, stream: Stream) -> Result<()> {
+        // SAFETY: the event is ours, and the driver checks the stream.
+        unsafe { cu!(cuEventRecord(self.0, stream.0)) }
+    }
+
+    /// Holds a stream back until the event, or with none this thread.
+    pub fn hold(&self, stream: Option<Stream>) -> Result<()> {
+        // SAFETY: as in `record`.
+        unsafe {
+            match stream {
+                Some(stream) => cu!(cuStreamWaitEvent(stream.0, self.0, 0_u32)),
+                None => cu!(cuEventSynchronize(self.0)),
+            }
+        }
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: the event is ours.
+        let _ = unsafe { cu!(cuEventDestroy_v2(self.0)) };
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Stream(pub(super) usize);
 
@@ -140,10 +206,11 @@ impl Stream {
     pub(super) const PER_THREAD: Self = Self(2);
 
     pub(super) fn create() -> Result<Self> {
-        const NON_BLOCKING: u32 = 1;
         let mut stream = 0_usize;
         // SAFETY: the pointer is to a local.
-        unsafe { cu!(cuStreamCreate(&raw mut stream, NON_BLOCKING)) }?;
+        unsafe {
+            cu!(cuStreamCreate(&raw mut stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING))
+        }?;
         Ok(Self(stream))
     }
 
@@ -188,10 +255,14 @@ pub struct Function {
 }
 
 impl Function {
-    pub const STATIC_SHARED: i32 = 1;
-    pub const LOCAL: i32 = 3;
-    pub const REGISTERS: i32 = 4;
-    pub const REQUIRED_CLUSTER: [i32; 3] = [11, 12, 13];
+    pub const STATIC_SHARED: i32 = CUfunction_attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES as i32;
+    pub const LOCAL: i32 = CUfunction_attribute::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES as i32;
+    pub const REGISTERS: i32 = CUfunction_attribute::CU_FUNC_ATTRIBUTE_NUM_REGS as i32;
+    pub const REQUIRED_CLUSTER: [i32; 3] = [
+        CUfunction_attribute::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH as i32,
+        CUfunction_attribute::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT as i32,
+        CUfunction_attribute::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH as i32,
+    ];
 
     pub fn name(self) -> Result<String> {
         let mut name: *const c_char = std::ptr::null();
@@ -208,7 +279,6 @@ impl Function {
 
     /// The offset and size of each parameter.
     pub fn parameters(self) -> Result<Vec<(usize, usize)>> {
-        const PAST_THE_LAST: i32 = 1;
         let mut found = Vec::new();
         loop {
             let (index, mut offset, mut size) = (found.len(), 0_usize, 0_usize);
@@ -218,7 +288,7 @@ impl Function {
             };
             match result {
                 Ok(()) => found.push((offset, size)),
-                Err(Error::Status { code: PAST_THE_LAST, .. }) => return Ok(found),
+                Err(error) if error.is(CUresult::CUDA_ERROR_INVALID_VALUE) => return Ok(found),
                 Err(error) => return Err(error),
             }
         }
@@ -258,12 +328,33 @@ impl Module {
     }
 }
 
-pub fn is_managed(address: u64) -> bool {
-    const IS_MANAGED: i32 = 8;
-    let mut managed = 0_u64;
+/// One of the attributes that are 32-bit numbers.
+fn pointer_attribute(attribute: CUpointer_attribute, address: u64) -> Option<u32> {
+    let mut value = 0_u64;
     // SAFETY: the attribute is smaller than the local that receives it.
-    let result = unsafe { cu!(cuPointerGetAttribute(&raw mut managed, IS_MANAGED, address)) };
-    result.is_ok() && managed != 0
+    unsafe { cu!(cuPointerGetAttribute(&raw mut value, attribute, address)) }.ok()?;
+    Some(value as u32)
+}
+
+pub fn is_managed(address: u64) -> bool {
+    pointer_attribute(CUpointer_attribute::CU_POINTER_ATTRIBUTE_IS_MANAGED, address) > Some(0)
+}
+
+fn lies_in(memory: sys::CUmemorytype, address: u64) -> bool {
+    pointer_attribute(CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address)
+        == Some(memory as u32)
+}
+
+/// Whether the driver knows the address as pinned host memory.
+pub(super) fn is_pinned(address: u64) -> bool {
+    lies_in(sys::CUmemorytype::CU_MEMORYTYPE_HOST, address)
+}
+
+/// The GPU on which an address lies, unless it is host or managed memory, or none at all.
+pub fn device_of(address: u64) -> Option<u32> {
+    (lies_in(sys::CUmemorytype::CU_MEMORYTYPE_DEVICE, address) && !is_managed(address)).then(
+        || pointer_attribute(CUpointer_attribute::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address),
+    )?
 }
 
 /// Free and total bytes of the current device.
@@ -274,10 +365,16 @@ pub fn memory_info() -> Result<(u64, u64)> {
     Ok((free, total))
 }
 
+enum Place {
+    Device,
+    Host,
+    Registered(HugePages),
+}
+
 /// Memory of our own that kernels can reach. It must be dropped with its context current.
 pub struct Buffer {
-    pub span: Span,
-    pub on_host: bool,
+    span: Span,
+    place: Place,
 }
 
 impl Buffer {
@@ -285,20 +382,44 @@ impl Buffer {
         let mut span = Span::new(0, bytes);
         // SAFETY: the pointer is to a local.
         unsafe { cu!(cuMemAlloc_v2(&raw mut span.address, bytes)) }?;
-        Ok(Self { span, on_host: false })
+        Ok(Self { span, place: Place::Device })
     }
 
     pub fn on_host(bytes: u64) -> Result<Self> {
-        const DEVICE_MAP: u32 = 2;
         let mut span = Span::new(0, bytes);
         // SAFETY: the pointer is to a local.
-        unsafe { cu!(cuMemHostAlloc(&raw mut span.address, bytes, DEVICE_MAP)) }?;
-        Ok(Self { span, on_host: true })
+        unsafe {
+            cu!(cuMemHostAlloc(&raw mut span.address, bytes, sys::CU_MEMHOSTALLOC_DEVICEMAP))
+        }?;
+        Ok(Self { span, place: Place::Host })
     }
 
-    /// The contents of a buffer on the host. No kernel may be using it.
+    /// For gigabytes: the driver's own allocation faults pages in one at a time, ten times slower.
+    pub fn large_on_host(bytes: u64) -> Result<Self> {
+        let mut pages = HugePages::new(bytes as usize).map_err(|error| {
+            super::Error::Other(format!("no host memory could be had: {error}"))
+        })?;
+        let (host, mut span) = (pages.as_mut_ptr(), Span::new(0, bytes));
+        // SAFETY: the pages stay mapped until they have been unregistered.
+        unsafe { cu!(cuMemHostRegister_v2(host, bytes, sys::CU_MEMHOSTREGISTER_DEVICEMAP)) }?;
+        let mut buffer = Self { span, place: Place::Registered(pages) };
+        // SAFETY: the pointer is to a local.
+        unsafe { cu!(cuMemHostGetDevicePointer_v2(&raw mut span.address, host, 0_u32)) }?;
+        buffer.span = span;
+        Ok(buffer)
+    }
+
+    pub fn span(&self) -> Span {
+        self.span
+    }
+
+    pub fn is_on_host(&self) -> bool {
+        !matches!(self.place, Place::Device)
+    }
+
+    /// The contents of a buffer from `on_host`. No kernel may be using it.
     pub fn bytes(&mut self) -> &mut [u8] {
-        assert!(self.on_host);
+        assert!(matches!(self.place, Place::Host));
         // SAFETY: the allocation is ours, and the driver has zeroed it.
         unsafe {
             std::slice::from_raw_parts_mut(self.span.address as *mut u8, self.span.bytes as usize)
@@ -310,9 +431,10 @@ impl Drop for Buffer {
     fn drop(&mut self) {
         // SAFETY: the allocation is ours. Freeing fails only when the context is already dead.
         let _ = unsafe {
-            match self.on_host {
-                true => cu!(cuMemFreeHost(self.span.address)),
-                false => cu!(cuMemFree_v2(self.span.address)),
+            match &self.place {
+                Place::Device => cu!(cuMemFree_v2(self.span.address)),
+                Place::Host => cu!(cuMemFreeHost(self.span.address)),
+                Place::Registered(pages) => cu!(cuMemHostUnregister(pages.as_ptr())),
             }
         };
     }

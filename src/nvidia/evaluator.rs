@@ -1,20 +1,11 @@
 //! NVIDIA's host library as a catalog of metrics, and as the evaluator of counter data images.
 
 use super::library::Cupti;
+use super::metric_host::MetricKind;
 use super::{Result, c_string, optional, slice, text};
 use std::collections::BTreeSet;
 use std::ffi::c_char;
 use std::ptr::{null, null_mut};
-
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub enum MetricKind {
-    Counter,
-    Ratio,
-    Throughput,
-}
-
-pub const METRIC_KINDS: [MetricKind; 3] =
-    [MetricKind::Counter, MetricKind::Ratio, MetricKind::Throughput];
 
 /// A full metric name, parsed.
 #[derive(Clone, Copy, Default)]

@@ -1,7 +1,8 @@
 //! Reads a CUDA graph into a list of work, in an order that respects its edges.
 
 use super::driver::{Handle, Stream, cu};
-use super::launch::{Attribute, Borrowed, Fill, Geometry, Launch, Transfer};
+use super::launch::{Attribute, Borrowed, Geometry, Launch};
+use super::transfers::{Fill, Transfer};
 use super::{Span, slice};
 use std::collections::{BTreeSet, HashMap};
 use std::ptr::null_mut;
@@ -11,6 +12,13 @@ type Outcome<T> = Result<T, String>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Executable(pub(super) u64);
+
+impl Executable {
+    pub fn launch(self, stream: Stream) -> super::Result<()> {
+        // SAFETY: the driver checks both handles.
+        unsafe { cu!(cuGraphLaunch(self.0, stream.0)) }
+    }
+}
 
 #[derive(Clone)]
 pub enum Work {
@@ -29,8 +37,9 @@ pub struct HostSource {
 }
 
 impl HostSource {
-    /// To be called only while the program launches the graph.
-    pub fn read(self) -> Transfer {
+    /// # Safety
+    /// The program is launching the graph.
+    pub(super) unsafe fn read(self) -> Transfer {
         // SAFETY: the launch is about to read the same bytes.
         let bytes = unsafe { slice(self.from as *const u8, self.to.bytes as usize) }.to_vec();
         Transfer::Upload { to: self.to.address, bytes }
@@ -38,7 +47,10 @@ impl HostSource {
 }
 
 pub struct Node {
-    pub handle: u64,
+    /// `None` once an update has left it unknown which of the program's nodes this is.
+    pub handle: Option<u64>,
+    /// The nodes that it waits for, by the order of their creation.
+    pub after: Vec<usize>,
     pub enabled: bool,
     pub work: Work,
 }
@@ -46,9 +58,23 @@ pub struct Node {
 #[derive(Default)]
 pub struct Graph {
     pub nodes: Vec<Node>,
+    /// Why its nodes cannot be replayed apart.
     pub obstacle: Option<String>,
+    /// Why it cannot even be launched again as a whole, since that would be seen outside the GPU.
+    pub unrepeatable: Option<String>,
     /// It allocates memory, which may outlive its launch.
     pub allocates: bool,
+    /// It runs kernels that are not among `nodes`.
+    pub hides_kernels: bool,
+    /// Counts the graphs of the process, from 1.
+    pub number: usize,
+}
+
+impl Graph {
+    /// Neither its nodes nor the whole can be replayed.
+    pub fn block(&mut self, obstacle: String) {
+        (self.unrepeatable, self.obstacle) = (Some(obstacle.clone()), Some(obstacle));
+    }
 }
 
 pub enum GraphChange {
@@ -56,6 +82,8 @@ pub enum GraphChange {
     Updated(Graph),
     Node(u64, Outcome<Work>),
     Enabled(u64, bool),
+    /// A call whose effect is not known, by name.
+    Unknown(String),
     Destroyed,
 }
 
@@ -96,7 +124,7 @@ impl Side {
     fn start(&self) -> (u64, bool) {
         let base = if self.memory == Self::HOST { self.host } else { self.device };
         let address = base + (self.z * self.height + self.y) * self.pitch + self.x;
-        (address, super::calls::device_of(address).is_none())
+        (address, super::driver::device_of(address).is_none())
     }
 }
 
@@ -118,7 +146,8 @@ pub(super) unsafe fn read(graph: u64) -> Graph {
     let mut result = Graph::default();
     // SAFETY: the caller's promise.
     if let Err(obstacle) = unsafe { append(graph, &mut result) } {
-        result.obstacle = Some(obstacle);
+        result.hides_kernels = true;
+        result.block(obstacle);
     }
     result
 }
@@ -128,7 +157,7 @@ pub(super) unsafe fn read(graph: u64) -> Graph {
 unsafe fn append(graph: u64, result: &mut Graph) -> Outcome<()> {
     // SAFETY: the nodes belong to the live graph, and each getter matches its node's type.
     unsafe {
-        for handle in sorted_nodes(graph).map_err(unreadable)? {
+        for (handle, after) in sorted_nodes(graph).map_err(unreadable)? {
             let mut kind = 0_u32;
             cu!(cuGraphNodeGetType(handle, &raw mut kind)).map_err(unreadable)?;
             let work = match kind {
@@ -144,7 +173,7 @@ unsafe fn append(graph: u64, result: &mut Graph) -> Outcome<()> {
                     copy(&node)
                 }
                 2 => {
-                    let mut node = Fill::default();
+                    let mut node: Fill = std::mem::zeroed();
                     cu!(cuGraphMemsetNodeGetParams(handle, &raw mut node)).map_err(unreadable)?;
                     Ok(fill(node))
                 }
@@ -161,12 +190,21 @@ unsafe fn append(graph: u64, result: &mut Graph) -> Outcome<()> {
                     result.allocates = true;
                     Err("it allocates or frees memory".into())
                 }
-                13 => Err("it has a conditional node".into()),
+                13 => {
+                    result.hides_kernels = true;
+                    Err("it has a conditional node".into())
+                }
                 _ => Err(format!("it has a node of type {kind}")),
             };
+            if kind == 1 && matches!(work, Ok(Work::Nothing)) {
+                result.unrepeatable = Some("it copies to the host".into());
+            }
             match work {
-                Ok(work) => result.nodes.push(Node { handle, enabled: true, work }),
-                Err(obstacle) => result.obstacle = Some(obstacle),
+                Err(obstacle) if matches!(kind, 0 | 13) => result.obstacle = Some(obstacle),
+                Ok(work) => {
+                    result.nodes.push(Node { handle: Some(handle), after, enabled: true, work })
+                }
+                Err(obstacle) => result.block(obstacle),
             }
         }
     }
@@ -175,7 +213,7 @@ unsafe fn append(graph: u64, result: &mut Graph) -> Outcome<()> {
 
 /// # Safety
 /// `graph` is a live graph.
-unsafe fn sorted_nodes(graph: u64) -> super::Result<Vec<u64>> {
+unsafe fn sorted_nodes(graph: u64) -> super::Result<Vec<(u64, Vec<usize>)>> {
     let none = null_mut::<u64>();
     let (mut count, mut edges) = (0_usize, 0_usize);
     // SAFETY: each list is asked for its length first, and then given that much room.
@@ -200,16 +238,18 @@ unsafe fn sorted_nodes(graph: u64) -> super::Result<Vec<u64>> {
     };
     let index: HashMap<u64, usize> = nodes.iter().copied().zip(0..).collect();
     let mut waiting = vec![0_usize; nodes.len()];
+    let mut earlier = vec![Vec::new(); nodes.len()];
     let mut followers = vec![Vec::new(); nodes.len()];
     for (from, to) in from.iter().zip(&to) {
         waiting[index[to]] += 1;
+        earlier[index[to]].push(index[from]);
         followers[index[from]].push(index[to]);
     }
     // Among the nodes that are ready, the one created first goes first.
     let mut ready: BTreeSet<usize> = (0..nodes.len()).filter(|&node| waiting[node] == 0).collect();
     let mut order = Vec::new();
     while let Some(node) = ready.pop_first() {
-        order.push(nodes[node]);
+        order.push((nodes[node], std::mem::take(&mut earlier[node])));
         for &follower in &followers[node] {
             waiting[follower] -= 1;
             if waiting[follower] == 0 {
@@ -223,18 +263,17 @@ unsafe fn sorted_nodes(graph: u64) -> super::Result<Vec<u64>> {
 /// # Safety
 /// `node` is a live kernel node, and `parameters` are ones that the driver has accepted for it.
 pub(super) unsafe fn kernel(node: u64, parameters: *const KernelNode) -> Outcome<Work> {
-    const DEVICE_UPDATABLE: u32 = 13;
     // SAFETY: the caller's promise; an attribute's value is 64 bytes.
     let (parameters, attributes) = unsafe {
-        let set = |id: u32| {
+        let set = |(id, word): (u32, usize)| {
             let mut attribute = Attribute::new(id, 0);
             cu!(cuGraphKernelNodeGetAttribute(node, id, attribute.value.as_mut_ptr())).ok()?;
-            (attribute.value[0] != 0).then_some(attribute)
+            (![0, u32::MAX].contains(&attribute.value[word])).then_some(attribute)
         };
-        if set(DEVICE_UPDATABLE).is_some() {
+        if set((Attribute::DEVICE_UPDATABLE, 0)).is_some() {
             return Err("the device can update one of its nodes".into());
         }
-        let attributes = [Attribute::COOPERATIVE, Attribute::CLUSTER].into_iter().filter_map(set);
+        let attributes = Attribute::OF_NODES.into_iter().filter_map(set);
         (&*parameters, attributes.collect())
     };
     let handle =

@@ -1,7 +1,8 @@
-//! Work that the program sent to the GPU, copied so that it can be sent again.
+//! Kernel launches that the program sent to the GPU, copied so that it can be sent again.
 
 use super::driver::{Handle, Stream, cu};
-use super::{Error, Result, Span, slice};
+use super::{Error, Result, slice};
+use cudarc::driver::sys::CUlaunchAttributeID::*;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -12,10 +13,31 @@ pub(super) struct Attribute {
 }
 
 impl Attribute {
-    pub const COOPERATIVE: u32 = 2;
-    pub const CLUSTER: u32 = 4;
-    /// These tie a launch to events, graphs or its neighbours, and mean nothing in a serial replay.
-    const ORDERING: [u32; 4] = [6, 7, 12, 13];
+    pub const COOPERATIVE: u32 = CU_LAUNCH_ATTRIBUTE_COOPERATIVE as u32;
+    pub const CLUSTER: u32 = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION as u32;
+    const PREFERRED_CLUSTER: u32 = 11;
+    const COMPLETION_EVENT: u32 = 12;
+    pub const DEVICE_UPDATABLE: u32 = 13;
+    const CARVEOUT: u32 = 14;
+    /// These tie a launch to events, graphs or its neighbours, and mean nothing in a replay.
+    const ORDERING: [u32; 4] = [
+        CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION as u32,
+        CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT as u32,
+        Self::COMPLETION_EVENT,
+        Self::DEVICE_UPDATABLE,
+    ];
+    /// What a graph's node can have that changes how it runs, each with the word of its value that
+    /// is 0 or -1 where it was never set.
+    pub const OF_NODES: [(u32, usize); 8] = [
+        (CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW as u32, 2),
+        (Self::COOPERATIVE, 0),
+        (Self::CLUSTER, 0),
+        (CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE as u32, 0),
+        (CU_LAUNCH_ATTRIBUTE_PRIORITY as u32, 0),
+        (CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN as u32, 0),
+        (Self::PREFERRED_CLUSTER, 0),
+        (Self::CARVEOUT, 0),
+    ];
 
     pub fn new(id: u32, first: u32) -> Self {
         let mut value = [0; 16];
@@ -127,7 +149,7 @@ impl Launch {
     }
 
     /// Launches the kernel with `arguments`, a copy of our own in which pointers may have moved.
-    pub(super) fn issue(&self, arguments: &[u8], stream: Stream) -> Result<()> {
+    pub fn issue(&self, arguments: &[u8], stream: Stream) -> Result<()> {
         assert_eq!(arguments.len(), self.arguments.len());
         let config = Config {
             geometry: self.geometry,
@@ -146,96 +168,5 @@ impl Launch {
         };
         // SAFETY: the driver copies the arguments before it returns.
         unsafe { cu!(cuLaunchKernelEx(&raw const config, self.handle.0, parameters, extra)) }
-    }
-}
-
-/// A memset or a copy into device memory.
-#[derive(Clone)]
-pub enum Transfer {
-    /// The driver's memset node: `height` rows of `width` elements.
-    Fill(Fill),
-    Copy {
-        to: Span,
-        from: u64,
-    },
-    Upload {
-        to: u64,
-        bytes: Vec<u8>,
-    },
-}
-
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-pub struct Fill {
-    pub(super) address: u64,
-    pub(super) pitch: u64,
-    pub(super) value: u32,
-    pub(super) element: u32,
-    pub(super) width: u64,
-    pub(super) height: u64,
-}
-
-impl Transfer {
-    /// The memory that it writes, and any device memory that it reads.
-    pub fn spans(&self) -> Vec<Span> {
-        match self {
-            Self::Fill(fill) => {
-                let rows = fill.pitch.saturating_mul(fill.height.saturating_sub(1));
-                let row = fill.width.saturating_mul(fill.element.into());
-                vec![Span::new(fill.address, rows.saturating_add(row))]
-            }
-            Self::Copy { to, from } => vec![*to, Span::new(*from, to.bytes)],
-            Self::Upload { to, bytes } => vec![Span::new(*to, bytes.len() as u64)],
-        }
-    }
-
-    pub(super) fn issue(&self, stream: Stream) -> Result<()> {
-        let stream = stream.0;
-        // SAFETY: the driver checks device addresses, and has copied an upload when it returns.
-        unsafe {
-            match *self {
-                Self::Copy { to, from } => {
-                    cu!(cuMemcpyDtoDAsync_v2(to.address, from, to.bytes, stream))
-                }
-                Self::Upload { to, ref bytes } => {
-                    cu!(cuMemcpyHtoDAsync_v2(to, bytes.as_ptr(), bytes.len(), stream))
-                }
-                Self::Fill(Fill { address, value, element, width, height: 1, .. }) => match element
-                {
-                    1 => cu!(cuMemsetD8Async(address, value as u8, width, stream)),
-                    2 => cu!(cuMemsetD16Async(address, value as u16, width, stream)),
-                    _ => cu!(cuMemsetD32Async(address, value, width, stream)),
-                },
-                Self::Fill(Fill { address, pitch, value, element, width, height }) => match element
-                {
-                    1 => cu!(cuMemsetD2D8Async(address, pitch, value as u8, width, height, stream)),
-                    2 => {
-                        cu!(cuMemsetD2D16Async(address, pitch, value as u16, width, height, stream))
-                    }
-                    _ => cu!(cuMemsetD2D32Async(address, pitch, value, width, height, stream)),
-                },
-            }
-        }
-    }
-}
-
-/// Host memory that the driver has pinned and mapped for the GPU. The agent drops it before the
-/// call that frees it.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Mapped {
-    /// Its address for kernels.
-    pub span: Span,
-    pub(crate) host: u64,
-}
-
-impl Mapped {
-    pub fn read(self) -> Vec<u8> {
-        let mut bytes = vec![0; self.span.bytes as usize];
-        // SAFETY: the memory is mapped; see the type. Other threads may write it, so it is copied
-        // without ever being borrowed.
-        unsafe {
-            std::ptr::copy_nonoverlapping(self.host as *const u8, bytes.as_mut_ptr(), bytes.len())
-        };
-        bytes
     }
 }

@@ -25,7 +25,7 @@ impl Cupti {
     /// Leaves out the two libraries that only counters need, since each takes 105 MiB as it loads.
     pub fn open_to_trace(folder: &Path) -> Result<Self> {
         let cupti = Shared::open(&required_library(folder)?, Api::Cupti)?;
-        Self::with(folder, cupti, Shared { library: None, api: Api::Perf })
+        Self::with(folder, cupti, Shared { functions: Default::default(), api: Api::Perf })
     }
 
     fn with(folder: &Path, cupti: Shared, perf: Shared) -> Result<Self> {
@@ -74,10 +74,12 @@ fn required_library(folder: &Path) -> Result<PathBuf> {
 
 /// The folder of a CUPTI that this process has already loaded.
 pub fn loaded_folder() -> Option<PathBuf> {
-    let maps = std::fs::read("/proc/self/maps").ok()?;
-    String::from_utf8_lossy(&maps).lines().find_map(|line| {
-        let path = Path::new(&line[line.find('/')?..]);
-        let name = path.file_name()?.to_str()?;
-        name.starts_with("libcupti.so").then(|| path.parent().map(Path::to_owned))?
+    let maps = procfs::process::Process::myself().ok()?.maps().ok()?;
+    maps.into_iter().find_map(|map| {
+        let procfs::process::MMapPath::Path(path) = map.pathname else { return None };
+        path.file_name()?
+            .to_str()?
+            .starts_with("libcupti.so")
+            .then(|| path.parent().map(Path::to_owned))?
     })
 }

@@ -1,11 +1,27 @@
 //! CUPTI's own host API, which schedules and evaluates whole metrics. It serves the libraries and
-//! chips that the raw-counter API does not.
+//! chips that the raw-counter API does not, and the hardware sampler.
 
-use super::evaluator::MetricKind;
 use super::library::Cupti;
 use super::{Names, Result, c_string, optional, slice, text};
 use std::ffi::c_char;
 use std::ptr::null;
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum MetricKind {
+    Counter,
+    Ratio,
+    Throughput,
+}
+
+pub const METRIC_KINDS: [MetricKind; 3] =
+    [MetricKind::Counter, MetricKind::Ratio, MetricKind::Throughput];
+
+/// Each has metrics of its own.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum Profiler {
+    Ranges,
+    Sampler,
+}
 
 /// # Safety
 /// `names` is null, or points to `count` C strings.
@@ -31,12 +47,20 @@ pub struct MetricHost<'a> {
 
 impl<'a> MetricHost<'a> {
     pub fn new(cupti: &'a Cupti, chip: &str, availability: &[u8]) -> Result<Self> {
-        const RANGE_PROFILER: u32 = 0;
+        Self::of(Profiler::Ranges, cupti, chip, availability)
+    }
+
+    pub fn of(
+        profiler: Profiler,
+        cupti: &'a Cupti,
+        chip: &str,
+        availability: &[u8],
+    ) -> Result<Self> {
         let chip = c_string(chip);
         // SAFETY: the pointers outlive the call.
         let made = unsafe {
             call!(cupti.cupti, cuptiProfilerHostInitialize {
-                profiler: u32 = RANGE_PROFILER,
+                profiler: u32 = profiler as u32,
                 chip: *const c_char = chip.as_ptr(),
                 availability: *const u8 = optional(availability),
                 host: usize = 0,

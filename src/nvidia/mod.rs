@@ -26,12 +26,20 @@ macro_rules! call {
     }};
 }
 
+/// The name of a function, which is looked up as soon as its library is opened.
+macro_rules! symbol {
+    ($function:ident) => {{
+        inventory::submit!($crate::nvidia::Symbol(stringify!($function)));
+        stringify!($function)
+    }};
+}
+
 /// Calls a function that returns a status. The arguments must have exactly its parameters' types.
 macro_rules! invoke {
     (@infer $argument:expr) => { _ };
     ($library:expr, $function:ident($($argument:expr),* $(,)?)) => {{
         let library: &$crate::nvidia::Shared = &$library;
-        library.address(concat!(stringify!($function), "\0")).and_then(|address| {
+        library.address(symbol!($function)).and_then(|address| {
             let function = std::mem::transmute::<
                 *mut std::ffi::c_void,
                 unsafe extern "C" fn($(invoke!(@infer $argument)),*) -> i32,
@@ -43,26 +51,31 @@ macro_rules! invoke {
 
 pub mod activity;
 pub mod activity_records;
+pub mod call_kinds;
 pub mod callbacks;
 pub mod calls;
 #[cfg(feature = "cli")]
 pub mod counter_config;
 pub mod cubin;
 pub mod driver;
+pub mod effects;
 #[cfg(feature = "cli")]
 pub mod evaluator;
 pub mod graph;
 pub mod launch;
 pub mod library;
-#[cfg(feature = "cli")]
 pub mod metric_host;
 pub mod nvtx;
+pub mod pm_sampler;
 pub mod range_profiler;
 pub mod source_profilers;
 pub mod tools;
+pub mod transfers;
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+use std::collections::HashMap;
 use std::ffi::{CStr, c_char, c_void};
+use std::mem::ManuallyDrop;
 use std::{fmt, path::Path};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,10 +109,28 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-/// A shared library that stays loaded until the process ends.
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::Other(error.to_string())
+    }
+}
+
+impl Error {
+    fn is(&self, result: cudarc::driver::sys::CUresult) -> bool {
+        matches!(self, Self::Status { api: Api::Driver, code, .. } if *code == result as i32)
+    }
+}
+
+/// A function that some call in this module needs.
+struct Symbol(&'static str);
+inventory::collect!(Symbol);
+
+/// The functions of a shared library that stays loaded until the process ends.
+///
+/// They are all looked up at once. `dlsym` takes the loader's lock, which another thread may hold
+/// while it waits for one of the agent's.
 pub struct Shared {
-    /// `None` for one that was left unopened, and so has no functions.
-    library: Option<std::mem::ManuallyDrop<Library>>,
+    functions: HashMap<&'static str, usize>,
     api: Api,
 }
 
@@ -107,20 +138,22 @@ impl Shared {
     fn open(path: &Path, api: Api) -> Result<Self> {
         // SAFETY: NVIDIA's libraries have no initialisers with preconditions.
         let library = unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) };
-        let library = library.map_err(|error| {
+        let library = ManuallyDrop::new(library.map_err(|error| {
             let cause = std::error::Error::source(&error).map(ToString::to_string);
             Error::Other(cause.unwrap_or_else(|| error.to_string()))
-        })?;
-        Ok(Self { library: Some(std::mem::ManuallyDrop::new(library)), api })
+        })?);
+        let find = |&Symbol(name)| {
+            // SAFETY: the symbol is only read as an address.
+            Some((
+                name,
+                unsafe { library.get::<*mut c_void>(name.as_bytes()) }.ok()?.into_raw() as usize,
+            ))
+        };
+        Ok(Self { functions: inventory::iter::<Symbol>().filter_map(find).collect(), api })
     }
 
-    /// `name` ends with a NUL.
     fn address(&self, name: &'static str) -> Result<*mut c_void> {
-        let missing = || Error::Missing(name.trim_end_matches('\0'));
-        let library = self.library.as_ref().ok_or_else(missing)?;
-        // SAFETY: the symbol is only read as an address.
-        let symbol = unsafe { library.get::<*mut c_void>(name.as_bytes()) };
-        symbol.map(|symbol| symbol.into_raw()).map_err(|_| missing())
+        self.functions.get(name).map(|&address| address as _).ok_or(Error::Missing(name))
     }
 
     fn check(&self, function: &'static str, code: i32) -> Result<()> {
@@ -192,10 +225,4 @@ fn c_string(name: &str) -> std::ffi::CString {
 /// The libraries read a null pointer as "none".
 fn optional(bytes: &[u8]) -> *const u8 {
     if bytes.is_empty() { std::ptr::null() } else { bytes.as_ptr() }
-}
-
-/// Runs `handler` when the process exits normally, before the handlers registered earlier.
-pub fn at_exit(handler: extern "C" fn()) {
-    // SAFETY: the agent is never unloaded, so the handler stays valid.
-    unsafe { libc::atexit(handler) };
 }

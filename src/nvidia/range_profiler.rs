@@ -1,4 +1,4 @@
-//! CUPTI's range profiler, which counts each launch of an open pass as a range of its own.
+//! CUPTI's range profiler, which counts each launch of an open pass, or a run of them, as a range.
 
 use super::driver::{Context, Device};
 use super::library::Cupti;
@@ -6,11 +6,15 @@ use super::{Error, Names, Result, text};
 use std::ffi::c_char;
 use std::ptr::{null, null_mut};
 
-/// Who runs a launch again for each pass.
+/// What a range is, and who runs it again for each pass.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Replay {
-    ByCupti = 2,
-    ByUs = 3,
+    /// Each launch is a range, which CUPTI replays.
+    ByCupti,
+    /// Each launch is a range.
+    ByUs,
+    /// A range is all that runs between `push` and `pop`, at full speed.
+    Whole,
 }
 
 impl Cupti {
@@ -59,7 +63,7 @@ impl Cupti {
     /// An image that tells the host library which counters the context can have.
     pub fn availability(&self, context: Context) -> Result<Vec<u8>> {
         let ask = |bytes: usize, image: *mut u8| {
-            // SAFETY: `image` is null, or has room for `bytes`.
+            // SAFETY: `image` is null, or holds `bytes`.
             unsafe {
                 call!(self.cupti, cuptiProfilerGetCounterAvailability {
                     context: usize = context.0,
@@ -130,9 +134,9 @@ impl Cupti {
 
 /// Holds a GPU's counters.
 ///
-/// The first `start` fixes the config image, the room for ranges and the first pass. Later ones
+/// The first `start` fixes the config image, the range capacity and the first pass. Later ones
 /// take only their data image: CUPTI goes on to the next pass whichever is asked for, and drops
-/// ranges beyond the first room without saying so. `can_start` tells when a new profiler is needed.
+/// ranges beyond the first capacity without saying so. `can_start` tells when a new profiler is needed.
 pub struct RangeProfiler {
     cupti: &'static Cupti,
     object: usize,
@@ -141,7 +145,7 @@ pub struct RangeProfiler {
     /// CUPTI writes here between `start` and `stop`.
     image: Vec<u8>,
     pass_count: usize,
-    /// Once started: the room, and the pass that comes next.
+    /// Once started: the capacity, and the pass that comes next.
     fixed: Option<(usize, usize)>,
 }
 
@@ -193,19 +197,24 @@ impl RangeProfiler {
         }
     }
 
-    /// The room that the first `start` fixed.
-    pub fn room(&self) -> Option<usize> {
-        self.fixed.map(|(room, _)| room)
+    /// The capacity that the first `start` fixed.
+    pub fn capacity(&self) -> Option<usize> {
+        self.fixed.map(|(capacity, _)| capacity)
     }
 
     pub fn can_start(&self, pass: usize, ranges: usize) -> bool {
-        self.fixed.is_none_or(|(room, next)| ranges <= room && pass == next)
+        self.fixed.is_none_or(|(capacity, next)| ranges <= capacity && pass == next)
     }
 
     /// Gives the passes that follow their image. `pass` counts from 0 within the config image.
-    pub fn configure(&mut self, pass: usize, room: usize, image: Vec<u8>) -> Result<()> {
-        const AUTO_RANGE: u32 = 1;
-        let ranges = self.fixed.get_or_insert((room, pass)).0;
+    pub fn configure(&mut self, pass: usize, capacity: usize, image: Vec<u8>) -> Result<()> {
+        // CUPTI's numbers for automatic or user ranges, and for kernel or user replay.
+        let (range, replay) = match self.replay {
+            Replay::ByCupti => (1, 2),
+            Replay::ByUs => (1, 3),
+            Replay::Whole => (2, 3),
+        };
+        let ranges = self.fixed.get_or_insert((capacity, pass)).0;
         self.image = image;
         // SAFETY: both images stay in `self`, unmoved, until `stop`.
         unsafe {
@@ -215,8 +224,8 @@ impl RangeProfiler {
                 config: *const u8 = self.config.as_ptr(),
                 image_size: usize = self.image.len(),
                 image: *mut u8 = self.image.as_mut_ptr(),
-                range: u32 = AUTO_RANGE,
-                replay: u32 = self.replay as u32,
+                range: u32 = range,
+                replay: u32 = replay,
                 ranges: usize = ranges,
                 nesting_levels: u16 = 1,
                 first_level: u16 = 1,
@@ -231,6 +240,26 @@ impl RangeProfiler {
         // SAFETY: the object is live, and has been configured.
         unsafe { call!(self.cupti.cupti, cuptiRangeProfilerStart { object: usize = self.object }) }
             .map(drop)
+    }
+
+    /// Waits for the GPU, and begins a range.
+    pub fn push(&mut self) -> Result<()> {
+        // SAFETY: the object is live, and the name is static.
+        unsafe {
+            call!(self.cupti.cupti, cuptiRangeProfilerPushRange {
+                object: usize = self.object,
+                name: *const c_char = c"range".as_ptr(),
+            })
+        }
+        .map(drop)
+    }
+
+    pub fn pop(&mut self) -> Result<()> {
+        // SAFETY: the object is live.
+        unsafe {
+            call!(self.cupti.cupti, cuptiRangeProfilerPopRange { object: usize = self.object })
+        }
+        .map(drop)
     }
 
     pub fn stop(&mut self) -> Result<()> {
@@ -248,8 +277,9 @@ impl RangeProfiler {
                 }
             )
         }?;
-        let step = usize::from(self.replay == Replay::ByUs);
-        self.fixed = fixed.map(|(room, pass)| (room, (pass + step) % self.pass_count.max(1)));
+        let step = usize::from(self.replay != Replay::ByCupti);
+        self.fixed =
+            fixed.map(|(capacity, pass)| (capacity, (pass + step) % self.pass_count.max(1)));
         Ok(())
     }
 

@@ -2,7 +2,8 @@
 
 use super::driver::{self, Buffer, Handle, Stream, cu};
 use super::graph::{Copy3d, Side};
-use super::launch::{Geometry, Launch, Transfer};
+use super::launch::{Geometry, Launch};
+use super::transfers::Transfer;
 use super::{Result, Span};
 
 const PTX: &str = concat!(include_str!("tools.ptx"), "\0");
@@ -33,7 +34,7 @@ fn grown(
     bytes: usize,
     allocate: fn(u64) -> Result<Buffer>,
 ) -> Result<&mut Buffer> {
-    let kept = slot.take().filter(|buffer| buffer.span.bytes >= bytes as u64);
+    let kept = slot.take().filter(|buffer| buffer.span().bytes >= bytes as u64);
     let buffer =
         kept.map_or_else(|| allocate(bytes.max(1 << 16).next_power_of_two() as u64), Ok)?;
     Ok(slot.insert(buffer))
@@ -76,6 +77,10 @@ impl Tools {
         self.launch(&launch, &launch.arguments)
     }
 
+    pub fn stream(&self) -> Stream {
+        self.stream
+    }
+
     /// Runs a recorded launch to its end.
     pub fn launch(&self, launch: &Launch, arguments: &[u8]) -> Result<()> {
         launch.issue(arguments, self.stream)?;
@@ -85,6 +90,11 @@ impl Tools {
     pub fn transfer(&self, transfer: &Transfer) -> Result<()> {
         transfer.issue(self.stream)?;
         self.stream.synchronize()
+    }
+
+    /// Queues a copy or memset, which the next launch follows.
+    pub fn queue(&self, transfer: &Transfer) -> Result<()> {
+        transfer.issue(self.stream)
     }
 
     pub fn read(&self, span: Span) -> Result<Vec<u8>> {
@@ -101,7 +111,7 @@ impl Tools {
             to_bytes(entries.flat_map(|(span, first)| [span.address, span.bytes, first, 0]));
         let table = grown(&mut self.table, bytes.len(), Buffer::on_host)?;
         table.bytes()[..bytes.len()].copy_from_slice(&bytes);
-        Ok(table.span.address)
+        Ok(table.span().address)
     }
 
     /// `watched` is sorted.
@@ -112,7 +122,7 @@ impl Tools {
         let mut watch = [0, 0, 1, 0];
         if let (Some(first), Some(last)) = (watched.first(), watched.last()) {
             let bytes = to_bytes(watched.iter().flat_map(|span| [span.address, span.bytes]));
-            let to = grown(&mut self.watched, bytes.len(), Buffer::on_device)?.span.address;
+            let to = grown(&mut self.watched, bytes.len(), Buffer::on_device)?.span().address;
             self.transfer(&Transfer::Upload { to, bytes })?;
             watch = [to, watched.len() as u64, first.address, last.end()];
         }
@@ -139,11 +149,13 @@ impl Tools {
     /// Allocates what `evict` reads.
     pub fn prepare_eviction(&mut self) -> Result<Span> {
         if let Some(buffer) = &self.eviction {
-            return Ok(buffer.span);
+            return Ok(buffer.span());
         }
-        let cache = driver::current_device()?.attribute(driver::L2_CACHE_SIZE)? as u64;
+        let cache = driver::current_device()?
+            .attribute(cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?
+            as u64;
         let buffer = Buffer::on_device((cache * 5 / 2).max(16 << 20).next_multiple_of(1 << 20))?;
-        let span = buffer.span;
+        let span = buffer.span();
         // SAFETY: the buffer is ours.
         unsafe { cu!(cuMemsetD8Async(span.address, 0_u8, span.bytes, self.stream.0)) }?;
         self.stream.synchronize()?;
@@ -174,7 +186,7 @@ impl Tools {
 /// A CUDA array that kernels can write through a surface.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Array {
-    pub handle: u64,
+    handle: u64,
     /// Bytes in a row, rows, and layers.
     extent: [u64; 3],
 }
@@ -213,6 +225,10 @@ impl Array {
         let [width, height, depth] = descriptor.extent.map(|length| length.max(1));
         let extent = [width * element * u64::from(descriptor.channels), height, depth];
         Some(Some(Self { handle, extent }))
+    }
+
+    pub fn handle(&self) -> u64 {
+        self.handle
     }
 
     pub fn bytes(&self) -> u64 {

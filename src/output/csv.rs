@@ -1,11 +1,14 @@
 //! CSV in the layouts that existing scripts parse: every field quoted, every value in base units.
 
 use super::numbers::{self, MISSING};
-use super::{Options, Page, dimensions, plain};
+use super::{Options, Page, dimensions};
+use crate::analysis::Program;
 use crate::names::NameBase;
+use crate::report::sites::Axis;
 use crate::report::timing::{KERNELS, Statistics};
 use crate::report::values::{Reading, Values};
 use crate::report::view::{Launch, View};
+use crate::text::plain;
 use anyhow::Result;
 use std::collections::HashMap;
 use std::io::Write;
@@ -37,13 +40,19 @@ struct Sheet<'a> {
     names: HashMap<i64, String>,
 }
 
-pub fn write<'a>(view: &'a View, options: &'a Options, out: &'a mut dyn Write) -> Result<()> {
+pub fn write<'a>(
+    view: &'a View,
+    program: Option<&Program>,
+    options: &'a Options,
+    out: &'a mut dyn Write,
+) -> Result<()> {
     let writer = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(out);
     let mut sheet = Sheet { view, options, writer, names: HashMap::new() };
-    match options.page {
+    match (options.page, program, options.group_by) {
+        (_, Some(program), Some(axis)) => sheet.attribution(program, axis),
         _ if view.report.info.mode.is_none() => sheet.timing(),
-        Page::Source => sheet.source(),
-        Page::Details | Page::Raw => sheet.counters(),
+        (Page::Source, ..) => sheet.source(),
+        _ => sheet.counters(program),
     }?;
     Ok(sheet.writer.flush()?)
 }
@@ -64,10 +73,29 @@ impl Sheet<'_> {
         }
     }
 
-    fn counters(&mut self) -> Result<()> {
+    fn attribution(&mut self, program: &Program, axis: Axis) -> Result<()> {
+        let keys = super::sampled::keys(self.view);
+        let fixed = ["Name", "Launches", "Own Time", "Inclusive Time"];
+        self.row(fixed.iter().chain(&keys).map(|name| inert(name)))?;
+        for node in program.list(axis) {
+            let values = node.listed(axis).totals(self.view);
+            let figures =
+                [node.listed(axis).all.count as f64, node.own.all.time, node.inclusive.all.time]
+                    .map(Some);
+            let figures =
+                figures.into_iter().chain(keys.iter().map(|key| values.get(key).number()));
+            let cells: Vec<_> =
+                figures.map(|it| it.map_or(MISSING.into(), |number| self.number(number))).collect();
+            self.row([inert(&node.name)].into_iter().chain(cells))?;
+        }
+        Ok(())
+    }
+
+    fn counters(&mut self, program: Option<&Program>) -> Result<()> {
         let view = self.view;
-        let grouped = view.is_multiplex() || self.options.per_kernel == Some(true);
-        let extra = if grouped { &["Launches", "Estimate"][..] } else { &[] };
+        let grouped = view.pools_launches()
+            || self.options.per_kernel.unwrap_or(program.is_some_and(|it| it.idle.is_some()));
+        let extra = if grouped || program.is_some() { &["Launches", "Estimate"][..] } else { &[] };
         let fixed = LAUNCH_COLUMNS.iter().chain(extra).map(|&name| name.to_owned());
         if self.options.page == Page::Raw {
             let keys = view.report.layout.keys();
@@ -80,13 +108,32 @@ impl Sheet<'_> {
                 ["Section Name", "Metric Name", "Metric Unit", "Metric Value"].map(String::from),
             ))?;
         }
+        if let Some(program) = program {
+            if !grouped {
+                return view.each_launch(|it| {
+                    self.launch(&it, &["1".into(), "yes".into()], &view.values(&it))
+                });
+            }
+            let mut firsts = HashMap::new();
+            view.each_row(|it| {
+                firsts.entry(it.kernel.mangled.clone()).or_insert(it);
+                Ok(())
+            })?;
+            return program.kernels()?.iter().try_for_each(|it| {
+                self.launch(
+                    &firsts[&it.kernel.mangled],
+                    &[it.sum.all.count.to_string(), "yes".into()],
+                    &it.values(view),
+                )
+            });
+        }
         if !grouped {
             return view.each_launch(|launch| self.launch(&launch, &[], &view.values(&launch)));
         }
         view.groups()?.iter().try_for_each(|group| {
             let estimate = if group.mixed {
                 "mixed"
-            } else if view.is_multiplex() {
+            } else if view.pools_launches() {
                 "yes"
             } else if view.is_partial(group) {
                 "partial"
@@ -141,6 +188,7 @@ impl Sheet<'_> {
             .sections
             .iter()
             .flat_map(|section| section.rows.iter().map(move |row| (section, row)))
+            .filter(|(_, row)| view.applies(launch, &row.key))
         {
             let own = [
                 inert(&section.id),

@@ -1,9 +1,10 @@
 //! Two reports side by side, kernel by kernel, and the gate that fails on a rise.
 
+use super::Format;
 use super::numbers::{self, MISSING};
 use super::table::{Printer, Style, Tone};
-use super::{Format, labels};
 use crate::failure::usage;
+use crate::names::labels;
 use crate::plan::DURATION;
 use crate::report::values::Reading;
 use crate::report::view::View;
@@ -72,7 +73,7 @@ fn figure(reading: Reading, deviation: Option<f64>, samples: u64) -> Option<Figu
 }
 
 fn kernels(report: &Report, gates: &[Gate]) -> Result<Vec<Kernel>> {
-    if report.info.mode.is_none() {
+    if report.info.is_traced() {
         let kernel = |it: timing::Statistics| {
             let duration = figure(Reading::Number(it.mean), Some(it.deviation), it.count as u64)
                 .map(|figure| (DURATION.into(), "ns".into(), figure));
@@ -95,7 +96,7 @@ fn kernels(report: &Report, gates: &[Gate]) -> Result<Vec<Kernel>> {
         .filter(|name| held(name) && !keys.contains(name))
         .collect();
     keys.extend(extra);
-    let groups = view.groups()?;
+    let groups = view.groups_with(true)?;
     let kernel = |group: &crate::report::summary::Group| {
         let (values, first) = (view.group_values(group), &group.first);
         let entry = |key: &&str| {

@@ -2,9 +2,11 @@
 //! as text nodes, so no name can become markup.
 
 use super::{Options, json, numbers};
+use super::{overview, sampled, timeline::timeline, timing};
+use crate::analysis::Program;
+use crate::analysis::source::KernelSource;
 use crate::report::values::Reading;
 use crate::report::view::View;
-use crate::source::KernelSource;
 use anyhow::Result;
 use serde_json::{Value, json};
 use std::collections::HashMap;
@@ -23,6 +25,8 @@ const SCRIPT: &str = concat!(
     include_str!("html/elements.js"),
     include_str!("html/charts.js"),
     include_str!("html/kernel.js"),
+    include_str!("html/timeline.js"),
+    include_str!("html/flame.js"),
     include_str!("html/page.js"),
     "</script>\n</html>\n",
 );
@@ -34,8 +38,8 @@ pub fn page(out: &mut dyn Write, fill: impl FnOnce(&mut dyn Write) -> Result<()>
 }
 
 /// A block of data, which the browser parses only when the script asks for it.
-pub fn data(out: &mut dyn Write, id: &str, value: &Value) -> Result<()> {
-    let text = value.to_string().replace('<', "\\u003c");
+pub fn data(out: &mut dyn Write, id: &str, value: &impl serde::Serialize) -> Result<()> {
+    let text = serde_json::to_string(value)?.replace('<', "\\u003c");
     Ok(writeln!(out, "<script type=\"application/json\" id=\"{id}\">{text}</script>")?)
 }
 
@@ -48,17 +52,24 @@ fn compact(number: f64) -> Value {
     })
 }
 
-pub fn write(view: &View, options: &Options, out: &mut dyn Write) -> Result<()> {
+pub fn write(
+    view: &View,
+    program: Option<&Program>,
+    options: &Options,
+    out: &mut dyn Write,
+) -> Result<()> {
     let report = view.report;
-    let mut head = json::head(view, options)?;
+    let mut head = json::head(view, program, options)?;
     if report.info.mode.is_none() {
-        head["idle"] = super::timing::idle_sentence(view).into();
-        head["next"] =
-            super::timing::next_command(view, &report.timing(crate::report::timing::KERNELS)?)
-                .into();
-        return page(out, |out| data(out, "report", &head));
+        head["idle"] = timing::idle_sentence(view).into();
+        let kernels = report.timing(crate::report::timing::KERNELS)?;
+        head["next"] = timing::next_command(&report.info, &timing::names_of(&kernels)).into();
+        return page(out, |out| {
+            data(out, "report", &head)?;
+            data(out, "timeline-data", &timeline(view, options)?)
+        });
     }
-    let (groups, keys) = (view.groups()?, report.layout.keys());
+    let keys = report.layout.keys();
     head["sections"] = json!(report.layout.sections);
     head["keys"] = json!(keys);
     head["units"] = keys.iter().map(|key| view.unit(key)).collect();
@@ -69,10 +80,16 @@ pub fn write(view: &View, options: &Options, out: &mut dyn Write) -> Result<()> 
         .zip(0..)
         .map(|(metric, index)| json!([metric.name, view.needs(index)]))
         .collect();
+    if let Some(program) = program {
+        return traced(program, head, options, out);
+    }
+    let (groups, timed) = (view.groups()?, super::timed_shares(report)?);
+    head["timed_shares"] =
+        groups.iter().map(|it| timed.get(&it.first.kernel.mangled).copied()).collect();
     head["kernels"] = groups.iter().map(|group| json::group(view, options, group)).collect();
     // Each launch is an array of its values, kept as text; a missing one is the index of its reason.
     let (mut launches, mut reasons): (HashMap<i64, Vec<String>>, Vec<String>) = Default::default();
-    if !view.is_multiplex() {
+    if !view.pools_launches() {
         view.each_launch(|launch| {
             let values = view.values(&launch);
             let cell = |key: &&str| match values.get(key).reading {
@@ -117,6 +134,32 @@ pub fn write(view: &View, options: &Options, out: &mut dyn Write) -> Result<()> 
             data(out, &format!("kernel-{index}"), &detail)?;
         }
         Ok(())
+    })
+}
+
+/// A run that sampled. Its launches are on the timeline, and not in a table.
+fn traced(
+    program: &Program,
+    mut head: Value,
+    options: &Options,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let (view, kernels) = (program.view, program.kernels()?);
+    head["summary"] = overview::steady_sentence(program)
+        .into_iter()
+        .chain([sampled::coverage_sentence(view)?])
+        .collect();
+    head["deeper"] = overview::deeper(program, &kernels, options).into();
+    page(out, |out| {
+        data(out, "report", &head)?;
+        data(out, "timeline-data", &timeline(view, options)?)?;
+        kernels.iter().enumerate().try_for_each(|(index, it)| {
+            data(
+                out,
+                &format!("kernel-{index}"),
+                &json!({"signature": crate::names::demangle(&it.kernel.mangled), "launches": []}),
+            )
+        })
     })
 }
 

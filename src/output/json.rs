@@ -1,6 +1,8 @@
 //! The report as JSON, written a launch at a time.
 
 use super::{Options, Page, cache_policy, findings, finishing_command, numbers, remarks};
+use crate::analysis::Program;
+use crate::analysis::kernels::KernelTotal;
 use crate::report::summary::Group;
 use crate::report::timing::{KERNELS, Statistics};
 use crate::report::values::{Reading, Values};
@@ -11,8 +13,11 @@ use std::io::Write;
 
 const FORMAT: u32 = 1;
 
-/// Every row of the layout, by key.
-pub fn metrics(view: &View, values: &Values) -> Map<String, Value> {
+pub fn metrics<'k>(
+    view: &View,
+    values: &Values,
+    keys: impl IntoIterator<Item = &'k str>,
+) -> Map<String, Value> {
     let entry = |key: &str| {
         let value = values.get(key);
         let mut entry = match &value.reading {
@@ -25,7 +30,12 @@ pub fn metrics(view: &View, values: &Values) -> Map<String, Value> {
         entry["passes"] = json!(value.passes);
 
         for (name, extra) in [
-            ("estimate", (view.is_multiplex() && !value.passes.is_empty()).then_some(true.into())),
+            (
+                "estimate",
+                (value.estimate || view.pools_launches() && !value.passes.is_empty())
+                    .then_some(true.into()),
+            ),
+            ("shared", value.shared.map(numbers::json)),
             ("samples", value.samples.map(Value::from)),
             ("deviation", value.deviation.map(numbers::json)),
             ("passes_disagree", value.doubtful.then_some(true.into())),
@@ -36,7 +46,7 @@ pub fn metrics(view: &View, values: &Values) -> Map<String, Value> {
         }
         (key.to_owned(), entry)
     };
-    view.report.layout.keys().into_iter().map(entry).collect()
+    keys.into_iter().map(entry).collect()
 }
 
 fn entry(view: &View, options: &Options, launch: &Launch, values: &Values) -> Value {
@@ -50,9 +60,9 @@ fn entry(view: &View, options: &Options, launch: &Launch, values: &Values) -> Va
         "device": facts.shape.device,
         "context": facts.context,
         "stream": facts.stream,
-        "grid": facts.shape.grid,
-        "block": facts.shape.block,
-        "metrics": metrics(view, values),
+        "grid": (!launch.is_range()).then_some(facts.shape.grid),
+        "block": (!launch.is_range()).then_some(facts.shape.block),
+        "metrics": metrics(view, values, view.report.layout.keys().into_iter().filter(|key| view.applies(launch, key))),
         "findings": findings(view, values, options),
     })
 }
@@ -78,6 +88,27 @@ pub fn group(view: &View, options: &Options, group: &Group) -> Value {
     entry
 }
 
+/// A kernel of a run that sampled.
+fn total(view: &View, options: &Options, total: &KernelTotal) -> Value {
+    let (values, sum) = (total.values(view), &total.sum);
+    json!({
+        "kernel": total.kernel.name,
+        "label": options.name_of(&total.kernel),
+        "mode": if total.is_replayed { "kernel" } else { "sampled" },
+        "count": sum.all.count,
+        "time": numbers::json(sum.all.time.round()),
+        "steady_count": sum.steady.count,
+        "steady_time": numbers::json(sum.steady.time.round()),
+        "time_is_estimate": sum.is_estimate,
+        "grid": total.same_shape.then_some(total.facts.shape.grid),
+        "block": total.same_shape.then_some(total.facts.shape.block),
+        "metrics": metrics(view, &values, view.report.layout.keys()),
+        "totals": metrics(view, &sum.totals(view), super::sampled::keys(view)),
+        "findings": findings(view, &values, options),
+        "cautions": total.replayed.iter().flat_map(|group| &group.cautions).collect::<Vec<_>>(),
+    })
+}
+
 fn timed_kernels(view: &View, options: &Options) -> Result<Vec<Value>> {
     let kernels = view.report.timing(KERNELS)?;
     let entry = |(kernel, named): (&Statistics, Statistics)| {
@@ -90,7 +121,7 @@ fn timed_kernels(view: &View, options: &Options) -> Result<Vec<Value>> {
 }
 
 /// Everything but the launches.
-pub fn head(view: &View, options: &Options) -> Result<Value> {
+pub fn head(view: &View, program: Option<&Program>, options: &Options) -> Result<Value> {
     let report = view.report;
     let info = &report.info;
     let mut head = json!({
@@ -104,14 +135,31 @@ pub fn head(view: &View, options: &Options) -> Result<Value> {
     });
     if let Some(mode) = info.mode {
         (head["chip"], head["mode"], head["cache"]) =
-            (report.plan.chip.as_str().into(), mode.name().into(), cache_policy(report).into());
+            (super::chip(report).into(), mode.name().into(), cache_policy(report).into());
         head["finish_with"] = finishing_command(report, options)?.into();
+        if let Some(program) = program {
+            head["kernels"] =
+                program.kernels()?.iter().map(|it| total(view, options, it)).collect();
+            head["sampling"] = json!(super::sampled::coverage(view)?);
+            super::attribution::add_json(program, options, &mut head);
+            if let Some(idle) = &program.idle {
+                head["findings"] = json!(super::advice::findings(program, options));
+                head["steady"] =
+                    json!({"span": idle.span, "idle": idle.time, "warm_up": idle.warm_up});
+            }
+        }
         return Ok(head);
     }
     head["kernels"] = timed_kernels(view, options)?.into();
     for (category, ..) in super::timing::TABLES {
-        head[category] = json!(report.timing(category)?);
+        let rows = report.timing(category)?;
+        if category != crate::report::timing::OS_CALLS || info.trace.osrt {
+            head[category] = json!(rows);
+        }
     }
+    program
+        .into_iter()
+        .for_each(|program| super::attribution::add_json(program, options, &mut head));
     head["unified_memory"] = json!(report.unified_memory()?);
     (head["gpu_span"], head["gpu_idle"]) =
         (info.gpu_span.into(), info.gpu_span.saturating_sub(info.gpu_busy).into());
@@ -119,14 +167,19 @@ pub fn head(view: &View, options: &Options) -> Result<Value> {
     Ok(head)
 }
 
-pub fn write(view: &View, options: &Options, out: &mut dyn Write) -> Result<()> {
-    let mut head = head(view, options)?;
+pub fn write(
+    view: &View,
+    program: Option<&Program>,
+    options: &Options,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let mut head = head(view, program, options)?;
     if view.report.info.mode.is_none() {
         return Ok(writeln!(out, "{head:#}")?);
     }
     let groups =
         || anyhow::Ok(view.groups()?.iter().map(|it| group(view, options, it)).collect::<Vec<_>>());
-    if options.per_kernel == Some(true) {
+    if options.per_kernel == Some(true) && program.is_none() {
         head["kernels"] = groups()?.into();
     }
     if options.page == Page::Source {
@@ -138,8 +191,14 @@ pub fn write(view: &View, options: &Options, out: &mut dyn Write) -> Result<()> 
     let mut item = |entry: Value| {
         anyhow::Ok(write!(out, "{}{entry}", std::mem::replace(&mut separator, ",\n"))?)
     };
-    match view.is_multiplex() {
+    match view.pools_launches() {
         true => groups()?.into_iter().try_for_each(item)?,
+        // An overview is about kernels, and lists only the launches that it replayed.
+        false
+            if program.is_some_and(|it| it.idle.is_some()) && options.per_kernel != Some(false) =>
+        {
+            view.each_measured(|it| item(launch(view, options, &it)))?
+        }
         false => view.each_launch(|it| item(launch(view, options, &it)))?,
     }
     Ok(writeln!(out, "\n]}}")?)

@@ -1,23 +1,33 @@
 //! Shows a report, one file for each format.
 
+mod advice;
+mod attribution;
 mod csv;
 pub mod diff;
 mod html;
 mod json;
-pub mod labels;
+
 pub mod numbers;
+mod overview;
 mod perfetto;
 pub mod plan;
+mod sampled;
 mod source;
 pub mod table;
 mod text;
+mod timeline;
 mod timing;
+mod tracks;
 
 use crate::catalog::layout::{self, Body, Layout, Rule, placeholders};
 use crate::failure::usage;
 use crate::names::NameBase;
 use crate::plan::Plan;
+
+use crate::analysis::Program;
+use crate::journal::Mode;
 use crate::report::Report;
+use crate::report::sites::Axis;
 use crate::report::values::Values;
 use crate::report::view::{Kernel, View};
 use anyhow::Result;
@@ -55,6 +65,8 @@ pub struct Options {
     pub separators: bool,
     pub no_findings: bool,
     pub sass: bool,
+    /// Show where the work was launched from, instead of kernels.
+    pub group_by: Option<Axis>,
     pub source_folders: Vec<PathBuf>,
     pub style: table::Style,
     /// Where the report is saved, for the command that would finish it.
@@ -69,43 +81,24 @@ impl Options {
 
 pub fn write(report: &Report, options: &Options, out: &mut dyn Write) -> Result<()> {
     let view = View::new(report)?;
-    match options.format {
-        Format::Text if report.info.mode.is_none() => timing::write(&view, options, out),
-        Format::Text => text::write(&view, options, out),
-        Format::Csv => csv::write(&view, options, out),
-        Format::Json => json::write(&view, options, out),
-        Format::Html => html::write(&view, options, out),
-        Format::Perfetto => perfetto::write(&view, out),
+    let is_wanted = report.info.samples() || report.info.is_traced() && report.has_sites()?;
+    let program = (is_wanted && options.format != Format::Perfetto)
+        .then(|| Program::new(&view))
+        .transpose()?;
+    let program = program.as_ref();
+    let printer = &mut table::Printer { out, style: options.style };
+    match (options.format, program, options.group_by) {
+        (Format::Text, Some(program), Some(axis)) => attribution::write(program, axis, printer),
+        (Format::Text, ..) if report.info.mode.is_none() => {
+            timing::write(&view, program, options, out)
+        }
+        (Format::Text, ..) => text::write(&view, program, options, out),
+        (Format::Csv, ..) => csv::write(&view, program, options, out),
+        (Format::Json, ..) => json::write(&view, program, options, out),
+        (Format::Html, ..) => html::write(&view, program, options, out),
+        (Format::Perfetto, ..) => perfetto::write(&view, out),
     }?;
     Ok(out.flush()?)
-}
-
-/// The text with every character that a terminal would act on, rather than show, spelt out.
-pub fn plain(text: &str) -> String {
-    let reorders = |it: char| matches!(it, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let spell = |it: char| {
-        if it.is_control() || reorders(it) { it.escape_default().collect() } else { it.to_string() }
-    };
-    text.replace('\t', " ").chars().map(spell).collect()
-}
-
-/// At most `most` characters, with the middle left out.
-pub fn clip(text: &str, most: usize) -> String {
-    let length = text.chars().count();
-    if length <= most.max(4) {
-        return text.into();
-    }
-    let tail = (most.max(4) - 3) / 3;
-    text.chars()
-        .take(most.max(4) - 3 - tail)
-        .chain("...".chars())
-        .chain(text.chars().skip(length - tail))
-        .collect()
-}
-
-/// Says something on standard error.
-pub fn warn(text: &str) {
-    let _ = writeln!(std::io::stderr(), "gpucount: {}", plain(text));
 }
 
 /// A command line that a shell reads back as these words.
@@ -184,20 +177,20 @@ fn findings(view: &View, values: &Values, options: &Options) -> Vec<Finding> {
 
 /// The command that collects what the report lacks, if there is any such thing.
 fn finishing_command(report: &Report, options: &Options) -> Result<Option<String>> {
-    use crate::journal::Mode;
     let passes = report.pass_summaries()?;
     let Some(path) = options.path.as_ref().filter(|_| passes.iter().any(|pass| pass.lacking > 0))
     else {
         return Ok(None);
     };
     let path = path.to_string_lossy();
-    let going = report.info.mode != Some(Mode::Application)
-        && passes.iter().any(|pass| pass.status.is_dropped());
+    let going = !report.info.reruns() && passes.iter().any(|pass| pass.status.is_dropped());
     let words = ["gpucount", "--resume", &path]
         .into_iter()
         .chain(going.then_some("--keep-going"))
         .chain(["--"]);
-    Ok((report.info.mode != Some(Mode::Multiplex))
+    Ok(report
+        .info
+        .is_resumable()
         .then(|| shell_line(words.chain(report.info.command.iter().map(String::as_str)))))
 }
 
@@ -214,12 +207,17 @@ pub fn remarks(report: &Report) -> Result<Vec<String>> {
             info.lost_records
         )
     });
-    Ok(cut.chain(lost).chain(report.notes()?).collect())
+    let unsampled = info
+        .lost_samples
+        .iter()
+        .map(|(pass, reason)| format!("Sampling pass {pass} failed: {reason}."));
+    Ok(cut.chain(lost).chain(unsampled).chain(report.notes()?).collect())
 }
 
 fn cache_policy(report: &Report) -> &'static str {
     match (report.info.mode, report.info.cold_cache) {
-        (None | Some(crate::journal::Mode::Cupti), _) => "not controlled",
+        (None | Some(Mode::Cupti | Mode::Sampled), _) => "not controlled",
+        (Some(mode), true) if mode.has_ranges() => "cold for each range",
         (_, true) => "cold for each launch",
         (_, false) => "as earlier launches leave it",
     }
@@ -227,4 +225,17 @@ fn cache_policy(report: &Report) -> &'static str {
 
 fn dimensions([x, y, z]: [u32; 3]) -> String {
     format!("({x}, {y}, {z})")
+}
+
+pub fn chip(report: &Report) -> &str {
+    if report.has_plan() { &report.plan.chip } else { &report.info.chip }
+}
+
+/// Each kernel's share of the GPU time in the timing run that chose the report's kernels.
+fn timed_shares(report: &Report) -> Result<std::collections::HashMap<String, f64>> {
+    Ok(report
+        .timing(crate::report::timing::KERNELS)?
+        .into_iter()
+        .map(|it| (it.name, it.share))
+        .collect())
 }

@@ -2,7 +2,7 @@
 
 use super::table::{Printer, Tone};
 use crate::plan::Schedule;
-use crate::plan::file::PlanFile;
+use crate::plan_file::PlanFile;
 use anyhow::Result;
 
 pub fn write(plan: &PlanFile, printer: &mut Printer) -> Result<()> {

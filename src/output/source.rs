@@ -3,8 +3,8 @@
 use super::Options;
 use super::numbers::{MISSING, quantity, rounded};
 use super::table::{Printer, Tone};
+use crate::analysis::source::{Counts, KernelSource};
 use crate::report::view::View;
-use crate::source::{Counts, KernelSource};
 use anyhow::Result;
 
 /// The view of each kernel that has a row, with its instructions only where they are wanted.
@@ -12,20 +12,15 @@ pub fn kernels<'a>(
     view: &'a View,
     options: &'a Options,
 ) -> impl Iterator<Item = Result<KernelSource>> + 'a {
-    let has_rows = |kernel: i64| {
-        view.report.one::<i64>(
-            "SELECT 1 FROM shapes s JOIN launch_rows l ON l.shape = s.id WHERE s.kernel = ?",
-            [kernel],
-        )
-    };
-    view.kernels.values().filter(move |kernel| !matches!(has_rows(kernel.id), Ok(None))).map(
-        |kernel| {
+    view.kernels
+        .values()
+        .filter(move |kernel| view.report.has_launches_of(kernel.id).unwrap_or(true))
+        .map(|kernel| {
             let mut source = KernelSource::new(view, kernel, &options.source_folders)?;
             source.label = options.name_of(kernel);
             source.instructions.retain(|_| options.sass);
             Ok(source)
-        },
-    )
+        })
 }
 
 fn file_name(path: &str) -> &str {
@@ -82,7 +77,7 @@ pub fn write(view: &View, options: &Options, printer: &mut Printer) -> Result<()
         )?;
         printer.blank()?;
         if options.sass {
-            let row = |it: &crate::source::Instruction| {
+            let row = |it: &crate::analysis::source::Instruction| {
                 let place = it
                     .file
                     .as_deref()
@@ -119,7 +114,7 @@ pub fn write(view: &View, options: &Options, printer: &mut Printer) -> Result<()
                 printer.paragraph(Tone::Faint, 2, "There is no disassembly, because nvdisasm was not on the PATH when this was collected.")?;
             }
         } else if !source.lines.is_empty() {
-            let row = |it: &crate::source::Line| {
+            let row = |it: &crate::analysis::source::Line| {
                 [format!("{}:{}", file_name(&it.file), it.line)]
                     .into_iter()
                     .chain(figures(&it.counts))

@@ -1,10 +1,11 @@
 //! Text that fits the terminal. Everything written here is made safe for one.
 
-use super::{clip, plain};
+use crate::text::{clip, plain};
+use anstyle::AnsiColor;
 use std::io::{self, IsTerminal, Write};
 
 /// Paragraphs are no wider than this, even in a wider window.
-const READABLE: usize = 110;
+const READABLE: usize = 120;
 const BAR: usize = 20;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -49,13 +50,13 @@ pub struct Printer<'a> {
 impl Printer<'_> {
     /// One line, never cut, so that it can be copied.
     pub fn line(&mut self, tone: Tone, text: &str) -> io::Result<()> {
-        let code = match tone {
-            Tone::Strong if self.style.colour => 1,
-            Tone::Faint if self.style.colour => 2,
-            Tone::Warning if self.style.colour => 33,
-            _ => return writeln!(self.out, "{}", plain(text).trim_end()),
+        let style = match tone {
+            Tone::Strong if self.style.colour => anstyle::Style::new().bold(),
+            Tone::Faint if self.style.colour => anstyle::Style::new().dimmed(),
+            Tone::Warning if self.style.colour => AnsiColor::Yellow.on_default(),
+            _ => anstyle::Style::new(),
         };
-        writeln!(self.out, "\x1b[{code}m{}\x1b[0m", plain(text).trim_end())
+        writeln!(self.out, "{style}{}{style:#}", plain(text).trim_end())
     }
 
     pub fn blank(&mut self) -> io::Result<()> {
@@ -64,22 +65,14 @@ impl Printer<'_> {
 
     /// Wrapped between words, each line with this indent.
     pub fn paragraph(&mut self, tone: Tone, indent: usize, text: &str) -> io::Result<()> {
-        let room =
-            self.style.width.unwrap_or(READABLE).min(READABLE).saturating_sub(indent).max(20);
-        let (mut line, mut length) = (String::new(), 0);
-        for word in plain(text).split_whitespace() {
-            let letters: Vec<char> = word.chars().collect();
-            for piece in letters.chunks(if self.style.width.is_some() { room } else { usize::MAX })
-            {
-                if length > 0 && length + piece.len() > room {
-                    self.line(tone, &format!("{:indent$}{}", "", std::mem::take(&mut line)))?;
-                    length = 0;
-                }
-                line.extend(piece.iter().chain([&' ']));
-                length += piece.len() + 1;
-            }
-        }
-        self.line(tone, &format!("{:indent$}{line}", ""))
+        let width = self.style.width.unwrap_or(READABLE).min(READABLE).max(indent + 20);
+        let (margin, text) = (" ".repeat(indent), plain(text));
+        let options = textwrap::Options::new(width)
+            .initial_indent(&margin)
+            .subsequent_indent(&margin)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation)
+            .break_words(self.style.width.is_some());
+        textwrap::wrap(text.trim(), options).iter().try_for_each(|line| self.line(tone, line))
     }
 
     /// `columns` has a letter for each column: `l` or `r` for its alignment, in upper case if the

@@ -5,6 +5,7 @@ use super::table::{Printer, Tone};
 use super::{
     Options, Page, cache_policy, dimensions, findings, finishing_command, remarks, shell_line,
 };
+use crate::analysis::Program;
 use crate::catalog::layout::{REQUESTED, Row};
 use crate::plan::{DURATION, pass_list};
 use crate::report::summary::Group;
@@ -17,10 +18,12 @@ use std::io::Write;
 /// With more launches than this, text shows each kernel instead, unless told otherwise.
 const MOST_LAUNCHES_SHOWN: u64 = 100;
 const KERNELS_ON_A_SCREEN: usize = 15;
+pub const COMPUTE: &str = "sm__throughput.avg.pct_of_peak_sustained_elapsed";
+pub const MEMORY: &str = "gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed";
 /// The columns of the summary, where the report has them.
 const HEADLINES: [(&str, &str); 4] = [
-    ("Compute", "sm__throughput.avg.pct_of_peak_sustained_elapsed"),
-    ("Memory", "gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed"),
+    ("Compute", COMPUTE),
+    ("Memory", MEMORY),
     ("Limited by", "limiting_unit"),
     ("Occupancy", "sm__warps_active.avg.pct_of_peak_sustained_active"),
 ];
@@ -31,13 +34,21 @@ struct Text<'a> {
     printer: Printer<'a>,
 }
 
-pub fn write<'a>(view: &'a View, options: &'a Options, out: &'a mut dyn Write) -> Result<()> {
+pub fn write<'a>(
+    view: &'a View,
+    program: Option<&Program>,
+    options: &'a Options,
+    out: &'a mut dyn Write,
+) -> Result<()> {
     let mut text = Text { view, options, printer: Printer { out, style: options.style } };
-    text.heading()?;
     let many = view.report.launch_count()? > MOST_LAUNCHES_SHOWN;
+    if let Some(program) = program {
+        return text.sampled(program, many);
+    }
+    text.heading()?;
     if options.page == Page::Source {
         super::source::write(view, options, &mut text.printer)?;
-    } else if view.is_multiplex() || options.per_kernel.unwrap_or(many) {
+    } else if view.pools_launches() || options.per_kernel.unwrap_or(many) {
         text.summary()?;
     } else {
         view.each_launch(|launch| text.launch(&launch))?;
@@ -54,7 +65,7 @@ pub(super) fn gpus(view: &View) -> String {
 impl Text<'_> {
     fn heading(&mut self) -> Result<()> {
         let report = self.view.report;
-        let (info, plan) = (&report.info, &report.plan);
+        let info = &report.info;
         self.printer.paragraph(
             Tone::Strong,
             0,
@@ -64,18 +75,62 @@ impl Text<'_> {
         let line = format!(
             "{} ({}), CUPTI {}. Replay: {mode}. Cache: {cache}. Clocks: left alone.",
             gpus(self.view),
-            plan.chip,
+            super::chip(report),
             info.library
         );
         self.printer.paragraph(Tone::Faint, 0, &line)?;
-        if self.view.is_multiplex() {
+        if self.view.pools_launches() {
             self.printer.paragraph(
                 Tone::Faint,
                 0,
                 "Values marked ~ are estimates from samples of a kernel's launches.",
             )?;
         }
+        if info.samples() {
+            let text = format!(
+                "{} Values marked ~ are estimates.",
+                super::sampled::coverage_sentence(self.view)?
+            );
+            self.printer.paragraph(Tone::Faint, 0, &text)?;
+        }
         Ok(())
+    }
+
+    fn sampled(&mut self, program: &Program, many: bool) -> Result<()> {
+        let (view, options, kernels) = (self.view, self.options, program.kernels()?);
+        let is_overview = program.idle.is_some();
+        if is_overview && options.per_kernel.is_none() {
+            return super::overview::write(program, &kernels, options, &mut self.printer);
+        }
+        self.heading()?;
+        let per_kernel = options.per_kernel.unwrap_or(many);
+        if !per_kernel {
+            view.each_launch(|launch| self.launch(&launch))?;
+        }
+        super::sampled::summary(program, &kernels, options, &mut self.printer)?;
+        // The table has no room for what was asked for beyond the usual.
+        let is_usual =
+            view.report.layout.sections.iter().all(|it| it.id == crate::catalog::SAMPLED_SECTION);
+        for it in
+            kernels.iter().filter(|_| per_kernel && (!is_usual || options.per_kernel.is_some()))
+        {
+            self.printer.blank()?;
+            let title = format!(
+                "{}, mean of {} launches",
+                options.name_of(&it.kernel),
+                numbers::rounded(it.sum.all.count as f64)
+            );
+            self.printer.paragraph(Tone::Strong, 0, &title)?;
+            self.body(
+                &it.values(view),
+                None,
+                None,
+                it.replayed.iter().flat_map(|group| &group.cautions),
+            )?;
+        }
+        remarks(view.report)?
+            .iter()
+            .try_for_each(|remark| Ok(self.printer.paragraph(Tone::Warning, 0, remark)?))
     }
 
     fn launch(&mut self, launch: &Launch) -> Result<()> {
@@ -88,10 +143,12 @@ impl Text<'_> {
         )?;
         let (grid, block, pid) =
             (dimensions(shape.grid), dimensions(shape.block), launch.process.pid);
-        let line = format!(
-            "grid {grid}, block {block}, process {pid}, device {}, stream {}",
-            shape.device, facts.stream
-        );
+        let size = match launch.is_range() {
+            true => "measured as a whole, which adds about 6 us".into(),
+            false => format!("grid {grid}, block {block}"),
+        };
+        let line =
+            format!("{size}, process {pid}, device {}, stream {}", shape.device, facts.stream);
         self.printer.paragraph(Tone::Faint, 2, &line)?;
         let varying = launch.disagreement().map(|(low, high)| {
             format!(
@@ -100,12 +157,18 @@ impl Text<'_> {
                 numbers::quantity(high, "ns")
             )
         });
-        self.body(&self.view.values(launch), None, launch.cautions.iter().chain(&varying))
+        self.body(
+            &self.view.values(launch),
+            Some(launch),
+            None,
+            launch.cautions.iter().chain(&varying),
+        )
     }
 
     fn body<'c>(
         &mut self,
         values: &Values,
+        launch: Option<&Launch>,
         group: Option<&Group>,
         cautions: impl Iterator<Item = &'c String>,
     ) -> Result<()> {
@@ -114,11 +177,19 @@ impl Text<'_> {
         }
         let layout = &self.view.report.layout;
         for section in &layout.sections {
+            let rows: Vec<&Row> = section
+                .rows
+                .iter()
+                .filter(|row| launch.is_none_or(|it| self.view.applies(it, &row.key)))
+                .collect();
+            if rows.is_empty() && !section.rows.is_empty() {
+                continue;
+            }
             self.printer.line(Tone::Strong, &format!("  {}", section.title))?;
             self.rows(
                 values,
                 group,
-                &section.rows,
+                &rows,
                 self.options.page == Page::Raw || section.id == REQUESTED,
             )?;
         }
@@ -137,7 +208,7 @@ impl Text<'_> {
         &mut self,
         values: &Values,
         group: Option<&Group>,
-        rows: &[Row],
+        rows: &[&Row],
         by_key: bool,
     ) -> Result<()> {
         let mut reasons: Vec<String> = Vec::new();
@@ -162,8 +233,9 @@ impl Text<'_> {
                     (MISSING.into(), String::new())
                 }
             };
-            let estimate =
-                self.view.is_multiplex() && value.samples.is_some() && value.is_present();
+            let estimate = (value.estimate
+                || self.view.pools_launches() && value.samples.is_some())
+                && value.is_present();
             remark.extend(
                 value
                     .number()
@@ -183,6 +255,12 @@ impl Text<'_> {
             remark.extend(
                 value.doubtful.then(|| format!("passes {} disagree", pass_list(&value.passes))),
             );
+            remark.extend(
+                value
+                    .shared
+                    .filter(|&it| it >= 0.005)
+                    .map(|shared| format!("{:.0}% from shared samples", 100.0 * shared)),
+            );
             remark.retain(|part| !part.is_empty());
             vec![
                 if by_key { &row.key } else { &row.label }.clone(),
@@ -191,7 +269,7 @@ impl Text<'_> {
                 remark.join("  "),
             ]
         };
-        let table: Vec<_> = rows.iter().map(&mut cells).collect();
+        let table: Vec<_> = rows.iter().copied().map(&mut cells).collect();
         self.printer.table(4, "LRll", &[], &table)?;
         for (reason, number) in reasons.iter().zip(1..) {
             self.printer.paragraph(Tone::Faint, 4, &format!("[{number}] {reason}"))?;
@@ -201,7 +279,7 @@ impl Text<'_> {
 
     fn title(&self, group: &Group) -> String {
         let (name, shape) = (self.options.name_of(&group.first.kernel), group.first.facts.shape);
-        if self.view.is_multiplex() {
+        if self.view.pools_launches() {
             format!("{name} {}x{}", dimensions(shape.grid), dimensions(shape.block))
         } else {
             name
@@ -216,6 +294,7 @@ impl Text<'_> {
             HEADLINES.into_iter().filter(|(_, key)| keys.contains(key)).collect();
         let total: f64 = groups.iter().filter_map(|group| group.time).sum();
         let total_is_estimated = groups.iter().any(|group| group.time_is_estimate);
+        let (timed, is_whole) = (super::timed_shares(view.report)?, view.report.info.is_whole());
         let row = |group: &Group| {
             let values = view.group_values(group);
             let time = |estimated: bool, show: &dyn Fn(f64) -> String| {
@@ -223,12 +302,18 @@ impl Text<'_> {
                 group.time.map_or(MISSING.into(), |time| format!("{about}{}", show(time)))
             };
             let mut row = vec![
-                time(total_is_estimated, &|time| numbers::quantity(100.0 * time / total, "%")),
+                match timed.get(&group.first.kernel.mangled) {
+                    Some(&share) => numbers::quantity(share, "%"),
+                    None => time(total_is_estimated, &|time| {
+                        numbers::quantity(100.0 * time / total, "%")
+                    }),
+                },
                 numbers::rounded(group.count as f64),
                 time(group.time_is_estimate, &|time| {
                     numbers::quantity(time / group.count as f64, view.unit(DURATION))
                 }),
-                self.title(group) + if group.cautions.is_empty() { "" } else { " (!)" },
+                crate::text::clip(&self.title(group), 90)
+                    + if group.cautions.is_empty() { "" } else { " (!)" },
             ];
             row.extend(
                 headlines
@@ -256,7 +341,17 @@ impl Text<'_> {
             self.printer
                 .line(Tone::Faint, &format!("and {} more below", groups.len() - rows.len()))?;
         }
-        if !view.is_multiplex() {
+        let is_all = is_whole && view.report.info.selection.count.is_none();
+        let shares = match timed.is_empty() {
+            false => "Shares are of the whole program's kernel time, in the timing run.".into(),
+            true => format!(
+                "Shares are of {} launches' durations under measurement{}; `gpucount overview` gives the program's own.",
+                if is_all { "the" } else { "only the selected" },
+                if view.report.info.cold_cache { ", with a cold cache" } else { "" }
+            ),
+        };
+        self.printer.paragraph(Tone::Faint, 0, &shares)?;
+        if !view.pools_launches() {
             let text = "Counts are means over a kernel's launches, and ratios come from their sums. --print-summary none shows each launch.";
             self.printer.paragraph(Tone::Faint, 0, text)?;
         }
@@ -271,7 +366,12 @@ impl Text<'_> {
                     numbers::rounded(group.count as f64)
                 ),
             )?;
-            self.body(&view.group_values(group), Some(group), group.cautions.iter())?;
+            self.body(
+                &view.group_values(group),
+                Some(&group.first),
+                Some(group),
+                group.cautions.iter(),
+            )?;
         }
         Ok(())
     }
@@ -294,13 +394,43 @@ impl Text<'_> {
         Ok(())
     }
 
+    /// Where launches share the passes out: how many shapes have not had them all.
+    fn kernels_lacking(&self) -> Result<usize> {
+        let mut had: std::collections::HashMap<i64, std::collections::HashSet<u32>> =
+            Default::default();
+        if self.view.pools_launches() {
+            self.view.each_launch(|launch| {
+                had.entry(launch.shape_id).or_default().extend(
+                    launch.passes.iter().filter(|it| it.status == Status::Ok).map(|it| it.pass),
+                );
+                Ok(())
+            })?;
+        }
+        Ok(had
+            .values()
+            .filter(|passes| passes.len() < self.view.report.plan.counter_passes().len())
+            .count())
+    }
+
     fn passes(&mut self) -> Result<()> {
         let report = self.view.report;
         let passes = report.pass_summaries()?;
         self.printer.blank()?;
         if passes.iter().all(|pass| pass.status == Status::Ok) {
             let noun = if passes.len() == 1 { "pass" } else { "passes" };
-            self.printer.line(Tone::Faint, &format!("{} {noun}, all collected.", passes.len()))?;
+            let lacking = self.kernels_lacking()?;
+            let extent = match lacking {
+                _ if report.info.is_incomplete() => "collected for the launches shown".into(),
+                0 => "all collected".into(),
+                _ => format!(
+                    "but {lacking} kernels were launched too seldom to get them all; `gpucount overview` or --replay-mode sampled covers every kernel"
+                ),
+            };
+            self.printer.paragraph(
+                Tone::Faint,
+                0,
+                &format!("{} {noun}, {extent}.", passes.len()),
+            )?;
         } else {
             let (dependents, total) = (report.plan.dependents(), report.launch_count()?);
             let row = |pass: &crate::report::PassSummary| {

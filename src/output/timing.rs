@@ -2,20 +2,24 @@
 
 use super::numbers::{quantity, rounded};
 use super::table::{Printer, Tone};
-use super::{Options, labels, remarks, shell_line};
-use crate::names;
-use crate::report::timing::{API, COPIES, COPY_SIZES, KERNELS, RANGES, Statistics};
+use super::{Options, remarks, shell_line};
+use crate::analysis::Program;
+use crate::names::{self, labels};
+use crate::report::Info;
+use crate::report::sites::Axis;
+use crate::report::timing::{API, COPIES, COPY_SIZES, KERNELS, OS_CALLS, RANGES, Statistics};
 use crate::report::unified::Share;
 use crate::report::view::View;
 use anyhow::Result;
 use std::io::Write;
 
 /// Each table besides that of the kernels: its category, title and unit.
-pub const TABLES: [(&str, &str, &str); 4] = [
+pub const TABLES: [(&str, &str, &str); 5] = [
     (API, "CUDA API calls", "ns"),
     (COPIES, "Copies and memsets by time", "ns"),
     (COPY_SIZES, "Copies and memsets by size", "byte"),
     (RANGES, "NVTX ranges", "ns"),
+    (OS_CALLS, "OS runtime calls", "ns"),
 ];
 
 fn table(
@@ -33,8 +37,12 @@ fn table(
         }
     };
     let row = |it: &Statistics| {
-        let first =
-            [quantity(it.share, "%"), show(it.total), rounded(it.count as f64), it.name.clone()];
+        let first = [
+            quantity(it.share, "%"),
+            show(it.total),
+            rounded(it.count as f64),
+            if options.names.is_some() { it.name.clone() } else { crate::text::clip(&it.name, 90) },
+        ];
         first
             .into_iter()
             .chain([it.mean, it.median, it.minimum, it.maximum, it.deviation].map(show))
@@ -77,18 +85,33 @@ pub fn idle_sentence(view: &View) -> Option<String> {
     })
 }
 
-/// The command that collects counters for the kernel that took the most time.
-pub fn next_command(view: &View, kernels: &[Statistics]) -> Option<String> {
-    let top = &kernels.first()?.name;
-    let short = names::function(top);
-    let shared = kernels.iter().filter(|kernel| names::function(&kernel.name) == short).count() > 1;
-    let selection = if shared { ["--top", "1"] } else { ["-k", &short] };
-    let words =
-        ["gpucount", "--set", "detailed"].into_iter().chain(selection).chain(["-c", "3", "--"]);
-    Some(shell_line(words.chain(view.report.info.command.iter().map(String::as_str))))
+/// gpucount with these words, on the same part of the same program.
+pub fn command<'a>(info: &'a Info, words: impl IntoIterator<Item = &'a str>) -> String {
+    let part =
+        ["--profile-from-start", "off"].into_iter().filter(|_| info.selection.wait_for_start);
+    let program = info.command.iter().map(String::as_str);
+    shell_line(["gpucount"].into_iter().chain(words).chain(part).chain(["--"]).chain(program))
 }
 
-pub fn write(view: &View, options: &Options, out: &mut dyn Write) -> Result<()> {
+/// The command that collects counters for the first of these mangled names.
+pub fn next_command(info: &Info, kernels: &[&str]) -> Option<String> {
+    let short = names::function(kernels.first()?);
+    let shared = kernels.iter().filter(|kernel| names::function(kernel) == short).count() > 1;
+    let selection =
+        if shared || short.len() > 40 && info.is_whole() { ["--top", "1"] } else { ["-k", &short] };
+    Some(command(info, ["--set", "detailed"].into_iter().chain(selection).chain(["-c", "3"])))
+}
+
+pub fn names_of(kernels: &[Statistics]) -> Vec<&str> {
+    kernels.iter().map(|kernel| kernel.name.as_str()).collect()
+}
+
+pub fn write(
+    view: &View,
+    program: Option<&Program>,
+    options: &Options,
+    out: &mut dyn Write,
+) -> Result<()> {
     let (report, mut printer) = (view.report, Printer { out, style: options.style });
     printer.paragraph(
         Tone::Strong,
@@ -109,12 +132,37 @@ pub fn write(view: &View, options: &Options, out: &mut dyn Write) -> Result<()> 
     }
     let kernels = report.timing(KERNELS)?;
     printer.blank()?;
-    kernel_table(&mut printer, options, "Kernels", &kernels)?;
+    kernel_table(
+        &mut printer,
+        options,
+        if report.info.is_whole() {
+            "Kernels"
+        } else {
+            "Kernels, with shares of the selected launches"
+        },
+        &kernels,
+    )?;
     for (category, title, unit) in TABLES {
         let rows = report.timing(category)?;
         if !rows.is_empty() {
             printer.blank()?;
+            let title = if category == RANGES {
+                "NVTX ranges, by the host's time with that of nested ranges"
+            } else {
+                title
+            };
             table(&mut printer, options, title, unit, &rows)?;
+        }
+    }
+    for (axis, title) in [
+        (Axis::Range, "GPU time by NVTX range"),
+        (Axis::Operator, "GPU time by operator"),
+        (Axis::Line, "GPU time by line"),
+    ] {
+        if let Some(program) = program.filter(|program| !program.list(axis).is_empty()) {
+            printer.blank()?;
+            printer.line(Tone::Strong, title)?;
+            super::attribution::table(program, axis, &mut printer)?;
         }
     }
     unified_memory(view, &mut printer)?;
@@ -122,7 +170,7 @@ pub fn write(view: &View, options: &Options, out: &mut dyn Write) -> Result<()> 
     idle_sentence(view)
         .into_iter()
         .try_for_each(|text| printer.paragraph(Tone::Plain, 0, &text))?;
-    if let Some(command) = next_command(view, &kernels) {
+    if let Some(command) = next_command(&report.info, &names_of(&kernels)) {
         printer.line(Tone::Plain, "To profile the top kernel:")?;
         printer.line(Tone::Strong, &format!("  {command}"))?;
     }

@@ -1,7 +1,7 @@
 //! A plan: which raw counters each pass collects, and which passes each metric needs.
 
 pub mod conflicts;
-pub mod file;
+
 pub mod pack;
 
 use serde::{Deserialize, Serialize};
@@ -155,4 +155,23 @@ pub fn pass_list(passes: &[u32]) -> String {
 /// `pass 2`, or `passes 1-3`.
 pub fn named_passes(passes: &[u32]) -> String {
     format!("{} {}", if passes.len() == 1 { "pass" } else { "passes" }, pass_list(passes))
+}
+
+/// The passes of the hardware sampler, which take turns over time.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct SampledPlan {
+    /// No metric is in two of them, and none has its raw counters listed.
+    pub passes: Vec<Vec<Metric>>,
+    pub expansions: BTreeMap<String, Vec<String>>,
+    pub unavailable: BTreeMap<String, String>,
+}
+
+impl SampledPlan {
+    /// Each metric with its pass.
+    pub fn metrics(&self) -> impl Iterator<Item = (&Metric, u32)> {
+        self.passes
+            .iter()
+            .zip(1..)
+            .flat_map(|(metrics, pass)| metrics.iter().map(move |metric| (metric, pass)))
+    }
 }

@@ -1,9 +1,9 @@
 //! Sends launches' counter data to the host library, stores their values, and drops the data.
 
 use super::{Report, Status};
-use crate::host::Host;
-use crate::host::evaluate::{Batch, Group, Part};
-use crate::journal::Mode;
+use crate::nvperf::HostLibrary;
+use crate::nvperf::evaluate::{Batch, Group, Part};
+
 use crate::plan::pass_list;
 use anyhow::{Context, Result};
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,12 +21,12 @@ type Members = BTreeMap<(i64, String), Launches>;
 
 impl Report {
     /// Evaluates some of the launches that have all their passes. Returns whether there were any.
-    pub fn evaluate_ready(&mut self, host: &mut Host) -> Result<bool> {
+    pub fn evaluate_ready(&mut self, host: &mut HostLibrary) -> Result<bool> {
         Ok(self.evaluate_batch(host, HAS_ALL_PASSES, -1)?.is_some())
     }
 
     /// Evaluates all that there is. A launch that lacks passes keeps its data, for a later merge.
-    pub fn evaluate_all(&mut self, host: &mut Host) -> Result<()> {
+    pub fn evaluate_all(&mut self, host: &mut HostLibrary) -> Result<()> {
         while self.evaluate_ready(host)? {}
         let held = |report: &Self| {
             report.one::<i64>("SELECT count(*) FROM launch_passes WHERE image IS NOT NULL", ())
@@ -51,8 +51,13 @@ impl Report {
     }
 
     /// Returns the last launch that it took.
-    fn evaluate_batch(&mut self, host: &mut Host, state: i64, after: i64) -> Result<Option<i64>> {
-        let subject = if self.info.mode == Some(Mode::Multiplex) { "s.id" } else { "s.kernel" };
+    fn evaluate_batch(
+        &mut self,
+        host: &mut HostLibrary,
+        state: i64,
+        after: i64,
+    ) -> Result<Option<i64>> {
+        let subject = if self.info.pools_launches() { "s.id" } else { "s.kernel" };
         let sql = format!(
             "SELECT l.id, {subject} FROM launch_rows l JOIN shapes s ON s.id = l.shape WHERE l.state = ? AND l.id > ? ORDER BY l.id LIMIT ?"
         );
@@ -119,7 +124,7 @@ impl Report {
     fn store_values(
         &self,
         members: Members,
-        evaluated: crate::host::evaluate::Evaluated,
+        evaluated: crate::nvperf::evaluate::Evaluated,
         complete: bool,
         images: &[i64],
     ) -> Result<()> {

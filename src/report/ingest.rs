@@ -1,11 +1,12 @@
 //! Puts an agent's records into the report.
 
 use super::{Report, Status};
-use crate::agent::tracing::traced_key;
-use crate::journal::{EXECUTED, LaunchId, Mode, Record, Shape};
+
+use crate::journal::{EXECUTED, LaunchId, Mode, Record, Shape, traced_key};
 use crate::names;
+use crate::source::symbols::Symbols;
 use anyhow::{Context, Result};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// Where records come from: one process in one run.
 pub struct Origin {
@@ -13,6 +14,10 @@ pub struct Origin {
     /// Row IDs by key, for the shapes and labels of millions of events.
     pub(super) shapes: HashMap<u64, i64>,
     pub(super) labels: HashMap<u64, i64>,
+    pub(super) sites: HashMap<u64, i64>,
+    /// In a traced run, the calls whose launches have had rows since before they ran.
+    pub(super) replayed: HashSet<u32>,
+    pub(super) symbols: Symbols,
     /// The shapes of activity records, which in a counting run only lend launches their times.
     pub(super) timed_shapes: HashMap<u64, (String, Shape)>,
     timed_kernels: HashMap<u64, String>,
@@ -24,6 +29,9 @@ impl Origin {
             process,
             shapes: HashMap::new(),
             labels: HashMap::new(),
+            sites: HashMap::new(),
+            replayed: HashSet::new(),
+            symbols: Symbols::default(),
             timed_shapes: HashMap::new(),
             timed_kernels: HashMap::new(),
         }
@@ -55,7 +63,7 @@ impl Report {
 
     /// Records that are the supervisor's business are ignored.
     pub fn ingest(&mut self, origin: &mut Origin, record: Record) -> Result<()> {
-        let (process, counting) = (origin.process, self.info.mode.is_some());
+        let (process, counting) = (origin.process, !self.info.is_traced());
         let rows = |report: &Self, ids: &[LaunchId]| -> Result<Vec<i64>> {
             ids.iter().filter_map(|&id| report.launch(process, id).transpose()).collect()
         };
@@ -87,10 +95,12 @@ impl Report {
                 }
             }
             Record::Launch { id, context, stream, correlation, time, mode } => {
+                origin.replayed.extend((!counting).then_some(correlation));
                 self.run(
-                    "INSERT INTO launch_rows SELECT (SELECT coalesce(max(id) + 1, 0) FROM launch_rows), ?, id, ?, ?, ?, ?, NULL, ?, ?, 0 \
-                     FROM shapes WHERE key = ? ON CONFLICT DO UPDATE SET mode = excluded.mode WHERE ?",
-                    (process, context, stream, correlation, time as i64, id.occurrence, self.mode_name(mode), id.shape as i64, mode == Mode::Cupti),
+                    "INSERT INTO launch_rows SELECT (SELECT coalesce(max(id) + 1, 0) FROM launch_rows), \
+                     ?, id, ?, ?, ?, ?, NULL, ?, ?, 0, NULL FROM shapes WHERE key = ? \
+                     ON CONFLICT DO UPDATE SET mode = excluded.mode WHERE ?",
+                    (process, context, stream, correlation, time as i64, id.occurrence, self.row_mode(mode).name(), id.shape as i64, mode == Mode::Cupti),
                 )?;
             }
             Record::Seen { shape, count } => {
@@ -114,6 +124,7 @@ impl Report {
                 self.drop_image_if_unused(image)?;
             }
             Record::Dropped { passes, launches, deliberate, reason } => {
+                let passes = if passes.is_empty() { self.info.running.clone() } else { passes };
                 let status = if deliberate { Status::Skipped } else { Status::Failed };
                 for launch in rows(self, &launches)? {
                     passes
@@ -144,7 +155,19 @@ impl Report {
                     }
                 }
             }
-            Record::Cubin { kernel, image } => crate::source::code::store(self, kernel, &image)?,
+            Record::Cubin { kernel, image } => self.add_code(kernel, &image)?,
+            Record::Site(key, frames) => self.add_site(origin, key, &frames)?,
+            Record::Samples(samples) => self.add_burst(&samples)?,
+            Record::SamplesLost { pass, reason } => {
+                self.info.lost_samples.entry(pass).or_insert(reason);
+                self.store_info()?;
+            }
+            Record::Disturbed(time) => {
+                self.run(
+                    "INSERT INTO disturbances VALUES (?, ?, ?)",
+                    (process, time.start as i64, time.duration as i64),
+                )?;
+            }
             Record::Label(_, text) => drop(self.label(&text)?),
             Record::Events(events) => self.add_events(origin, &events)?,
             Record::Lost(count) => {
@@ -158,8 +181,14 @@ impl Report {
     }
 
     /// Runs that only list launches, or count by instruction, do not decide a launch's mode.
-    fn mode_name(&self, mode: Mode) -> &'static str {
-        if mode == Mode::Cupti { mode } else { self.info.mode.unwrap_or(mode) }.name()
+    fn row_mode(&self, given: Mode) -> Mode {
+        match (given, self.info.mode.unwrap_or(given)) {
+            (Mode::Cupti, _) => given,
+            (Mode::Range, own) if own.reruns() => Mode::AppRange,
+            (Mode::Range, _) => given,
+            (_, Mode::Overview) => Mode::Kernel,
+            (_, own) => own,
+        }
     }
 
     fn add_shape(&self, shape: Shape, resident_blocks: Option<u32>) -> Result<()> {

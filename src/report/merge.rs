@@ -8,13 +8,24 @@ use rusqlite::types::Value;
 use std::collections::HashMap;
 
 impl Report {
+    /// Why it cannot be merged with any report, as a clause.
+    pub fn unmergeable(&self) -> Option<&'static str> {
+        (!self.info.is_resumable()).then_some(match self.info.mode {
+            None => "it is a timing run, which has no passes",
+            Some(_) => "it holds estimates from one run, which have no launches to match",
+        })
+    }
+
     /// Why the two cannot be merged, as a clause about `other`.
     pub fn mismatch(&self, other: &Self) -> Option<String> {
         let (own, theirs) = (&self.plan, &other.plan);
-        Some(match other.info.mode {
-            None => "it is a timing run, which has no passes".into(),
-            Some(Mode::Multiplex) => {
-                "it holds multiplex estimates, which have no launches to match".into()
+        let subjects = |report: &Self| {
+            (report.info.mode.is_some_and(Mode::has_ranges), report.info.whole_graphs)
+        };
+        Some(match other.unmergeable() {
+            Some(reason) => reason.into(),
+            _ if subjects(self) != subjects(other) => {
+                "one measures ranges or whole graphs, and the other does not".into()
             }
             _ if own.chip != theirs.chip => {
                 format!("it is from a {}, not a {}", theirs.chip, own.chip)
@@ -67,7 +78,7 @@ impl Report {
                     other,
                     "SELECT ?, context, stream, correlation, start, duration, occurrence, mode, ? FROM launch_rows WHERE id = ?",
                     (process, shape, theirs),
-                    "INSERT OR IGNORE INTO launch_rows SELECT (SELECT coalesce(max(id) + 1, 0) FROM launch_rows), ?, id, ?, ?, ?, ?, ?, ?, ?, 0 FROM shapes WHERE key = ?",
+                    "INSERT OR IGNORE INTO launch_rows SELECT (SELECT coalesce(max(id) + 1, 0) FROM launch_rows), ?, id, ?, ?, ?, ?, ?, ?, ?, 0, NULL FROM shapes WHERE key = ?",
                 )?;
                 let own = report.launch(process, LaunchId { shape: shape as u64, occurrence })?.context("a launch was lost")?;
                 report.merge_launch(other, theirs, own, &mut images)?;

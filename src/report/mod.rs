@@ -1,10 +1,18 @@
 //! The report: one SQLite file, built from journals while the program runs.
 
+mod checksum;
 mod evaluation;
+pub mod events;
 pub mod ingest;
 pub mod merge;
+mod narrow;
+mod open;
 mod passes;
+pub mod sampling;
 pub mod save;
+pub mod sites;
+pub mod source;
+mod sql;
 pub mod summary;
 mod timeline;
 pub mod timing;
@@ -16,18 +24,17 @@ pub use passes::{PassSummary, Status};
 
 use crate::catalog::Request;
 use crate::catalog::layout::Layout;
-use crate::failure::usage;
-use crate::journal::Mode;
-use crate::orders::{Selection, Trace};
-use crate::plan::Plan;
+use crate::config::Trace;
+use crate::journal::{Mode, label_key};
+use crate::plan::{Plan, SampledPlan};
+use crate::selection::Selection;
 use anyhow::{Context, Result};
-use rusqlite::{Connection, OpenFlags, OptionalExtension, Params, Row};
+use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 
-pub const FORMAT: i32 = 1;
 pub const EXTENSION: &str = "gpucount";
-const APPLICATION_ID: i32 = 0x6770_7563;
 
 /// How the report was made.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -56,9 +63,47 @@ pub struct Info {
     pub gpu_busy: u64,
     /// How long the program's run without counters took, in nanoseconds.
     pub plain_run: Option<u64>,
+    /// Each graph launch is one subject.
+    pub whole_graphs: bool,
+    pub chip: String,
+    pub sampled: SampledPlan,
+    /// The sampler's passes that failed, and why.
+    pub lost_samples: BTreeMap<u32, String>,
+    /// Filters have left out some of the saved report's launches.
+    #[serde(skip)]
+    pub narrowed: bool,
 }
 
 impl Info {
+    /// Every launch has a row with its own start and duration, from an activity record.
+    pub fn is_traced(&self) -> bool {
+        self.mode.is_none_or(Mode::samples)
+    }
+
+    pub fn samples(&self) -> bool {
+        self.mode.is_some_and(Mode::samples)
+    }
+
+    pub fn pools_launches(&self) -> bool {
+        self.mode.is_some_and(Mode::pools_launches)
+    }
+
+    pub fn reruns(&self) -> bool {
+        self.mode.is_some_and(Mode::reruns)
+    }
+
+    pub fn is_resumable(&self) -> bool {
+        self.mode.is_some_and(Mode::is_resumable)
+    }
+
+    /// No filter has left out launches between those that it kept.
+    pub fn is_whole(&self) -> bool {
+        let it = &self.selection;
+        let by_kernel =
+            it.name.is_some() || it.kernel_id.is_some() || !it.only.is_empty() || it.per_shape;
+        !(self.narrowed || by_kernel) && it.nvtx_include.is_empty() && it.nvtx_exclude.is_empty()
+    }
+
     /// Whether some launches or records may be missing altogether.
     pub fn is_incomplete(&self) -> bool {
         self.cut_short.is_some() || self.lost_records > 0
@@ -73,93 +118,6 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn create(path: &Path, info: Info) -> Result<Self> {
-        let db = Connection::open(path)
-            .with_context(|| format!("{} could not be created", path.display()))?;
-        let report = Self { db, info, plan: Plan::default(), layout: Layout::default() };
-        report.prepare_to_write()?;
-        report.db.execute_batch(concat!("BEGIN;", include_str!("schema.sql"), "COMMIT;"))?;
-        report.store_info()?;
-        report.store("plan", &report.plan)?;
-        report.store("layout", &report.layout)?;
-        Ok(report)
-    }
-
-    /// A killed process leaves the file consistent without syncing; saving syncs it once.
-    fn prepare_to_write(&self) -> Result<()> {
-        self.db.set_prepared_statement_cache_capacity(64);
-        Ok(self.db.execute_batch(
-            "PRAGMA synchronous = OFF; PRAGMA journal_mode = TRUNCATE; PRAGMA cache_size = -2048",
-        )?)
-    }
-
-    pub fn open(path: &Path) -> Result<Self> {
-        Self::open_with(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
-    }
-
-    pub fn open_to_write(path: &Path) -> Result<Self> {
-        let report = Self::open_with(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-        report.prepare_to_write()?;
-        Ok(report)
-    }
-
-    fn open_with(path: &Path, flags: OpenFlags) -> Result<Self> {
-        let name = path.display();
-        std::fs::File::open(path)
-            .map_err(|error| usage(format!("{name} could not be opened: {error}")))?;
-        let foreign =
-            || usage(format!("{name} is not a gpucount report{}", save::what_it_is(path)));
-        let db = Connection::open_with_flags(path, flags).map_err(|_| foreign())?;
-        let pragma = |name| db.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
-        let damaged =
-            |error: anyhow::Error| usage(format!("the report {name} is damaged: {error}"));
-        match pragma("application_id") {
-            Ok(APPLICATION_ID) => {}
-            Err(error)
-                if error.sqlite_error_code() == Some(rusqlite::ErrorCode::DatabaseCorrupt) =>
-            {
-                return Err(damaged(error.into()));
-            }
-            _ => return Err(foreign()),
-        }
-        let format = pragma("user_version").map_err(|_| foreign())?;
-        if format != FORMAT {
-            return Err(usage(format!(
-                "{name} is a report of format {format}, and this gpucount reads {FORMAT}: upgrade it"
-            )));
-        }
-        let mut report =
-            Self { db, info: Info::default(), plan: Plan::default(), layout: Layout::default() };
-        report.load().map_err(damaged)?;
-        Ok(report)
-    }
-
-    fn load(&mut self) -> Result<()> {
-        // A table that someone has turned into a view, or given a trigger, could run for ever.
-        let fresh = Connection::open_in_memory()?;
-        fresh.execute_batch(include_str!("schema.sql"))?;
-        let names = |db: &Connection, kind: &str| -> Result<Vec<String>> {
-            let mut statement = db.prepare("SELECT name FROM sqlite_schema WHERE type = ?")?;
-            Ok(statement.query_map([kind], |row| row.get(0))?.collect::<Result<_, _>>()?)
-        };
-        let tables = names(&self.db, "table")?;
-        if let Some(table) = names(&fresh, "table")?.iter().find(|table| !tables.contains(table)) {
-            anyhow::bail!("the table {table} is missing");
-        }
-        self.db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
-        self.db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
-        let text = |key| {
-            self.one::<String>("SELECT value FROM meta WHERE key = ?", [key])?
-                .with_context(|| format!("it has no {key}"))
-        };
-        (self.info, self.plan, self.layout) = (
-            serde_json::from_str(&text("info")?)?,
-            serde_json::from_str(&text("plan")?)?,
-            serde_json::from_str(&text("layout")?)?,
-        );
-        Ok(())
-    }
-
     fn store(&self, key: &str, value: &impl Serialize) -> Result<()> {
         self.run("INSERT OR REPLACE INTO meta VALUES (?, ?)", (key, serde_json::to_string(value)?))
             .map(drop)
@@ -169,17 +127,21 @@ impl Report {
         self.store("info", &self.info)
     }
 
+    pub fn set_layout(&mut self, layout: Layout) -> Result<()> {
+        self.layout = layout;
+        self.store("layout", &self.layout)
+    }
+
     pub fn set_plan(&mut self, plan: Plan, layout: Layout) -> Result<()> {
         self.store("plan", &plan)?;
-        self.store("layout", &layout)?;
         for (metric, id) in plan.metrics.iter().zip(0..) {
             self.run(
                 "INSERT OR REPLACE INTO metrics VALUES (?, ?, ?)",
                 (id, &metric.name, &metric.unit),
             )?;
         }
-        (self.plan, self.layout) = (plan, layout);
-        Ok(())
+        self.plan = plan;
+        self.set_layout(layout)
     }
 
     pub fn has_plan(&self) -> bool {
@@ -194,9 +156,64 @@ impl Report {
         self.all("SELECT text FROM notes ORDER BY rowid", (), |row| row.get(0))
     }
 
+    fn next_launch_id(&self) -> Result<i64> {
+        Ok(self.one("SELECT max(id) + 1 FROM launch_rows", ())?.unwrap_or(0))
+    }
+
     pub fn launch_count(&self) -> Result<u64> {
-        Ok(self.one::<i64>("SELECT coalesce(max(id) + 1, 0) FROM launch_rows", ())?.unwrap_or(0)
-            as u64)
+        // Counting reads every row, and IDs have gaps only where filters have made them.
+        match self.info.narrowed {
+            true => self.count("launch_rows"),
+            false => Ok(self.next_launch_id()? as u64),
+        }
+    }
+
+    fn count(&self, rows: &str) -> Result<u64> {
+        Ok(self.one::<i64>(&format!("SELECT count(*) FROM {rows}"), ())?.unwrap_or(0) as u64)
+    }
+
+    /// The launches that are meant to have passes.
+    pub fn measured_count(&self) -> Result<u64> {
+        if self.info.is_traced() {
+            self.count("launch_rows WHERE state IS NOT NULL")
+        } else {
+            self.launch_count()
+        }
+    }
+
+    pub fn evaluated_count(&self) -> Result<u64> {
+        self.count("launch_rows WHERE state = 2")
+    }
+
+    /// How many passes of launches have been tried.
+    pub fn tried_count(&self) -> Result<u64> {
+        self.count("launch_passes")
+    }
+
+    /// The GPU time of all launches in a run without counters, in nanoseconds.
+    pub fn plain_gpu_time(&self) -> Result<u64> {
+        Ok(self.one::<f64>("SELECT total(duration) FROM launch_rows", ())?.unwrap_or(0.0) as u64)
+    }
+
+    pub fn largest_value(&self, metric: &str) -> Result<Option<f64>> {
+        self.one("SELECT max(value) FROM value_rows v JOIN metrics m ON m.id = v.metric WHERE m.name = ?", [metric])
+    }
+
+    /// How far a journal has been read, and its process.
+    pub fn journal_position(&self, name: &str) -> Result<(u64, Option<i64>)> {
+        let known: Vec<(i64, Option<i64>)> =
+            self.rows("SELECT offset, process FROM journals WHERE path = ?", [name])?;
+        Ok(known.first().map_or((0, None), |&(offset, process)| (offset as u64, process)))
+    }
+
+    pub fn set_journal_position(
+        &self,
+        name: &str,
+        offset: u64,
+        process: Option<i64>,
+    ) -> Result<()> {
+        self.run("INSERT OR REPLACE INTO journals VALUES (?, ?, ?)", (name, offset as i64, process))
+            .map(drop)
     }
 
     /// The mangled name of every kernel that was launched, selected or not.
@@ -208,7 +225,7 @@ impl Report {
 
     /// The ID of a text in the table of labels.
     pub fn label(&self, text: &str) -> Result<i64> {
-        let key = xxhash_rust::xxh3::xxh3_64(text.as_bytes()) as i64;
+        let key = label_key(text) as i64;
         self.run("INSERT OR IGNORE INTO labels (key, text) VALUES (?, ?)", (key, text))?;
         self.one("SELECT id FROM labels WHERE key = ?", [key])?.context("a label was lost")
     }
@@ -222,56 +239,6 @@ impl Report {
             let _ = self.db.execute_batch("ROLLBACK TO work; RELEASE work");
         }
         result
-    }
-
-    pub fn run(&self, sql: &str, parameters: impl Params) -> Result<usize> {
-        Ok(self.db.prepare_cached(sql)?.execute(parameters)?)
-    }
-
-    pub fn one<T: rusqlite::types::FromSql>(
-        &self,
-        sql: &str,
-        parameters: impl Params,
-    ) -> Result<Option<T>> {
-        Ok(self
-            .db
-            .prepare_cached(sql)?
-            .query_row(parameters, |row| row.get::<_, Option<T>>(0))
-            .optional()?
-            .flatten())
-    }
-
-    pub fn all<T>(
-        &self,
-        sql: &str,
-        parameters: impl Params,
-        read: impl FnMut(&Row) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>> {
-        Ok(self.db.prepare_cached(sql)?.query_map(parameters, read)?.collect::<Result<_, _>>()?)
-    }
-
-    /// Rows of several columns, as tuples.
-    pub fn rows<T: for<'a> TryFrom<&'a Row<'a>, Error = rusqlite::Error>>(
-        &self,
-        sql: &str,
-        parameters: impl Params,
-    ) -> Result<Vec<T>> {
-        self.all(sql, parameters, |row| T::try_from(row))
-    }
-
-    /// Visits rows one at a time, so that memory stays flat.
-    pub fn each(
-        &self,
-        sql: &str,
-        parameters: impl Params,
-        mut visit: impl FnMut(&Row) -> Result<()>,
-    ) -> Result<()> {
-        let mut statement = self.db.prepare_cached(sql)?;
-        let mut rows = statement.query(parameters)?;
-        while let Some(row) = rows.next()? {
-            visit(row)?;
-        }
-        Ok(())
     }
 }
 

@@ -1,7 +1,7 @@
 //! What became of each pass of each launch.
 
 use super::Report;
-use crate::journal::{LaunchId, Mode};
+use crate::journal::LaunchId;
 use anyhow::Result;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use serde::Serialize;
@@ -121,7 +121,7 @@ impl Report {
         let sql = "SELECT pass, status, coalesce(t.text, ''), count(*) FROM launch_passes p LEFT JOIN labels t ON t.id = p.reason \
                    GROUP BY pass, status, reason ORDER BY reason DESC";
         let groups: Vec<(u32, Status, String, i64)> = self.rows(sql, ())?;
-        let total = self.launch_count()?;
+        let total = self.measured_count()?;
         let summary = |index: u32| {
             let own = || groups.iter().filter(move |group| group.0 == index);
             let count = |status| {
@@ -129,8 +129,7 @@ impl Report {
             };
             let (launches, worst) = (count(Status::Ok), own().max_by_key(|group| group.1));
             // In multiplex mode a sample is not meant to have every pass.
-            let sampled =
-                self.info.mode == Some(Mode::Multiplex) && index as usize <= self.plan.passes.len();
+            let sampled = self.info.pools_launches() && index as usize <= self.plan.passes.len();
             let lacking =
                 if sampled { 0 } else { total.saturating_sub(launches + count(Status::Skipped)) };
             let (status, reason) = match worst {

@@ -1,5 +1,7 @@
 //! Where reports go, and how they get there whole or not at all.
 
+use super::values::{Reading, UNDEFINED};
+use super::view::View;
 use super::{EXTENSION, Report};
 use crate::failure::usage;
 use anyhow::{Context, Result};
@@ -80,6 +82,33 @@ pub fn check_target(path: &Path, force: bool) -> Result<()> {
     probe.map(drop).map_err(|error| usage(format!("{} cannot be written: {error}", path.display())))
 }
 
+/// Refuses to write over something that the command reads.
+pub fn check_apart(target: &Path, inputs: &[PathBuf]) -> Result<()> {
+    use std::os::unix::fs::MetadataExt;
+    let identity = |path: &Path| {
+        path.metadata().ok().filter(|facts| facts.is_file()).map(|facts| (facts.dev(), facts.ino()))
+    };
+    match inputs
+        .iter()
+        .find(|input| identity(target).is_some_and(|own| identity(input) == Some(own)))
+    {
+        Some(input) => Err(usage(format!(
+            "the output would replace {}, which this command reads: choose another name",
+            input.display()
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// Whether a regular file starts as a report does.
+pub fn is_report(path: &Path) -> bool {
+    let mut head = [0; 72];
+    path.is_file()
+        && std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut head)).is_ok()
+        && head.starts_with(b"SQLite")
+        && head.ends_with(b"gpuc")
+}
+
 /// Lets `fill` write a temporary file beside `path`, and gives it that name only when it is whole.
 pub fn write_atomically(
     path: &Path,
@@ -118,12 +147,45 @@ pub(super) fn what_it_is(path: &Path) -> &'static str {
 }
 
 impl Report {
+    /// Works out every row that is no plain metric, for the SQL views.
+    fn store_derived(&self) -> Result<()> {
+        self.run("DELETE FROM derived_rows", ())?;
+        if self.measured_count()? == 0 {
+            return Ok(());
+        }
+        let view = View::new(self)?;
+        let keys = self.layout.keys().into_iter().filter(|key| view.metric_index(key).is_none());
+        let keys: Vec<_> = keys
+            .map(|key| Ok((key, self.label(key)?, self.label(view.unit(key))?)))
+            .collect::<Result<_>>()?;
+        self.db.execute_batch("SAVEPOINT derived")?;
+        view.each_measured(|launch| {
+            let values = view.values(&launch);
+            for &(key, name, unit) in &keys {
+                let value: rusqlite::types::Value = match values.get(key).reading {
+                    Reading::Number(number) => number.into(),
+                    Reading::Text(text) => text.into(),
+                    Reading::Missing(reason) if reason == UNDEFINED => rusqlite::types::Value::Null,
+                    Reading::Missing(_) => continue,
+                };
+                self.run(
+                    "INSERT INTO derived_rows VALUES (?, ?, ?, ?)",
+                    (launch.id, name, unit, value),
+                )?;
+            }
+            Ok(())
+        })?;
+        Ok(self.db.execute_batch("RELEASE derived")?)
+    }
+
     pub fn save(&self, path: &Path, force: bool) -> Result<()> {
         self.run("DELETE FROM journals", ())?;
         if !self.has_counter_data()? && self.pass_summaries()?.iter().all(|pass| pass.lacking == 0)
         {
             self.run("UPDATE totals SET image = NULL", ())?;
         }
+        self.store_derived()?;
+        self.seal()?;
         let own = self.db.path().context("the report has no file")?;
         let pages = |name| self.db.pragma_query_value(None, name, |row| row.get::<_, i64>(0));
         // Evaluated counter data leaves the file full of holes; a timing run leaves none.

@@ -8,6 +8,7 @@ use super::view::{Launch, View, disagree};
 use crate::plan::DURATION;
 use anyhow::Result;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::rc::Rc;
 
 /// Multiplex samples are taken to differ when a count of instructions varies by more than this.
 const SAME_WORK: f64 = 0.005;
@@ -45,6 +46,9 @@ impl Spread {
     }
 }
 
+/// A shape, context, stream, and the passes that it has.
+type LaunchKind = (i64, u32, u32, usize);
+
 pub struct Group {
     pub first: Launch,
     /// How often it was launched, which in multiplex mode is more than was measured.
@@ -57,7 +61,11 @@ pub struct Group {
     pub cautions: BTreeSet<String>,
     /// Its samples seem to do different work.
     pub mixed: bool,
-    spreads: HashMap<String, Spread>,
+    /// One for each metric of the plan, and then for the other names.
+    spreads: Vec<Spread>,
+    places: Rc<HashMap<String, usize>>,
+    /// For each kind of launch seen, the values that depend only on its shape, by place.
+    seen: HashMap<LaunchKind, Vec<(usize, f64)>>,
     durations: Spread,
     /// For each metric, its value in the largest sum of launches that has it.
     totals: HashMap<usize, (u64, Option<f64>)>,
@@ -70,6 +78,11 @@ fn is_count(metric: &str) -> bool {
 impl View<'_> {
     /// Most GPU time first.
     pub fn groups(&self) -> Result<Vec<Group>> {
+        self.groups_with(false)
+    }
+
+    /// With `deviations`, each formula is worked out for every launch, which is ten times slower.
+    pub fn groups_with(&self, deviations: bool) -> Result<Vec<Group>> {
         let (layout, plan) = (&self.report.layout, &self.report.plan);
         let mut names: BTreeSet<&str> = layout
             .keys()
@@ -79,10 +92,18 @@ impl View<'_> {
         names.extend(layout.definitions.iter().flat_map(|(name, definition)| {
             definition.body.names().into_iter().chain([name.as_str()])
         }));
-        names.extend(plan.metrics.iter().map(|metric| metric.name.as_str()));
+        names.insert(DURATION);
+        let metrics: Vec<&str> = plan.metrics.iter().map(|metric| metric.name.as_str()).collect();
+        let others = names.into_iter().filter(|name| !metrics.contains(name));
+        let names: Vec<&str> = metrics.iter().copied().chain(others).collect();
+        let mut places: HashMap<String, usize> =
+            names.iter().map(|&name| name.into()).zip(0..).collect();
+        // Formulas have their names in lower case.
+        places.extend(metrics.iter().map(|name| name.to_lowercase()).zip(0..));
+        let places = Rc::new(places);
         let mut groups: BTreeMap<i64, Group> = BTreeMap::new();
-        self.each_launch(|launch| {
-            let subject = if self.is_multiplex() { launch.shape_id } else { launch.kernel.id };
+        self.each_measured(|launch| {
+            let subject = if self.pools_launches() { launch.shape_id } else { launch.kernel.id };
             let group = groups.entry(subject).or_insert_with(|| Group {
                 first: launch.clone(),
                 count: 0,
@@ -91,11 +112,13 @@ impl View<'_> {
                 same_shape: true,
                 cautions: BTreeSet::new(),
                 mixed: false,
-                spreads: names.iter().map(|&name| (name.into(), Spread::default())).collect(),
+                spreads: vec![Spread::default(); names.len()],
+                places: places.clone(),
+                seen: HashMap::new(),
                 durations: Spread::default(),
                 totals: HashMap::new(),
             });
-            group.add(&launch, &self.values(&launch));
+            group.add(self, &launch, &names, deviations);
             Ok(())
         })?;
         for (subject, launches, metrics) in self.report.rows::<(i64, i64, String)>(
@@ -117,7 +140,7 @@ impl View<'_> {
         }
         let mut groups: Vec<Group> = groups.into_values().collect();
         for group in &mut groups {
-            group.finish(self.is_multiplex());
+            group.finish(&names, self.pools_launches());
             if self.is_partial(group) {
                 group.cautions.insert("some values are from only part of its launches".into());
             }
@@ -133,9 +156,9 @@ impl View<'_> {
 
     /// How many launches a value is from, where the group's other launches lack it.
     pub fn part_of(&self, group: &Group, value: &Value) -> Option<u64> {
-        value
-            .samples
-            .filter(|&samples| value.is_present() && samples < group.count && !self.is_multiplex())
+        value.samples.filter(|&samples| {
+            value.is_present() && samples < group.count && !self.pools_launches()
+        })
     }
 
     /// Whether any value that the report shows is from only some of the group's launches.
@@ -145,43 +168,45 @@ impl View<'_> {
     }
 
     pub fn group_values<'b>(&'b self, group: &'b Group) -> Values<'b> {
-        let given = |name: &str| {
-            let spread = group.spreads.get(name)?;
-            let metric = self.metric_index(name);
-            // A formula over counters is worked out from the group's values, not averaged.
-            if self.report.layout.definitions.contains_key(name)
-                && (!spread.passes.is_empty() || spread.count == 0)
-            {
-                return None;
-            }
-            let (number, samples) =
-                match metric.filter(|_| !is_count(name)).map(|metric| group.totals.get(&metric)) {
-                    _ if spread.count == 0 => return spread.other.clone(),
-                    _ if spread.count == 1 => (spread.mean, 1),
-                    None => (spread.mean, spread.count),
-                    Some(Some(&(launches, total))) => (total.unwrap_or(f64::NAN), launches),
-                    Some(None) => {
-                        return Some(Value::missing(
-                            "the launches' counters were not summed; see each launch",
-                        ));
-                    }
-                };
-            let value =
-                Value::new(Reading::Number(number), spread.passes.iter().copied().collect());
-            let measured = metric.is_some() || spread.low != spread.high;
-            Some(Value {
-                doubtful: spread.doubtful,
-                samples: measured.then_some(samples),
-                deviation: spread.deviation().filter(|_| measured),
-                ..value
-            })
-        };
-        Values::new(&self.report.layout, given, |_| false)
+        Values::new(&self.report.layout, |name| self.group_value(group, name), |_| false)
+    }
+
+    /// `None` for a formula, which is worked out from the others.
+    pub fn group_value(&self, group: &Group, name: &str) -> Option<Value> {
+        let spread = &group.spreads[*group.places.get(name)?];
+        let metric = self.metric_index(name);
+        // A formula over counters is worked out from the group's values, not averaged.
+        if self.report.layout.definitions.contains_key(name)
+            && (!spread.passes.is_empty() || spread.count == 0)
+        {
+            return None;
+        }
+        let (number, samples) =
+            match metric.filter(|_| !is_count(name)).map(|metric| group.totals.get(&metric)) {
+                _ if spread.count == 0 => return spread.other.clone(),
+                _ if spread.count == 1 => (spread.mean, 1),
+                None => (spread.mean, spread.count),
+                Some(Some(&(launches, total))) => (total.unwrap_or(f64::NAN), launches),
+                Some(None) => {
+                    return Some(Value::missing(
+                        "the launches' counters were not summed; see each launch",
+                    ));
+                }
+            };
+        let value = Value::new(Reading::Number(number), spread.passes.iter().copied().collect());
+        let measured = metric.is_some() || spread.low != spread.high;
+        Some(Value {
+            doubtful: spread.doubtful,
+            samples: measured.then_some(samples),
+            deviation: spread.deviation().filter(|_| measured),
+            estimate: self.pools_launches() && !value.passes.is_empty(),
+            ..value
+        })
     }
 }
 
 impl Group {
-    fn add(&mut self, launch: &Launch, values: &Values) {
+    fn add(&mut self, view: &View, launch: &Launch, names: &[&str], deviations: bool) {
         self.count += 1;
         self.same_shape &= launch.shape_id == self.first.shape_id;
         self.cautions.extend(launch.cautions.iter().cloned());
@@ -190,36 +215,65 @@ impl Group {
                 .insert("the duration of some launches differs much between their passes".into());
         }
         let measured = launch.passes.iter().filter_map(|pass| pass.duration);
-        let own = values.get(DURATION).number().or(launch.duration.map(|time| time as f64));
-        match launch.mode.as_str() {
-            "multiplex" if measured.clone().next().is_some() => {
+        let stored = |metric: usize| {
+            launch.covers[metric].as_ref().zip(launch.stored[metric].filter(|it| it.is_finite()))
+        };
+        let own = view
+            .metric_index(DURATION)
+            .and_then(stored)
+            .map(|it| it.1)
+            .or(launch.duration.map(|time| time as f64));
+        match view.pools_launches() {
+            true if measured.clone().next().is_some() => {
                 measured.for_each(|time| self.durations.add(time))
             }
             _ => own.into_iter().for_each(|time| self.durations.add(time)),
         }
-        for (name, spread) in &mut self.spreads {
+        let kind = (
+            launch.shape_id,
+            launch.facts.context,
+            launch.facts.stream,
+            Rc::as_ptr(&launch.covers) as usize,
+        );
+        let is_usual = !deviations
+            && (0..launch.stored.len())
+                .all(|metric| self.spreads[metric].count > 0 || stored(metric).is_none());
+        if let Some(fixed) = self.seen.get(&kind).filter(|_| is_usual) {
+            let disagrees = launch.disagreement().is_some();
+            fixed.iter().for_each(|&(place, number)| self.spreads[place].add(number));
+            for (metric, spread) in self.spreads.iter_mut().enumerate().take(launch.stored.len()) {
+                let Some((passes, number)) = stored(metric) else { continue };
+                spread.add(number);
+                spread.doubtful |= disagrees && passes.len() > 1 && launch.disagree_among(passes);
+            }
+            return;
+        }
+        let (values, mut fixed) = (view.values(launch), Vec::new());
+        for (place, (name, spread)) in names.iter().zip(&mut self.spreads).enumerate() {
             let value = values.get(name);
             match value.number() {
                 Some(number) => {
                     spread.add(number);
+                    fixed.extend(value.passes.is_empty().then_some((place, number)));
                     spread.passes.extend(value.passes);
                     spread.doubtful |= value.doubtful;
                 }
                 None => drop(spread.other.get_or_insert(value)),
             }
         }
+        self.seen.insert(kind, fixed);
     }
 
-    fn finish(&mut self, multiplex: bool) {
+    fn finish(&mut self, names: &[&str], multiplex: bool) {
         self.time = (self.durations.count > 0).then_some(self.durations.mean * self.count as f64);
         self.time_is_estimate = multiplex || self.durations.count != self.count;
-        let counts_vary = |(name, spread): (&String, &Spread)| {
+        let counts_vary = |(name, spread): (&&str, &Spread)| {
             let range = spread.high - spread.low;
             name.contains("inst_executed") && is_count(name) && range > SAME_WORK * spread.high
                 || name.contains("pct_of_peak") && range > SAME_POINTS
         };
         if multiplex
-            && (self.spreads.iter().any(counts_vary)
+            && (names.iter().zip(&self.spreads).any(counts_vary)
                 || disagree([self.durations.low, self.durations.high].into_iter()).is_some())
         {
             self.cautions.insert("its samples differ in duration, instructions or throughput, so its launches may do different work".into());
@@ -227,8 +281,8 @@ impl Group {
         self.mixed = multiplex && !self.cautions.is_empty();
     }
 
-    /// The standard deviation of a value over the launches, which formulas have too.
+    /// The standard deviation of a value over the launches. Formulas have one after `groups_with`.
     pub fn deviation(&self, name: &str) -> Option<f64> {
-        self.spreads.get(name)?.deviation()
+        self.spreads[*self.places.get(name)?].deviation()
     }
 }

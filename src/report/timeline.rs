@@ -2,7 +2,7 @@
 
 use super::Report;
 use super::ingest::Origin;
-use crate::journal::{Event, Interval};
+use crate::journal::{Event, Interval, Mode};
 use anyhow::Result;
 use std::collections::HashMap;
 
@@ -22,18 +22,24 @@ impl Report {
     }
 
     pub(super) fn add_events(&mut self, origin: &mut Origin, events: &[Event]) -> Result<()> {
-        let Origin { process, shapes, labels, timed_shapes, .. } = origin;
+        let Origin { process, shapes, labels, timed_shapes, sites, replayed, .. } = origin;
         let process = *process;
-        let mut next_id = self.launch_count()? as i64;
+        let mut next_id = self.next_launch_id()?;
         let mut launches = self.db.prepare_cached(
-            "INSERT INTO launch_rows VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, NULL)",
+            "INSERT INTO launch_rows VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, NULL, ?)",
         )?;
         let mut label = |key| self.id_by_key("labels", labels, key);
+        let mut site_id = |key: Option<u64>| {
+            Ok::<_, anyhow::Error>(
+                key.map(|key| self.id_by_key("sites", sites, key)).transpose()?.flatten(),
+            )
+        };
+        let mode = self.info.samples().then_some(Mode::Sampled.name());
         let times = |time: Interval| (time.start as i64, time.duration as i64);
         let mut fault_counters = None;
         for &event in events {
             match event {
-                Event::Kernel { shape, correlation, time, .. } if self.info.mode.is_some() => {
+                Event::Kernel { shape, correlation, time, .. } if !self.info.is_traced() => {
                     let Some((mangled, shape)) = timed_shapes.get(&shape) else { continue };
                     // The nodes of a graph share one correlation ID, and are taken in order.
                     self.run(
@@ -43,28 +49,64 @@ impl Report {
                         (times(time).0, times(time).1, process, correlation, mangled, shape.grid[0]),
                     )?;
                 }
-                Event::Kernel { shape, context, stream, correlation, time } => {
+                Event::Kernel { shape, context, stream, correlation, time, site } => {
                     let (Some(shape), (start, duration)) =
                         (self.id_by_key("shapes", shapes, shape)?, times(time))
                     else {
                         continue;
                     };
-                    next_id += launches.execute((
-                        next_id,
+                    let site = site_id(site)?;
+                    // A replayed launch has its row already.
+                    let sql = "UPDATE launch_rows SET (start, duration, site) = (?1, ?2, ?3) WHERE id = ( \
+                        SELECT min(l.id) FROM launch_rows l JOIN shapes s ON s.id = l.shape JOIN kernels k ON k.id = s.kernel \
+                        WHERE l.process = ?4 AND l.correlation = ?5 AND l.duration IS NULL AND (k.mangled, s.grid_x) = \
+                        (SELECT mangled, grid_x FROM shapes s JOIN kernels k ON k.id = s.kernel WHERE s.id = ?6))";
+                    if !replayed.contains(&correlation)
+                        || self.run(sql, (start, duration, site, process, correlation, shape))? == 0
+                    {
+                        next_id += launches.execute((
+                            next_id,
+                            process,
+                            shape,
+                            context,
+                            stream,
+                            correlation,
+                            start,
+                            duration,
+                            mode,
+                            site,
+                        ))? as i64;
+                    }
+                }
+                Event::Copy {
+                    label: key,
+                    device,
+                    stream,
+                    correlation,
+                    bytes,
+                    pageable,
+                    time,
+                    site,
+                } => {
+                    let (start, duration) = times(time);
+                    let row = (
                         process,
-                        shape,
-                        context,
+                        label(key)?,
+                        device,
                         stream,
-                        correlation,
+                        bytes as i64,
                         start,
                         duration,
-                    ))? as i64;
+                        correlation,
+                        pageable,
+                        site_id(site)?,
+                    );
+                    self.run("INSERT INTO copy_rows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)?;
                 }
-                Event::Copy { label: key, device, stream, bytes, time } => {
-                    let (start, duration) = times(time);
+                Event::Unselected { device, time } => {
                     self.run(
-                        "INSERT INTO copy_rows VALUES (?, ?, ?, ?, ?, ?, ?)",
-                        (process, label(key)?, device, stream, bytes as i64, start, duration),
+                        "INSERT INTO unselected_rows VALUES (?, ?, ?)",
+                        (device, times(time).0, times(time).1),
                     )?;
                 }
                 Event::Api { label: key, thread, correlation, time } => {
@@ -74,12 +116,15 @@ impl Report {
                         (process, label(key)?, thread, correlation, start, duration),
                     )?;
                 }
-                Event::Range { label: key, thread, time } => {
-                    let (start, duration) = times(time);
-                    self.run(
-                        "INSERT INTO range_rows VALUES (?, ?, ?, ?, ?)",
-                        (process, label(key)?, thread, start, duration),
-                    )?;
+                Event::Range { label: key, thread, time }
+                | Event::OsCall { label: key, thread, time }
+                | Event::SlowCall { label: key, thread, time } => {
+                    let sql = match event {
+                        Event::Range { .. } => "INSERT INTO range_rows VALUES (?, ?, ?, ?, ?)",
+                        Event::OsCall { .. } => "INSERT INTO os_rows VALUES (?, ?, ?, ?, ?)",
+                        _ => "INSERT INTO slow_call_rows VALUES (?, ?, ?, ?, ?)",
+                    };
+                    self.run(sql, (process, label(key)?, thread, times(time).0, times(time).1))?;
                 }
                 Event::Managed { address, bytes, time } => {
                     self.run(

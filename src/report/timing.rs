@@ -10,6 +10,7 @@ pub const API: &str = "api";
 pub const COPIES: &str = "copies";
 pub const COPY_SIZES: &str = "copy_sizes";
 pub const RANGES: &str = "ranges";
+pub const OS_CALLS: &str = "os_calls";
 
 /// In nanoseconds, or for `COPY_SIZES` in bytes.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -65,6 +66,7 @@ impl Report {
             report.summarize(COPIES, "SELECT label, duration FROM copy_rows", labels)?;
             report.summarize(COPY_SIZES, "SELECT label, bytes FROM copy_rows", labels)?;
             report.summarize(RANGES, "SELECT label, duration FROM range_rows", labels)?;
+            report.summarize(OS_CALLS, "SELECT label, duration FROM os_rows", labels)?;
             report.measure_idle_time()?;
             report.attribute_faults()?;
             report.store_info()

@@ -1,9 +1,10 @@
 //! The value of any name for a launch or a kernel: true, or absent with its reason.
 
+use super::Report;
 use crate::catalog::LONGEST_CHAIN;
 use crate::catalog::facts::{DEVICE_PREFIX, Facts, LAUNCH_FACTS};
 use crate::catalog::layout::{Body, Layout, Rule};
-use crate::plan::Plan;
+use crate::plan::DURATION;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 
@@ -26,6 +27,9 @@ pub struct Value {
     /// For a value over several launches: how many, and their standard deviation.
     pub samples: Option<u64>,
     pub deviation: Option<f64>,
+    pub estimate: bool,
+    /// For a sampled value: the fraction of it that came from samples with other work in them.
+    pub shared: Option<f64>,
 }
 
 impl Value {
@@ -34,7 +38,15 @@ impl Value {
             Reading::Number(number) if !number.is_finite() => Reading::Missing(UNDEFINED.into()),
             reading => reading,
         };
-        Self { reading, passes, doubtful: false, samples: None, deviation: None }
+        Self {
+            reading,
+            passes,
+            doubtful: false,
+            samples: None,
+            deviation: None,
+            estimate: false,
+            shared: None,
+        }
     }
 
     pub fn missing(reason: impl Into<String>) -> Self {
@@ -68,7 +80,7 @@ pub fn fact(
     ))
 }
 
-pub fn unit<'a>(name: &'a str, layout: &'a Layout, plan: &'a Plan) -> &'a str {
+pub fn unit<'a>(name: &'a str, Report { layout, plan, info, .. }: &'a Report) -> &'a str {
     let mut name = name;
     for _ in 0..LONGEST_CHAIN {
         let Some(definition) = layout.definitions.get(name) else { break };
@@ -82,9 +94,11 @@ pub fn unit<'a>(name: &'a str, layout: &'a Layout, plan: &'a Plan) -> &'a str {
     let of_metric = plan
         .metrics
         .iter()
+        .chain(info.sampled.metrics().map(|(metric, _)| metric))
         .find(|metric| metric.name.eq_ignore_ascii_case(name))
         .map(|metric| metric.unit.as_str());
     of_metric
+        .or((name == DURATION).then_some("ns"))
         .or_else(|| LAUNCH_FACTS.iter().find(|fact| fact.0 == name).map(|fact| fact.1))
         .unwrap_or_default()
 }
@@ -162,6 +176,8 @@ impl<'a> Values<'a> {
         Value {
             samples,
             doubtful: parts.iter().any(|part| part.doubtful),
+            estimate: parts.iter().any(|part| part.estimate),
+            shared: parts.iter().filter_map(|part| part.shared).reduce(f64::max),
             ..Value::new(reading.unwrap_or_else(Reading::Missing), passes)
         }
     }

@@ -3,11 +3,11 @@
 use super::values::{self, Reading, Value, Values};
 use super::{Report, Status};
 use crate::catalog::facts::Facts;
-use crate::journal::{Mode, Shape};
-use crate::plan::named_passes;
+use crate::journal::Shape;
+use crate::plan::{DURATION, named_passes};
 use anyhow::{Context, Result};
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
 /// Durations disagree when they differ by more than both of these.
@@ -51,7 +51,7 @@ pub struct PassState {
 }
 
 /// The passes that give each metric of the plan, for launches with some set of passes.
-type Covers = Rc<Vec<Option<Vec<u32>>>>;
+pub(super) type Covers = Rc<Vec<Option<Vec<u32>>>>;
 
 #[derive(Clone)]
 pub struct Launch {
@@ -66,11 +66,30 @@ pub struct Launch {
     pub duration: Option<i64>,
     pub passes: Vec<PassState>,
     pub cautions: Vec<String>,
-    stored: HashMap<usize, Option<f64>>,
-    covers: Covers,
+    pub correlation: Option<i64>,
+    pub site: Option<i64>,
+    /// It has passes, or is meant to.
+    pub is_measured: bool,
+    /// By the plan's metrics. NaN is undefined.
+    pub(super) stored: Vec<Option<f64>>,
+    pub(super) covers: Covers,
+    /// By the sampler's metrics: the value, and how much of it was shared.
+    sampled: Vec<(usize, Option<f64>, f64)>,
 }
 
 impl Launch {
+    /// It is a range or a whole graph, and so has no grid.
+    pub fn is_range(&self) -> bool {
+        self.facts.shape.grid == [0; 3]
+    }
+
+    pub(super) fn disagree_among(&self, passes: &[u32]) -> bool {
+        disagree(
+            self.passes.iter().filter(|it| passes.contains(&it.pass)).filter_map(|it| it.duration),
+        )
+        .is_some()
+    }
+
     pub fn disagreement(&self) -> Option<(f64, f64)> {
         disagree(self.passes.iter().filter_map(|pass| pass.duration))
     }
@@ -85,14 +104,33 @@ pub struct View<'a> {
     /// Indices in the plan, by name in lower case.
     metrics: HashMap<String, usize>,
     covers: RefCell<HashMap<Vec<u32>, Covers>>,
+    /// The index and pass of each of the sampler's metrics, by name in lower case.
+    sampled: HashMap<String, (usize, u32)>,
+    /// The rows that need a single launch's shape.
+    of_launches: HashSet<&'a str>,
 }
 
 impl<'a> View<'a> {
     pub fn new(report: &'a Report) -> Result<Self> {
-        let kernels: Vec<(i64, String, String)> = report.rows("SELECT id, name, mangled FROM kernels WHERE id IN (SELECT kernel FROM shapes) ORDER BY id", ())?;
-        let labels = crate::output::labels::labels(
-            &kernels.iter().map(|kernel| kernel.2.as_str()).collect::<Vec<_>>(),
-        );
+        let sql = "SELECT id, name, mangled FROM kernels WHERE id IN (SELECT kernel FROM shapes) ORDER BY id";
+        let kernels: Vec<(i64, String, String)> = report.rows(sql, ())?;
+        // A trace knows kernels by name alone, and a replayed one is the same kernel as its traced namesake.
+        let mut names: Vec<&str> = kernels.iter().map(|kernel| kernel.2.as_str()).collect();
+        let mut places: Vec<usize> = (0..names.len()).collect();
+        if report.info.is_traced() {
+            let mut first = HashMap::new();
+            places = names
+                .iter()
+                .map(|&name| {
+                    let next = first.len();
+                    *first.entry(name).or_insert(next)
+                })
+                .collect();
+            let mut seen = HashSet::new();
+            names.retain(|&name| seen.insert(name));
+        }
+        let labels = crate::names::labels::labels(&names);
+        let labels: Vec<String> = places.into_iter().map(|place| labels[place].clone()).collect();
         let kernel =
             |((id, name, mangled), label)| (id, Rc::new(Kernel { id, name, mangled, label }));
         let process = |(id, pid, name, host)| (id, Rc::new(Process { pid, name, host }));
@@ -144,50 +182,198 @@ impl<'a> View<'a> {
                 .zip(0..)
                 .collect(),
             covers: RefCell::default(),
+            sampled: report
+                .info
+                .sampled
+                .metrics()
+                .enumerate()
+                .map(|(index, (metric, pass))| (metric.name.to_lowercase(), (index, pass)))
+                .collect(),
+            of_launches: report
+                .layout
+                .keys()
+                .into_iter()
+                .filter(|key| report.layout.needs_a_launch(key))
+                .collect(),
         })
     }
 
-    pub fn is_multiplex(&self) -> bool {
-        self.report.info.mode == Some(Mode::Multiplex)
+    pub fn pools_launches(&self) -> bool {
+        self.report.info.pools_launches()
     }
 
     pub fn unit<'b>(&'b self, name: &'b str) -> &'b str {
-        values::unit(name, &self.report.layout, &self.report.plan)
+        values::unit(name, self.report)
     }
 
     pub fn metric_index(&self, name: &str) -> Option<usize> {
         self.metrics.get(name).or_else(|| self.metrics.get(&name.to_lowercase())).copied()
     }
 
+    pub fn sampled_index(&self, name: &str) -> Option<(usize, u32)> {
+        self.sampled.get(name).or_else(|| self.sampled.get(&name.to_lowercase())).copied()
+    }
+
+    /// A shape's kernel, and the facts that its launches share.
+    pub fn shape(&self, id: i64) -> Option<(&Rc<Kernel>, Facts)> {
+        let &(kernel, shape, resident_blocks) = self.shapes.get(&id)?;
+        Some((self.kernels.get(&kernel)?, Facts { shape, resident_blocks, ..Facts::default() }))
+    }
+
+    /// Whether a row has a meaning for the launch or range.
+    pub fn applies(&self, launch: &Launch, key: &str) -> bool {
+        !(launch.is_range() && self.of_launches.contains(key))
+    }
+
     /// Visits the launches in order, one at a time.
-    pub fn each_launch(&self, mut visit: impl FnMut(Launch) -> Result<()>) -> Result<()> {
-        let report = self.report;
-        let sql = "SELECT id, process, shape, context, stream, start, duration, mode FROM launch_rows ORDER BY id";
-        report.each(sql, (), |row| {
-            let (id, process, shape_id, context, stream, start, duration, mode): (i64, i64, i64, u32, u32, i64, _, Option<String>) = row.try_into()?;
-            let &(kernel, shape, resident_blocks) = self.shapes.get(&shape_id).context("a launch has no shape")?;
-            let (mut passes, mut cautions, mut stored) = (Vec::new(), Vec::new(), HashMap::new());
-            if mode.is_some() {
-                let sql = "SELECT pass, status, coalesce(t.text, ''), duration FROM launch_passes p LEFT JOIN labels t ON t.id = p.reason WHERE launch = ? ORDER BY pass";
-                passes.extend(report.rows(sql, [id])?.into_iter().map(|(pass, status, reason, duration)| PassState { pass, status, reason, duration }));
-                cautions = report.all("SELECT t.text FROM cautions c JOIN labels t ON t.id = c.text WHERE launch = ?", [id], |row| row.get(0))?;
-                let rows: Vec<(u32, Option<f64>)> = report.rows("SELECT metric, value FROM value_rows WHERE launch = ?", [id])?;
-                stored.extend(rows.into_iter().map(|(metric, value)| (metric as usize, value)));
-            }
-            visit(Launch {
-                id,
-                process: self.processes.get(&process).context("a launch has no process")?.clone(),
-                kernel: self.kernels.get(&kernel).context("a launch has no kernel")?.clone(),
+    pub fn each_launch(&self, visit: impl FnMut(Launch) -> Result<()>) -> Result<()> {
+        self.each("ORDER BY id", true, visit)
+    }
+
+    /// Only those that are meant to have passes.
+    pub fn each_measured(&self, visit: impl FnMut(Launch) -> Result<()>) -> Result<()> {
+        self.each(
+            if self.report.info.is_traced() {
+                "INDEXED BY launch_state WHERE state IS NOT NULL ORDER BY id"
+            } else {
+                "ORDER BY id"
+            },
+            true,
+            visit,
+        )
+    }
+
+    /// Every launch, with no passes or values.
+    pub fn each_row(&self, visit: impl FnMut(Launch) -> Result<()>) -> Result<()> {
+        self.each("ORDER BY id", false, visit)
+    }
+
+    /// In the order in which they began.
+    pub fn each_by_time(
+        &self,
+        with_values: bool,
+        visit: impl FnMut(Launch) -> Result<()>,
+    ) -> Result<()> {
+        self.each("ORDER BY start, id", with_values, visit)
+    }
+
+    fn each(
+        &self,
+        which: &str,
+        with_values: bool,
+        mut visit: impl FnMut(Launch) -> Result<()>,
+    ) -> Result<()> {
+        let sql = format!(
+            "SELECT id, process, shape, context, stream, start, duration, mode, correlation, site, state FROM launch_rows {which}"
+        );
+        let nothing = self.covers(Vec::new());
+        self.report.each(&sql, (), |row| {
+            let (shape_id, context, stream) = (row.get(2)?, row.get(3)?, row.get(4)?);
+            let (kernel, facts) = self.shape(shape_id).context("a launch has no shape")?;
+            let mut launch = Launch {
+                id: row.get(0)?,
+                process: self
+                    .processes
+                    .get(&row.get(1)?)
+                    .context("a launch has no process")?
+                    .clone(),
+                kernel: kernel.clone(),
                 shape_id,
-                facts: Facts { shape, resident_blocks, context, stream },
-                mode: mode.unwrap_or_default(),
-                start,
-                duration,
-                covers: self.covers(passes.iter().filter(|it| it.status == Status::Ok).map(|it| it.pass).collect()),
-                passes,
-                cautions,
-                stored,
+                facts: Facts { context, stream, ..facts },
+                mode: row.get::<_, Option<String>>(7)?.unwrap_or_default(),
+                start: row.get(5)?,
+                duration: row.get(6)?,
+                correlation: row.get(8)?,
+                site: row.get(9)?,
+                is_measured: row.get::<_, Option<i64>>(10)?.is_some(),
+                passes: Vec::new(),
+                cautions: Vec::new(),
+                stored: Vec::new(),
+                covers: nothing.clone(),
+                sampled: Vec::new(),
+            };
+            if with_values {
+                self.read_values(&mut launch)?;
+            }
+            visit(launch)
+        })
+    }
+
+    fn read_values(&self, launch: &mut Launch) -> Result<()> {
+        let (report, id) = (self.report, [launch.id]);
+        if !self.sampled.is_empty() {
+            launch.sampled = report.all(
+                "SELECT metric, value, shared FROM sample_rows WHERE launch = ?",
+                id,
+                |row| Ok((row.get::<_, u32>(0)? as usize, row.get(1)?, row.get(2)?)),
+            )?;
+        }
+        if !launch.is_measured {
+            return Ok(());
+        }
+        let sql = "SELECT pass, status, coalesce((SELECT text FROM labels WHERE id = reason), ''), duration \
+            FROM launch_passes WHERE launch = ? ORDER BY pass";
+        launch.passes = report.all(sql, id, |row| {
+            Ok(PassState {
+                pass: row.get(0)?,
+                status: row.get(1)?,
+                reason: row.get(2)?,
+                duration: row.get(3)?,
             })
+        })?;
+        launch.covers = self.covers(
+            launch.passes.iter().filter(|it| it.status == Status::Ok).map(|it| it.pass).collect(),
+        );
+        let sql = "SELECT t.text FROM cautions c JOIN labels t ON t.id = c.text WHERE launch = ?";
+        launch.cautions = report.all(sql, id, |row| row.get(0))?;
+        launch.stored = vec![None; report.plan.metrics.len()];
+        report.each("SELECT metric, value FROM value_rows WHERE launch = ?", id, |row| {
+            if let Some(slot) = launch.stored.get_mut(row.get::<_, u32>(0)? as usize) {
+                *slot = Some(row.get::<_, Option<f64>>(1)?.unwrap_or(f64::NAN));
+            }
+            Ok(())
+        })
+    }
+
+    /// Why the sampler has no value of a metric in this pass, for some launches.
+    pub fn why_unsampled(&self, pass: u32, otherwise: &str) -> Value {
+        let lost = self.report.info.lost_samples.get(&pass);
+        Value::missing(lost.map_or_else(
+            || otherwise.into(),
+            |reason| format!("sampling pass {pass} failed: {reason}"),
+        ))
+    }
+
+    fn sampled_value(&self, launch: &Launch, (metric, pass): (usize, u32)) -> Value {
+        match launch.sampled.iter().find(|it| it.0 == metric) {
+            Some(&(_, None, shared)) if shared > super::sampling::MOST_SHARED => {
+                Value::missing("most of its samples also hold other work")
+            }
+            Some(&(_, value, shared)) => Value {
+                estimate: true,
+                shared: Some(shared),
+                ..Value::new(Reading::Number(value.unwrap_or(f64::NAN)), Vec::new())
+            },
+            None => self.why_unsampled(pass, "it ran outside the sampler's bursts"),
+        }
+    }
+
+    /// A name that needs no counter, or that cannot be had.
+    pub fn fact(&self, facts: &Facts, name: &str) -> Option<Value> {
+        let (report, attributes) =
+            (self.report, self.devices.get(&facts.shape.device).map(|device| &device.attributes));
+        if report.layout.definitions.contains_key(name) {
+            return None;
+        }
+        let fact = values::fact(name, facts, attributes)
+            .filter(|_| facts.shape.grid != [0; 3] || !name.starts_with("launch__"));
+        fact.or_else(|| {
+            report
+                .plan
+                .unavailable
+                .get(name)
+                .or(report.info.sampled.unavailable.get(name))
+                .map(Value::missing)
         })
     }
 
@@ -205,33 +391,33 @@ impl<'a> View<'a> {
     }
 
     pub fn values<'b>(&'b self, launch: &'b Launch) -> Values<'b> {
-        let doubts = |passes: &[u32]| {
-            disagree(
-                launch
-                    .passes
-                    .iter()
-                    .filter(|it| passes.contains(&it.pass))
-                    .filter_map(|it| it.duration),
-            )
-            .is_some()
-        };
-        Values::new(&self.report.layout, |name| self.given(launch, name), doubts)
+        Values::new(
+            &self.report.layout,
+            |name| self.given(launch, name),
+            |passes| launch.disagree_among(passes),
+        )
     }
 
     fn given(&self, launch: &Launch, name: &str) -> Option<Value> {
-        let Some(metric) = self.metric_index(name) else {
-            let attributes =
-                self.devices.get(&launch.facts.shape.device).map(|device| &device.attributes);
-            let unavailable = || self.report.plan.unavailable.get(name).map(Value::missing);
-            let known = !self.report.layout.definitions.contains_key(name);
-            return known
-                .then(|| values::fact(name, &launch.facts, attributes).or_else(unavailable))?;
+        let metric = self.metric_index(name).filter(|_| launch.is_measured);
+        let Some(metric) = metric else {
+            return match (
+                self.sampled_index(name),
+                launch.duration.filter(|_| name == DURATION && self.report.info.is_traced()),
+            ) {
+                (Some(sampled), _) => Some(self.sampled_value(launch, sampled)),
+                (_, Some(duration)) => {
+                    Some(Value::new(Reading::Number(duration as f64), Vec::new()))
+                }
+                _ if self.metric_index(name).is_some() => {
+                    Some(Value::missing("it was not replayed"))
+                }
+                _ => self.fact(&launch.facts, name),
+            };
         };
         // A stored number counts only if the launch has passes that hold all of its counters.
-        Some(match (&launch.covers[metric], launch.stored.get(&metric)) {
-            (Some(cover), Some(value)) => {
-                Value::new(Reading::Number(value.unwrap_or(f64::NAN)), cover.clone())
-            }
+        Some(match (&launch.covers[metric], launch.stored[metric]) {
+            (Some(cover), Some(value)) => Value::new(Reading::Number(value), cover.clone()),
             (Some(cover), None) => Value::new(
                 Reading::Missing("its counters have not been evaluated".into()),
                 cover.clone(),
@@ -247,7 +433,7 @@ impl<'a> View<'a> {
     pub fn why_missing(&self, launch: &Launch, passes: &[u32]) -> String {
         let mut causes: Vec<((Status, &str), Vec<u32>)> = Vec::new();
         let untried =
-            if self.is_multiplex() { "the kernel was not launched often enough" } else { "" };
+            if self.pools_launches() { "the kernel was not launched often enough" } else { "" };
         for &pass in passes {
             let state = launch.passes.iter().find(|state| state.pass == pass);
             let cause = state

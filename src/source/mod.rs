@@ -1,267 +1,127 @@
-//! The source view: stall samples and executed instructions by line and by inlined function.
+//! Reads each instruction of a kernel with its source line, its inlined functions and its text.
 
-pub mod code;
 mod lines;
+pub mod symbols;
 
-use crate::catalog::text_file::LARGEST_FILE;
-use crate::journal::EXECUTED;
-use crate::report::view::{Kernel, View};
-use crate::report::{Report, Status};
+use crate::names;
+use crate::nvidia::cubin::Elf;
+
 use anyhow::Result;
-use serde::Serialize;
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use object::{Object, ObjectSymbol, SymbolKind};
+use std::collections::HashMap;
+use std::io::Write;
+use std::process::{Command, Stdio};
+use std::sync::Mutex;
 
-/// Totals over the kernel's launches. A figure is `None` where its pass is missing.
-#[derive(Clone, Default, Serialize)]
-pub struct Counts {
-    pub executed: Option<i64>,
-    pub samples: Option<i64>,
-    pub stalls: BTreeMap<String, i64>,
+const INSTRUCTION_BYTES: usize = 16;
+/// Marks the symbol of a kernel, as opposed to that of a function that kernels call.
+const ENTRY: u8 = 0x10;
+/// Separates the inlined functions around an instruction.
+pub const WITHIN: &str = " > ";
+
+/// nvdisasm takes half a second to start, so a cubin up to this size is listed once for all kernels.
+const LISTED_WHOLE: usize = 2 << 20;
+
+fn run_nvdisasm(cubin: &[u8], symbol: Option<usize>) -> Option<Vec<u8>> {
+    let mut file = tempfile::NamedTempFile::new().ok()?;
+    file.write_all(cubin).ok()?;
+    let only = symbol.iter().flat_map(|symbol| ["-fun".into(), symbol.to_string()]);
+    let run = |program: &str| {
+        Command::new(program)
+            .arg("-c")
+            .args(only.clone())
+            .arg(file.path())
+            .stdin(Stdio::null())
+            .output()
+            .ok()
+    };
+    Some(["nvdisasm", "/usr/local/cuda/bin/nvdisasm"].into_iter().find_map(run)?.stdout)
 }
 
-impl Counts {
-    fn add(&mut self, other: &Self) {
-        let sum = |own: Option<i64>, other: Option<i64>| {
-            other.map(|other| own.unwrap_or(0).saturating_add(other))
-        };
-        (self.executed, self.samples) =
-            (sum(self.executed, other.executed), sum(self.samples, other.samples));
-        for (reason, count) in &other.stalls {
-            let own = self.stalls.entry(reason.clone()).or_default();
-            *own = own.saturating_add(*count);
-        }
-    }
-
-    pub fn leading_stall(&self) -> Option<&str> {
-        self.stalls.iter().max_by_key(|(_, count)| **count).map(|(reason, _)| reason.as_str())
-    }
+/// The text of each instruction in the symbol's section, where `nvdisasm` is installed.
+fn disassemble(cubin: &[u8], symbol: usize, name: &str) -> Option<HashMap<u64, String>> {
+    static LATEST: Mutex<Option<(u64, Vec<u8>)>> = Mutex::new(None);
+    let symbol = (cubin.len() > LISTED_WHOLE).then_some(symbol);
+    let key = xxhash_rust::xxh3::xxh3_64_with_seed(cubin, symbol.unwrap_or(0) as u64);
+    let mut latest = LATEST.lock().ok()?;
+    let known = latest.take().filter(|(known, _)| *known == key);
+    let (_, listing) = latest.insert(known.or_else(|| Some((key, run_nvdisasm(cubin, symbol)?)))?);
+    let (listing, heading) = (String::from_utf8_lossy(listing), format!(".text.{name}:"));
+    let own = listing
+        .lines()
+        .skip_while(|line| *line != heading)
+        .take_while(|line| !line.starts_with("//-----"));
+    let instruction = |line: &str| {
+        let (offset, text) = line.trim_start().strip_prefix("/*")?.split_once("*/")?;
+        Some((
+            u64::from_str_radix(offset, 16).ok()?,
+            text.trim().trim_end_matches([';', ' ']).to_owned(),
+        ))
+    };
+    Some(own.filter_map(instruction).collect())
 }
 
-#[derive(Serialize)]
-pub struct Line {
-    pub file: String,
-    pub line: i64,
-    pub text: Option<String>,
-    #[serde(flatten)]
-    pub counts: Counts,
-}
-
-#[derive(Serialize)]
-pub struct Function {
-    pub name: String,
-    /// Its own instructions, and those together with all that is inlined into it.
-    pub own: Counts,
-    pub inclusive: Counts,
-}
-
-#[derive(Serialize)]
 pub struct Instruction {
-    pub offset: i64,
-    pub file: Option<String>,
-    pub line: Option<i64>,
+    /// Empty for the kernel's own code.
     pub function: String,
-    pub disassembly: Option<String>,
-    #[serde(flatten)]
-    pub counts: Counts,
+    pub offset: u64,
+    pub place: Option<(String, u64)>,
+    /// The inlined functions around it, joined by `WITHIN`.
+    pub inlined: String,
+    pub text: Option<String>,
 }
 
-#[derive(Default, Serialize)]
-pub struct KernelSource {
-    pub kernel: String,
-    pub label: String,
-    /// How many launches have stall samples, and how many have instruction counts.
-    pub sampled_launches: i64,
-    pub counted_launches: i64,
-    /// Why something is missing.
-    pub problems: Vec<String>,
-    pub total: Counts,
-    pub lines: Vec<Line>,
-    pub functions: Vec<Function>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub instructions: Vec<Instruction>,
-    #[serde(skip)]
-    pub files: BTreeMap<String, String>,
-}
-
-/// Reads a source file from where it was compiled, or from a folder that holds some tail of its path.
-fn read_source(path: &str, folders: &[PathBuf]) -> Option<String> {
-    let parts: Vec<_> = Path::new(path)
-        .components()
-        .filter(|part| matches!(part, std::path::Component::Normal(_)))
+pub fn instructions(cubin: &[u8], mangled: &str) -> Result<Vec<Instruction>> {
+    let (Ok(elf), mut found) = (Elf::parse(cubin), Vec::new()) else { return Ok(Vec::new()) };
+    let functions = || {
+        elf.symbols()
+            .filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.section_index().is_some())
+    };
+    // `$kernel$function` is a callee that lies within the kernel's own section.
+    let embedded = format!("${mangled}$");
+    let callees: Vec<_> = functions()
+        .filter_map(|it| {
+            Some((it.address()..it.address() + it.size(), it.name().ok()?.strip_prefix(&embedded)?))
+        })
         .collect();
-    let tails = (0..parts.len()).map(|skip| parts[skip..].iter().collect::<PathBuf>());
-    let moved = tails.flat_map(|tail| folders.iter().map(move |folder| folder.join(&tail)));
-    let found = moved.chain([path.into()]).find(|path| {
-        path.metadata()
-            .is_ok_and(|facts| facts.is_file() && (1..=LARGEST_FILE).contains(&facts.len()))
-    })?;
-    crate::catalog::text_file::read(&found).ok()
-}
-
-pub fn import(report: &Report, folders: &[PathBuf]) -> Result<()> {
-    for (path,) in report.rows::<(String,)>(
-        "SELECT text FROM labels WHERE id IN (SELECT file FROM instructions)",
-        (),
-    )? {
-        if let Some(text) = read_source(&path, folders) {
-            report.run("INSERT OR IGNORE INTO sources VALUES (?, ?)", (&path, text))?;
-        }
-    }
-    Ok(())
-}
-
-impl KernelSource {
-    pub fn new(view: &View, kernel: &Kernel, folders: &[PathBuf]) -> Result<Self> {
-        let report = view.report;
-        let mut source =
-            Self { kernel: kernel.name.clone(), label: kernel.label.clone(), ..Self::default() };
-        let Some([samples, instructions]) = report.plan.source_passes() else {
-            source.problems.push("The source view was not collected: profile with --page source or --section SourceCounters.".into());
-            return Ok(source);
+    let is_separate = |symbol: &object::read::elf::ElfSymbol64<_>| {
+        symbol.elf_symbol().st_other.0 & ENTRY == 0
+            && symbol.name().is_ok_and(|name| !name.starts_with('$'))
+    };
+    let own: Vec<_> =
+        functions().filter(|symbol| symbol.name() == Ok(mangled) || is_separate(symbol)).collect();
+    let sections: Vec<usize> =
+        own.iter().filter_map(|symbol| Some(symbol.section_index()?.0)).collect();
+    let places = lines::read(&elf, &sections).unwrap_or_default();
+    for (symbol, section) in own.iter().zip(sections) {
+        let name = symbol.name()?;
+        let texts = if name == mangled {
+            disassemble(cubin, symbol.index().0, name).unwrap_or_default()
+        } else {
+            HashMap::new()
         };
-        source.sampled_launches = source.launches_with(report, kernel, samples, "Stall samples")?;
-        source.counted_launches =
-            source.launches_with(report, kernel, instructions, "Instruction counts")?;
-        if source.sampled_launches + source.counted_launches == 0 {
-            return Ok(source);
-        }
-        source.read_instructions(report, kernel)?;
-        source.sum_up();
-        if source.lines.is_empty() {
-            source.problems.push(
-                "There are no lines, because its module was not compiled with -lineinfo.".into(),
-            );
-        }
-        for file in source.lines.iter().map(|line| line.file.clone()).collect::<BTreeSet<_>>() {
-            match report
-                .one::<String>("SELECT text FROM sources WHERE path = ?", [&file])?
-                .or_else(|| read_source(&file, folders))
-            {
-                Some(text) => {
-                    let lines: Vec<&str> = text.lines().collect();
-                    for line in source.lines.iter_mut().filter(|line| line.file == file) {
-                        line.text = lines
-                            .get((line.line as usize).wrapping_sub(1))
-                            .map(|text| text.trim().into());
-                    }
-                    source.files.insert(file, text);
-                }
-                None => source.problems.push(format!(
-                    "The file {file} was not found: name its folder with --source-folders."
-                )),
-            }
-        }
-        Ok(source)
-    }
-
-    fn launches_with(
-        &mut self,
-        report: &Report,
-        kernel: &Kernel,
-        pass: u32,
-        what: &str,
-    ) -> Result<i64> {
-        let sql = "SELECT coalesce(p.status, 'skipped'), coalesce(t.text, 'it was not run'), count(*) FROM launch_rows l JOIN shapes s ON s.id = l.shape \
-                   LEFT JOIN launch_passes p ON p.launch = l.id AND p.pass = ? LEFT JOIN labels t ON t.id = p.reason WHERE s.kernel = ? GROUP BY 1, 2";
-        let mut launches = 0;
-        for (status, reason, count) in
-            report.rows::<(Status, String, i64)>(sql, (pass, kernel.id))?
-        {
-            match status {
-                Status::Ok => launches += count,
-                _ => self.problems.push(format!(
-                    "{what} (pass {pass}) are missing for {count} of its launches: {reason}."
-                )),
-            }
-        }
-        Ok(launches)
-    }
-
-    fn read_instructions(&mut self, report: &Report, kernel: &Kernel) -> Result<()> {
-        let zero = Counts {
-            executed: (self.counted_launches > 0).then_some(0),
-            samples: (self.sampled_launches > 0).then_some(0),
-            ..Counts::default()
-        };
-        let mut counted: BTreeMap<(String, i64), Counts> = BTreeMap::new();
-        let sql = "SELECT function, offset, t.text, sum(count) FROM launch_rows l JOIN shapes s ON s.id = l.shape \
-                   JOIN instruction_counts c ON c.launch = l.id JOIN labels t ON t.id = c.kind WHERE s.kernel = ? GROUP BY 1, 2, 3";
-        for (function, offset, kind, count) in
-            report.rows::<(String, i64, String, i64)>(sql, [kernel.id])?
-        {
-            let one = match kind == EXECUTED {
-                true => Counts { executed: Some(count), ..zero.clone() },
-                false => {
-                    Counts { samples: Some(count), stalls: [(kind, count)].into(), ..zero.clone() }
-                }
-            };
-            counted.entry((function, offset)).or_default().add(&one);
-        }
-        let used: BTreeSet<String> = counted.keys().map(|(function, _)| function.clone()).collect();
-        let sql = "SELECT function, offset, f.text, line, n.text, disassembly FROM instructions i LEFT JOIN labels f ON f.id = i.file \
-                   LEFT JOIN labels n ON n.id = i.inlined WHERE kernel = ? ORDER BY function, offset";
-        for (function, offset, file, line, inlined, disassembly) in
-            report.rows::<(String, i64, _, _, Option<String>, _)>(sql, [kernel.id])?
-        {
-            if function.is_empty() || used.contains(&function) {
-                let counts = counted.remove(&(function, offset)).unwrap_or_else(|| zero.clone());
-                self.instructions.push(Instruction {
-                    offset,
-                    file,
-                    line,
-                    function: inlined.unwrap_or_default(),
-                    disassembly,
-                    counts,
-                });
-            }
-        }
-        // Code of the driver's own, such as printf, has counts but lies in no module of the program.
-        let unknown = |((function, offset), counts): ((String, i64), Counts)| Instruction {
-            offset,
-            file: None,
-            line: None,
-            function: crate::names::function(&function),
-            disassembly: None,
-            counts,
-        };
-        self.instructions.extend(counted.into_iter().map(unknown));
-        Ok(())
-    }
-
-    fn sum_up(&mut self) {
-        let mut lines: BTreeMap<(&str, i64), Counts> = BTreeMap::new();
-        let mut functions: BTreeMap<&str, (Counts, Counts)> = BTreeMap::new();
-        for Instruction { file, line, function, counts, .. } in &self.instructions {
-            self.total.add(counts);
-            if let Some(place) = file.as_deref().zip(*line) {
-                lines.entry(place).or_default().add(counts);
-            }
-            let chain: Vec<&str> = [self.kernel.as_str()]
+        let places = places.get(&section).map_or(&[][..], Vec::as_slice);
+        for offset in (0..symbol.size().min(cubin.len() as u64)).step_by(INSTRUCTION_BYTES) {
+            let place = places[..places.partition_point(|place| place.offset <= offset)]
+                .last()
+                .filter(|place| place.line > 0);
+            let called = callees
+                .iter()
+                .find(|(range, _)| range.contains(&offset))
+                .map(|&(_, name)| name)
+                .or((name != mangled).then_some(name));
+            let chain = called
                 .into_iter()
-                .chain(function.split(code::WITHIN).filter(|name| !name.is_empty()))
-                .collect();
-            let nothing = Counts {
-                executed: counts.executed.map(|_| 0),
-                samples: counts.samples.map(|_| 0),
-                ..Counts::default()
-            };
-            for name in chain.iter().collect::<BTreeSet<_>>() {
-                let (own, inclusive) = functions.entry(name).or_default();
-                own.add(if chain.last() == Some(name) { counts } else { &nothing });
-                inclusive.add(counts);
-            }
+                .chain(place.iter().flat_map(|place| place.inlined.iter().map(String::as_str)));
+            let chain = chain.map(names::function).collect::<Vec<_>>().join(WITHIN);
+            found.push(Instruction {
+                function: if name == mangled { "" } else { name }.into(),
+                offset,
+                place: place.map(|place| (place.file.clone(), place.line)),
+                inlined: chain,
+                text: texts.get(&offset).cloned(),
+            });
         }
-        self.lines = lines
-            .into_iter()
-            .map(|((file, line), counts)| Line { file: file.into(), line, text: None, counts })
-            .collect();
-        self.functions = functions
-            .into_iter()
-            .map(|(name, (own, inclusive))| Function { name: name.into(), own, inclusive })
-            .collect();
-        self.functions.sort_by_key(|function| {
-            std::cmp::Reverse((function.inclusive.samples, function.inclusive.executed))
-        });
     }
+    Ok(found)
 }

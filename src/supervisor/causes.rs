@@ -1,11 +1,11 @@
 //! One message for each reason why a run gave nothing.
 
 use crate::failure::nearest;
-use crate::host::locate;
 use crate::journal::Problem;
 use crate::names;
 use crate::nvidia::driver;
-use crate::orders::Selection;
+use crate::nvperf::locate;
+use crate::selection::Selection;
 
 const TIMING_WORKS: &str = "--timing-only needs no counters, and works here";
 
@@ -33,7 +33,7 @@ pub fn problem(problem: Problem, detail: &str) -> String {
              `dcgmi profile --pause`. {TIMING_WORKS}"
         ),
         Problem::Cupti(39) => "something else in the program subscribed to CUPTI first, and CUPTI takes only one subscriber. \
-             Turn off the framework's own profiler (such as torch.profiler) or the other tool"
+             CounterLease off the framework's own profiler (such as torch.profiler) or the other tool"
             .into(),
         Problem::Cupti(33 | 40) => "the hypervisor does not let this virtual GPU be profiled: its administrator must enable profiling for it".into(),
         Problem::Cupti(41) => "the GPU is in confidential-computing mode, which forbids profiling unless it is set to devtools".into(),
@@ -43,9 +43,16 @@ pub fn problem(problem: Problem, detail: &str) -> String {
         }
         Problem::Cupti(27 | 46) => format!("this GPU is not supported: {detail}. A newer CUPTI (--cupti-dir) may support it"),
         Problem::Cupti(14 | 15) => format!("CUPTI did not start ({detail}), which usually means that it is newer than the driver: name an older one with --cupti-dir"),
-        Problem::Cupti(_) => format!("CUPTI failed: {detail}. `gpucount doctor` checks the set-up"),
+        Problem::Unrestored => format!("FAILURE: the program's memory could not be put back after a replay ({detail}), so its results may be wrong. Do not use them; --replay-mode application needs no restore"),
+Problem::Cupti(_) | Problem::Unusable => format!("CUPTI failed: {detail}. `gpucount doctor` checks the set-up"),
     }
 }
+
+pub const SERIALISED: &str = "the program failed after its measured launches had run one at a time. If its kernels must run \
+together, put an NVTX range around them and use --replay-mode range --nvtx-include NAME/";
+
+pub const NO_RANGE: &str = "nothing was profiled: no GPU work was launched within a range. Name an NVTX range with \
+--nvtx-include NAME/, or call cudaProfilerStart and cudaProfilerStop";
 
 pub fn no_cuda(children: bool) -> String {
     let scope = if children {
@@ -72,7 +79,7 @@ pub fn no_match(selection: &Selection, kernels: &[String], ranges: &[String]) ->
     let list = |wanted: &str, names: &[String]| {
         let near =
             nearest(wanted.trim_start_matches("regex:"), names.iter().map(String::as_str), 0.0, 8);
-        near.iter().map(|name| crate::output::clip(name, 200)).collect::<Vec<_>>().join(", ")
+        near.iter().map(|name| crate::text::clip(name, 200)).collect::<Vec<_>>().join(", ")
     };
     if let Some(name) = &selection.name
         && names::Pattern::new(name).is_ok_and(|pattern| !seen.iter().any(|it| pattern.matches(it)))

@@ -11,7 +11,9 @@ pub fn for_stage(stage: Stage, chosen: Option<Duration>, so_far: Duration) -> Op
     let unmeasured = UNMEASURED + so_far * 10;
     match stage {
         Stage::Idle | Stage::Holding | Stage::JournalFailed(_) => None,
-        Stage::Preparing => Some(unmeasured.max(chosen.unwrap_or_default())),
+        // The agent gives up by itself, and this is for one that does not.
+        Stage::Waiting(_, limit) => Some(Duration::from_nanos(limit) + unmeasured),
+        Stage::Preparing | Stage::Saving { .. } => Some(unmeasured.max(chosen.unwrap_or_default())),
         // A pass that patches the kernel's code can make it a hundred times slower.
         Stage::Running { expected: Some(own), .. } => {
             chosen.or(Some(Duration::from_secs(30) + Duration::from_nanos(own) * 300))

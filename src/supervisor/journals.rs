@@ -24,6 +24,15 @@ impl Journal {
         self.origin.as_ref().map(|origin| origin.process)
     }
 
+    pub fn is_alive(&self) -> bool {
+        Marker::is_claimed(&self.path.with_extension(MARKER_EXTENSION))
+    }
+
+    /// How long ago the agent last showed that it runs.
+    pub fn silence(&self) -> Option<Duration> {
+        self.path.with_extension(MARKER_EXTENSION).metadata().ok()?.modified().ok()?.elapsed().ok()
+    }
+
     pub fn marker(&self) -> Option<Marker> {
         Marker::read(&self.path.with_extension(MARKER_EXTENSION)).filter(|_| !self.ended)
     }
@@ -33,18 +42,22 @@ pub struct Journals {
     folder: PathBuf,
     pub all: Vec<Journal>,
     roles: Roles,
-    pub keeper: Option<u32>,
+    pub reaper: Option<u32>,
 }
 
 /// Whether the supervisor has to act on a record, rather than just store it.
 fn needs_attention(record: &Record) -> bool {
-    use Record::{Chip, Costs, Fault, Hello, Library, NeedPlan, Problem, RangeName, Satisfied};
+    use Record::{
+        Chip, Costs, Fault, Hello, Library, NeedPlan, NeedSamplingPlan, Problem, RangeName,
+        Satisfied,
+    };
     matches!(
         record,
         Hello { .. }
             | Library { .. }
             | Chip(_)
             | NeedPlan { .. }
+            | NeedSamplingPlan { .. }
             | Fault { .. }
             | Problem(..)
             | RangeName(_)
@@ -55,7 +68,7 @@ fn needs_attention(record: &Record) -> bool {
 
 impl Journals {
     pub fn new(folder: &Path) -> Self {
-        Self { folder: folder.into(), all: Vec::new(), roles: Roles::default(), keeper: None }
+        Self { folder: folder.into(), all: Vec::new(), roles: Roles::default(), reaper: None }
     }
 
     fn key(path: &Path) -> String {
@@ -71,10 +84,8 @@ impl Journals {
         });
         paths.sort();
         for path in paths {
-            let known: Vec<(i64, Option<i64>)> = report
-                .rows("SELECT offset, process FROM journals WHERE path = ?", [Self::key(&path)])?;
-            let (offset, process) = known.first().copied().unwrap_or_default();
-            let reader = Reader::open(&path, offset as u64)?;
+            let (offset, process) = report.journal_position(&Self::key(&path))?;
+            let reader = Reader::open(&path, offset)?;
             self.all.push(Journal {
                 path,
                 name: String::new(),
@@ -98,7 +109,7 @@ impl Journals {
                 let (start, mut next) = (Instant::now(), Some(first));
                 while let Some(record) = next.take() {
                     if let Record::Hello { pid, name, rank } = &record {
-                        let role = self.roles.assign(self.keeper, *pid, name, rank);
+                        let role = self.roles.assign(self.reaper, *pid, name, rank);
                         journal.origin = Some(Origin::new(report.process(
                             &role,
                             *pid,
@@ -115,9 +126,11 @@ impl Journals {
                         next = if start.elapsed() < SLICE { journal.reader.read()? } else { None };
                     }
                 }
-                let row =
-                    (Self::key(&journal.path), journal.reader.offset() as i64, journal.process());
-                report.run("INSERT OR REPLACE INTO journals VALUES (?, ?, ?)", row)
+                report.set_journal_position(
+                    &Self::key(&journal.path),
+                    journal.reader.offset(),
+                    journal.process(),
+                )
             })?;
             journal.reader.discard_read();
         }

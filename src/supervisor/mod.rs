@@ -1,27 +1,31 @@
 //! Starts the program, holds the deadlines, reruns it where a mode needs that, and fills the report.
 
 pub mod causes;
+mod collection;
 mod deadline;
+mod history;
 mod input;
 mod journals;
-pub mod keeper;
 pub mod planning;
 mod progress;
+pub mod reaper;
 pub mod recover;
 mod run;
-mod schedule;
+mod strategy;
 mod tree;
 pub mod workspace;
 
 use crate::catalog::Catalog;
+use crate::config::Sampling;
 use crate::failure::{self, usage};
-use crate::host::{Host, locate};
-use crate::journal::{LaunchId, Mode};
-use crate::plan::file::PlanFile;
+use crate::journal::Mode;
+use crate::nvperf::{HostLibrary, locate};
 use crate::plan::named_passes;
+use crate::plan_file::PlanFile;
 use crate::report::{Info, Report, timing};
+use crate::text::warn;
 use anyhow::Result;
-use keeper::Exit;
+use history::History;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -52,6 +56,18 @@ pub struct Settings {
     pub sampling_period: Option<u32>,
     pub verbose: bool,
     pub keep_journals: bool,
+    pub sampling: Sampling,
+    pub budget: Duration,
+}
+
+impl Settings {
+    /// Those of `passes` that `--only-pass` and `--skip-pass` leave.
+    fn chosen(&self, mut passes: Vec<u32>) -> Vec<u32> {
+        passes.retain(|pass| {
+            (self.only.is_empty() || self.only.contains(pass)) && !self.skip.contains(pass)
+        });
+        passes
+    }
 }
 
 pub struct Profile {
@@ -65,29 +81,10 @@ struct Session<'a> {
     settings: &'a Settings,
     workspace: &'a Workspace,
     report: Report,
-    agent: PathBuf,
-    cupti: Option<PathBuf>,
-    host: Option<Host>,
-    input: input::Input,
+    launcher: run::Launcher,
+    host: Option<HostLibrary>,
     progress: progress::Progress,
-    runs: u32,
-    /// The runs that `--top` made before any plan was due.
-    planless_runs: u32,
-    /// How many processes have used CUDA.
-    agents: u32,
-    /// Some run has reached the program's end, so every launch has its row.
-    listed: bool,
-    /// In the latest run a process ended without finishing its journal.
-    abrupt: bool,
-    timed_out: bool,
-    eager: bool,
-    first_exit: Option<Exit>,
-    /// Why counters cannot be had.
-    problem: Option<String>,
-    /// Rows and passes that are not tried again, and launches that now run untouched.
-    given_up: Vec<(i64, u32)>,
-    banned: Vec<(i64, LaunchId)>,
-    ranges: Vec<String>,
+    history: History,
     costs: BTreeMap<String, u64>,
 }
 
@@ -121,15 +118,26 @@ static INTERRUPTS: LazyLock<&AtomicU32> = LazyLock::new(|| {
     &COUNT
 });
 
+fn interrupts() -> u32 {
+    INTERRUPTS.load(Ordering::Relaxed)
+}
+
 /// Evaluates what can be evaluated, and computes a timing run's statistics.
-pub fn complete(report: &mut Report, host: Option<Host>, cupti_dir: Option<&Path>) -> Result<()> {
-    if report.info.mode.is_none() {
-        return report.summarize_timeline();
+pub fn complete(
+    report: &mut Report,
+    host: Option<HostLibrary>,
+    cupti_dir: Option<&Path>,
+) -> Result<()> {
+    if report.info.is_traced() {
+        report.summarize_timeline()?;
+    }
+    if report.info.samples() {
+        report.share_samples()?;
     }
     if report.has_counter_data()? {
         let found = || {
             locate::require(cupti_dir, report.info.library_folder.as_deref())
-                .map(|folder| Host::new(&folder))
+                .map(|folder| HostLibrary::new(&folder))
         };
         report.evaluate_all(&mut host.map_or_else(found, Ok)?)?;
     }
@@ -146,10 +154,10 @@ pub fn profile(settings: &Settings, workspace: &mut Workspace) -> Result<Profile
             Info { cut_short: Some(recover::KILLED.into()), ..settings.info.clone() },
         )?,
     };
-    let reruns = report.info.mode == Some(Mode::Application)
-        || settings.keep_going
-        || settings.top.is_some();
-    if let Some((variable, size)) = job_size().filter(|_| reruns) {
+    let reruns = report.info.reruns() || settings.keep_going || settings.top.is_some();
+    // Each rank makes one run for each pass of the same plan, so their runs meet.
+    let in_step = report.info.mode == Some(Mode::AppRange) && !settings.resume;
+    if let Some((variable, size)) = job_size().filter(|_| reruns && !in_step) {
         return Err(usage(format!(
             "this is one rank of a job ({variable}={size}), and rerunning it alone would leave the others waiting. Use the default \
              --replay-mode without --keep-going or --top, or run the whole job once for each --only-pass and `gpucount merge` each rank's reports"
@@ -158,37 +166,24 @@ pub fn profile(settings: &Settings, workspace: &mut Workspace) -> Result<Profile
     let mut session = Session {
         settings,
         workspace,
-        agent,
-        cupti,
+        launcher: run::Launcher {
+            agent,
+            cupti,
+            input: input::Input::new(reruns || report.info.request.source, &workspace.folder)?,
+        },
         host: None,
-        input: input::Input::new(reruns || report.info.request.source, &workspace.folder)?,
         progress: progress::Progress::new(),
-        runs: 0,
-        planless_runs: 0,
-        agents: 0,
-        listed: report.info.cut_short.is_none(),
-        abrupt: false,
-        timed_out: false,
-        eager: settings.resume,
-        first_exit: None,
-        problem: None,
-        given_up: Vec::new(),
-        banned: Vec::new(),
-        ranges: Vec::new(),
+        history: History { listed: report.info.cut_short.is_none(), ..History::default() },
         costs: BTreeMap::new(),
         report,
     };
-    session.interrupts();
+    interrupts();
     let collected = session.collect_everything();
     session.progress.clear();
     session.finish(collected)
 }
 
 impl Session<'_> {
-    fn interrupts(&self) -> u32 {
-        INTERRUPTS.load(Ordering::Relaxed)
-    }
-
     fn collect_everything(&mut self) -> Result<()> {
         if self.settings.resume {
             self.check_pass_numbers()?;
@@ -207,10 +202,11 @@ impl Session<'_> {
         let counted = std::mem::replace(&mut self.report, timed);
         let collected = self.collect().and_then(|()| self.report.summarize_timeline());
         let kernels = self.report.timing(timing::KERNELS)?;
-        if kernels.is_empty() || self.interrupts() > 0 {
+        if kernels.is_empty() || interrupts() > 0 {
             return collected.map(|()| false);
         }
-        (self.report, self.listed, self.planless_runs) = (counted, false, self.runs);
+        (self.report, self.history.listed) = (counted, false);
+        self.history.runs.clear();
         self.report.adopt_timing(&kernels)?;
         self.report.info.selection.only =
             kernels.into_iter().take(count).map(|kernel| kernel.name).collect();
@@ -240,52 +236,54 @@ impl Session<'_> {
         let error = error.or(completed.and_then(|()| self.report.store_info()).err());
         if self.settings.verbose {
             for (phase, time) in &self.costs {
-                crate::output::warn(&format!("time: {:9.1} ms  {phase}", *time as f64 / 1e6));
+                crate::text::warn(&format!("time: {:9.1} ms  {phase}", *time as f64 / 1e6));
             }
         }
         let status = if error.is_some() { failure::FAILED } else { self.status()? };
         Ok(Profile { report: self.report, status, error })
     }
 
+    /// Says what went wrong, and returns the exit status.
     fn status(&self) -> Result<u8> {
-        let own = self
-            .first_exit
-            .as_ref()
-            .filter(|exit| !exit.is_success() && self.settings.check_exit)
-            .map(Exit::status);
-        let report = &self.report;
-        if self.problem.is_some() {
-            return Ok(failure::FAILED);
+        let (report, history) = (&self.report, &self.history);
+        let (launches, passes, info) =
+            (report.launch_count()?, report.pass_summaries()?, &report.info);
+        if launches == 0 && history.problem.is_none() {
+            warn(&match history.agents {
+                0 => causes::require_driver().map(|()| causes::no_cuda(info.children))?,
+                _ if info.mode.is_some_and(Mode::has_ranges)
+                    && info.selection.nvtx_include.is_empty() =>
+                {
+                    causes::NO_RANGE.into()
+                }
+                _ => causes::no_match(&info.selection, &report.kernel_names()?, &history.ranges),
+            });
         }
-        if report.launch_count()? == 0 {
-            let cause = if self.agents > 0 {
-                causes::no_match(&report.info.selection, &report.kernel_names()?, &self.ranges)
-            } else {
-                causes::require_driver()?;
-                causes::no_cuda(report.info.children)
-            };
-            crate::output::warn(&cause);
-            return Ok(own.filter(|_| !self.timed_out).unwrap_or(failure::NOTHING_PROFILED));
-        }
-        let passes = report.pass_summaries()?;
         let mut causes: BTreeMap<&str, Vec<u32>> = BTreeMap::new();
-        for pass in passes.iter().filter(|pass| pass.status.is_dropped()) {
+        for pass in
+            passes.iter().filter(|pass| pass.status.is_dropped() && history.problem.is_none())
+        {
             causes.entry(&pass.reason).or_default().push(pass.index);
         }
         for (reason, passes) in &causes {
-            crate::output::warn(&format!(
-                "{} dropped for some or all launches: {reason}",
-                named_passes(passes)
-            ));
+            warn(&format!("{} dropped for some or all launches: {reason}", named_passes(passes)));
         }
-        let dropped = !causes.is_empty();
-        let all_refused = !self.chosen(report.plan.all_passes()).is_empty()
-            && passes.iter().all(|pass| pass.launches == 0);
-        let cut = (self.timed_out && report.info.cut_short.is_some()) || self.interrupts() > 0;
-        Ok(if dropped || cut {
-            failure::PASSES_DROPPED
-        } else {
-            own.unwrap_or(if all_refused { failure::NOTHING_PROFILED } else { 0 })
-        })
+        // An overview without counters still has what it is for, and its notes say why.
+        let forgiven = info.mode == Some(Mode::Overview) && history.problem.is_none();
+        for (pass, reason) in
+            info.lost_samples.iter().filter(|_| history.problem.is_none() && !forgiven)
+        {
+            warn(&format!("sampling pass {pass} dropped: {reason}"));
+        }
+        Ok(history.exit_status(&history::Result {
+            launches,
+            passes: if forgiven { &[] } else { &passes },
+            chose_any: !info.samples()
+                && !self.settings.chosen(report.plan.all_passes()).is_empty(),
+            lost_samples: !forgiven && !info.lost_samples.is_empty(),
+            cut_short: info.cut_short.is_some(),
+            interrupted: interrupts() > 0,
+            check_exit: self.settings.check_exit,
+        }))
     }
 }

@@ -1,12 +1,12 @@
 //! Gets the plan for the chip and the library that an agent has found.
 
 use crate::catalog::{Catalog, Request};
+use crate::config::CompiledPlan;
 use crate::failure::usage;
-use crate::host::{Host, Wish};
 use crate::journal::Mode;
-use crate::orders::Program;
+use crate::nvperf::{HostLibrary, PlanRequest};
 use crate::plan::Plan;
-use crate::plan::file::PlanFile;
+use crate::plan_file::PlanFile;
 use anyhow::Result;
 
 /// Each counter takes about this much in an image for each launch, on an H100.
@@ -24,9 +24,9 @@ pub struct Planner<'a> {
 
 impl Planner<'_> {
     /// With no availability image, this is the plan that `gpucount plan` shows.
-    pub fn plan(&self, host: &mut Host, chip: &str, availability: &[u8]) -> Result<Plan> {
-        let items = self.catalog.items(self.request, chip);
-        let wish = Wish {
+    pub fn plan(&self, host: &mut HostLibrary, chip: &str, availability: &[u8]) -> Result<Plan> {
+        let items = self.catalog.items(&self.catalog.split(self.request).1, chip);
+        let request = PlanRequest {
             chip: chip.into(),
             items,
             unpacked: self.unpacked,
@@ -39,8 +39,8 @@ impl Planner<'_> {
                     file.chip
                 )));
             }
-            Some(file) => host.check(wish, file.skeleton())?,
-            None => host.plan(wish)?,
+            Some(file) => host.check(request, file.skeleton())?,
+            None => host.plan(request)?,
         };
         Ok(Plan { source: self.request.source, ..plan })
     }
@@ -48,7 +48,7 @@ impl Planner<'_> {
     /// The plan that needs no GPU if this one can run it, or else one for what it can count.
     pub fn plan_for_device(
         &self,
-        host: &mut Host,
+        host: &mut HostLibrary,
         chip: &str,
         availability: &[u8],
     ) -> Result<Plan> {
@@ -60,13 +60,13 @@ impl Planner<'_> {
     }
 }
 
-pub fn program(
-    host: &mut Host,
+pub fn compile(
+    host: &mut HostLibrary,
     plan: &Plan,
     availability: &[u8],
     passes: Vec<u32>,
     mode: Option<Mode>,
-) -> Result<Program> {
+) -> Result<CompiledPlan> {
     // CUPTI can only step through a config image's passes, so it gets just those of this run.
     let own =
         passes.iter().filter_map(|&pass| plan.passes.get(pass as usize - 1).cloned()).collect();
@@ -74,9 +74,9 @@ pub fn program(
     // Whole metrics do not say how many counters they take; twelve fill a pass.
     let counters: usize =
         plan.passes.iter().map(|pass| if pass.is_empty() { 12 } else { pass.len() }).sum();
-    // CUPTI's own buffers grow with the room too. With no replay to share it, large room gains little.
-    let largest = if mode == Some(Mode::Application) { 96 } else { 512 };
-    let most_ranges = (WINDOW_BYTES / BYTES_PER_COUNTER / counters.max(1)).clamp(16, largest);
+    // CUPTI's own buffers grow with the range capacity too, which gains little where nothing is replayed.
+    let largest = if mode.is_some_and(Mode::reruns) { 96 } else { 512 };
+    let range_capacity = (WINDOW_BYTES / BYTES_PER_COUNTER / counters.max(1)).clamp(16, largest);
     let patches = plan.patches_kernels(&passes);
-    Ok(Program { chip: plan.chip.clone(), config, layout, passes, most_ranges, patches })
+    Ok(CompiledPlan { chip: plan.chip.clone(), config, layout, passes, range_capacity, patches })
 }

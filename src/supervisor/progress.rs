@@ -1,9 +1,16 @@
-//! The progress bar, shown only on a terminal.
+//! Progress: a bar on a terminal, and plain lines wherever a run turns out long.
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-pub struct Progress(ProgressBar);
+/// A profile that has been measuring for this long says how fast it is going.
+const LONG: Duration = Duration::from_secs(4);
+
+pub struct Progress {
+    bar: ProgressBar,
+    /// When the first launch was seen, and after how long the pace is told next.
+    pace: Option<(Instant, Duration)>,
+}
 
 impl Progress {
     pub fn new() -> Self {
@@ -13,28 +20,46 @@ impl Progress {
         {
             bar.set_style(style);
         }
-        Self(bar)
+        Self { bar, pace: None }
     }
 
     pub fn is_visible(&self) -> bool {
-        !self.0.is_hidden()
+        !self.bar.is_hidden()
     }
 
     /// The unit is one pass of one launch. Until a run has listed them, `total` is what is known.
     pub fn show(&self, message: String, done: u64, total: u64) {
         if total > 0 {
-            self.0.set_length(total);
-            self.0.set_position(done.min(total));
-            self.0.set_message(message);
+            self.bar.set_length(total);
+            self.bar.set_position(done.min(total));
+            self.bar.set_message(message);
         }
     }
 
+    /// `rows` are launches, or with `pooled` samples of them.
+    pub fn tell_pace(&mut self, rows: u64, pooled: bool) {
+        if rows == 0 {
+            return;
+        }
+        let (since, due) = *self.pace.get_or_insert((Instant::now(), LONG));
+        let elapsed = since.elapsed();
+        if elapsed < due {
+            return;
+        }
+        self.pace = Some((since, elapsed * 3));
+        let (time, rate) = (seconds(elapsed), rows as f64 / elapsed.as_secs_f64());
+        self.say(&match pooled {
+            true => format!("still multiplexing after {time}: a launch takes 1 to 2 ms until every kernel has had every pass. --replay-mode sampled, or `gpucount overview`, runs at full speed"),
+            false => format!("{rows} launches in {time}, {rate:.1} a second. `gpucount overview` covers a whole program in seconds; --top 3 or -c N measures fewer launches; Ctrl-C keeps what there is"),
+        });
+    }
+
     pub fn say(&self, text: &str) {
-        self.0.suspend(|| crate::output::warn(text));
+        self.bar.suspend(|| crate::text::warn(text));
     }
 
     pub fn clear(&self) {
-        self.0.finish_and_clear();
+        self.bar.finish_and_clear();
     }
 }
 

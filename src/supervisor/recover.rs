@@ -21,7 +21,7 @@ pub fn catch_up(report: &mut Report, folder: &Path, reason: &str) -> Result<()> 
         let mut journals = Journals::new(&run);
         while journals.read(report)?.is_some() {}
     }
-    if report.info.mode != Some(crate::journal::Mode::Multiplex) {
+    if !report.info.pools_launches() {
         for &pass in &report.info.running {
             report.fail_the_rest(pass, Status::Failed, reason)?;
         }

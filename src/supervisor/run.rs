@@ -4,13 +4,17 @@ mod answers;
 mod ending;
 
 use super::Session;
+use super::history::Outcome;
+use super::input::Input;
 use super::journals::Journals;
-use super::keeper::{Exit, KEEPER_ARGUMENT};
-use crate::host;
-use crate::journal::{LaunchId, Mode};
-use crate::orders::{self, Job, Orders};
+use super::reaper::REAPER_ARGUMENT;
+use super::strategy::Task;
+use super::workspace::OS_TRACER_FILE;
+use crate::config::{self, AgentConfig, Job};
+use crate::journal::Mode;
+use crate::nvperf;
 use crate::plan::Schedule;
-use crate::report::Status;
+
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
 use std::fs::{self, File};
@@ -22,74 +26,52 @@ const POLL: Duration = Duration::from_millis(2);
 const OUTPUT_FILE: &str = "output";
 const EXIT_FILE: &str = "exit";
 
-pub struct Task {
-    pub job: Job,
-    /// Also record the timeline.
-    pub traced: bool,
-    /// For the whole run.
-    pub deadline: Option<Duration>,
-    /// Passes that earlier runs have had, and this one leaves out.
-    pub done: Vec<u32>,
+/// What every run of the program is started with.
+pub struct Launcher {
+    pub agent: PathBuf,
+    pub cupti: Option<PathBuf>,
+    pub input: Input,
 }
 
-impl Task {
-    /// In application replay no launch is whole before the last run. So the worker waits until that
-    /// has ended, and its memory does not add to the program's.
-    fn evaluates(&self) -> bool {
-        !matches!(self.job, Job::Nothing | Job::List | Job::Count(Mode::Application))
-    }
-}
-
-/// The launch that was running when something went wrong. Pass 0 is the program's own run of it.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Blame {
-    pub process: i64,
-    pub launch: LaunchId,
-    pub pass: u32,
-}
-
-pub struct Outcome {
-    pub exit: Exit,
-    /// gpucount ended the program, so its exit says nothing.
-    pub stopped: bool,
-    /// What went wrong with the run, if anything.
-    pub trouble: Option<(Status, String)>,
-    pub blame: Option<Blame>,
-    pub passes: Vec<u32>,
-    pub wall: Duration,
+/// Where each run collects one pass, no launch is whole before the last. So the worker waits until
+/// that has ended, and its memory does not add to the program's. It does not while sampling either.
+fn evaluates(job: Job) -> bool {
+    !matches!(job, Job::Trace | Job::List)
+        && !matches!(job, Job::Count(mode) if mode.reruns() || mode == Mode::Sampled)
 }
 
 struct Run {
     task: Task,
     folder: PathBuf,
     journals: Journals,
-    keeper: Child,
+    reaper: Child,
     start: Instant,
     /// When the agents were told to finish.
     winding_down: Option<Instant>,
-    warned: bool,
+    /// The waits and failures that have been told of.
+    told: std::collections::HashSet<String>,
     outcome: Outcome,
 }
 
 impl Run {
     fn end_program(&mut self) {
         if !std::mem::replace(&mut self.outcome.stopped, true)
-            && matches!(self.keeper.try_wait(), Ok(None))
+            && matches!(self.reaper.try_wait(), Ok(None))
         {
-            let _ = kill_process(Pid::from_child(&self.keeper), Signal::TERM);
+            let _ = kill_process(Pid::from_child(&self.reaper), Signal::TERM);
         }
     }
 
     fn wind_down(&mut self) {
         self.winding_down.get_or_insert_with(Instant::now);
-        let _ = File::create(self.folder.join(orders::STOP_FILE));
+        let _ = File::create(self.folder.join(config::STOP_FILE));
     }
 }
 
 impl Drop for Run {
     fn drop(&mut self) {
         self.end_program();
-        let _ = self.keeper.wait();
+        let _ = self.reaper.wait();
     }
 }
 
@@ -98,7 +80,7 @@ impl Session<'_> {
         let mut run = self.start(task)?;
         let mut shown = Instant::now();
         loop {
-            let exited = run.keeper.try_wait()?.is_some();
+            let exited = run.reaper.try_wait()?.is_some();
             if exited && run.outcome.wall.is_zero() {
                 run.outcome.wall = run.start.elapsed();
             }
@@ -110,17 +92,17 @@ impl Session<'_> {
             if !exited {
                 self.watch(&mut run)?;
             }
-            if let Some(host) = self.host.as_mut().filter(|_| !busy && run.task.evaluates()) {
+            if let Some(host) = self.host.as_mut().filter(|_| !busy && evaluates(run.task.job)) {
                 busy = self.report.evaluate_ready(host)?;
             }
-            if self.progress.is_visible() && shown.elapsed() > Duration::from_millis(200) {
+            if !self.report.info.is_traced() && shown.elapsed() > Duration::from_millis(200) {
                 self.show_progress(&run.outcome.passes)?;
                 shown = Instant::now();
             }
             match (busy, exited) {
                 (false, true) => return self.conclude(run),
                 // A timing run has nobody waiting for an answer, and is quicker in larger pieces.
-                (false, false) if run.task.job == Job::Nothing => std::thread::sleep(POLL * 5),
+                (false, false) if run.task.job == Job::Trace => std::thread::sleep(POLL * 5),
                 (false, false) => std::thread::sleep(POLL),
                 (true, _) => {}
             }
@@ -129,62 +111,73 @@ impl Session<'_> {
 
     fn start(&mut self, task: Task) -> Result<Run> {
         let (settings, info) = (self.settings, &self.report.info);
-        let folder = self.workspace.folder.join(format!("run-{:04}", self.runs));
+        let folder = self.workspace.folder.join(format!("run-{:04}", self.history.started));
         fs::create_dir(&folder)?;
-        let orders = Orders {
-            cupti: self.cupti.clone(),
-            cache: host::cache::folder(),
+        let config = AgentConfig {
+            cupti: self.launcher.cupti.clone(),
+            cache: nvperf::cache::folder(),
             job: task.job,
             trace: task.traced.then_some(info.trace),
             selection: info.selection.clone(),
             children: info.children,
             cold_cache: info.cold_cache,
             host_limit: settings.host_limit,
-            eager: self.eager,
+            eager: task.eager,
+            timeout: settings.timeout,
+            whole_graphs: info.whole_graphs,
+            sampling: settings.sampling,
+            budget: settings.budget,
         };
-        orders::write(&folder.join(orders::ORDERS_FILE), &orders)?;
-        if self.input.is_exhausted_terminal() && self.runs == 1 {
+        config::write(&folder.join(config::CONFIG_FILE), &config)?;
+        if self.launcher.input.is_exhausted_terminal() && self.history.started == 1 {
             self.progress.say("a terminal's input cannot be repeated, so further runs get none; redirect it from a file if the program reads it");
         }
-        let mut command = Command::new(host::own_program());
+        let mut command = Command::new(nvperf::own_program());
         command
-            .arg(KEEPER_ARGUMENT)
+            .arg(REAPER_ARGUMENT)
             .arg(std::process::id().to_string())
             .arg(folder.join(EXIT_FILE))
             .args(&settings.command);
         command
-            .env(orders::RUN_VARIABLE, &folder)
-            .env("CUDA_INJECTION64_PATH", &self.agent)
-            .stdin(self.input.for_next_run()?);
-        if info.mode.is_none()
+            .env(config::RUN_VARIABLE, &folder)
+            .env("CUDA_INJECTION64_PATH", &self.launcher.agent)
+            .stdin(self.launcher.input.for_next_run()?);
+        if info.is_traced()
+            || info.mode.is_some_and(Mode::has_ranges)
             || !(info.selection.nvtx_include.is_empty() && info.selection.nvtx_exclude.is_empty())
         {
-            command.env("NVTX_INJECTION64_PATH", &self.agent);
+            command.env("NVTX_INJECTION64_PATH", &self.launcher.agent);
         }
-        if self.runs > 0 {
+        if info.trace.osrt {
+            let mut libraries = self.launcher.agent.with_file_name(OS_TRACER_FILE).into_os_string();
+            if libraries.to_string_lossy().contains([' ', ':']) {
+                return Err(crate::failure::usage(format!(
+                    "--trace osrt cannot preload {}, whose path has a space or a colon: choose another folder with -o or TMPDIR",
+                    libraries.display()
+                )));
+            }
+            libraries.extend(
+                std::env::var_os("LD_PRELOAD").into_iter().flat_map(|own| [":".into(), own]),
+            );
+            command.env("LD_PRELOAD", libraries);
+        }
+        if self.history.started > 0 {
             let output = File::create(folder.join(OUTPUT_FILE))?;
             command.stdout(output.try_clone()?).stderr(output);
         }
-        self.runs += 1;
-        let keeper = command.spawn().context("gpucount could not start the program's keeper")?;
+        self.history.started += 1;
+        let reaper = command.spawn().context("gpucount could not start the program's reaper")?;
         let mut journals = Journals::new(&folder);
-        journals.keeper = Some(keeper.id());
-        let outcome = Outcome {
-            exit: Exit::Status(0),
-            stopped: false,
-            trouble: None,
-            blame: None,
-            passes: Vec::new(),
-            wall: Duration::ZERO,
-        };
+        journals.reaper = Some(reaper.id());
+        let outcome = Outcome::new(task.job);
         let mut run = Run {
             task,
             folder,
             journals,
-            keeper,
+            reaper,
             start: Instant::now(),
             winding_down: None,
-            warned: false,
+            told: Default::default(),
             outcome,
         };
         self.choose_passes(&mut run)?;
@@ -193,11 +186,11 @@ impl Session<'_> {
 
     /// Decides which passes the run collects, once there is a plan.
     fn choose_passes(&mut self, run: &mut Run) -> Result<()> {
-        let mut passes = self.chosen(self.report.plan.counter_passes());
+        let mut passes = self.settings.chosen(self.report.plan.counter_passes());
         passes.retain(|pass| !run.task.done.contains(pass));
         match run.task.job {
-            Job::Nothing | Job::List => passes.clear(),
-            Job::Count(Mode::Application) => passes.truncate(1),
+            Job::Trace | Job::List => passes.clear(),
+            Job::Count(mode) if mode.reruns() => passes.truncate(1),
             // Only a packed plan can be run in part.
             Job::Count(_)
                 if self.report.plan.schedule != Schedule::Packed && !passes.is_empty() =>
@@ -207,19 +200,25 @@ impl Session<'_> {
             Job::Count(_) => {}
             Job::Sample { pass, .. } | Job::Instructions { pass } => passes = vec![pass],
         }
-        self.report.retry(&passes, &self.given_up)?;
+        self.report.retry(&passes, &self.history.given_up)?;
         self.report.info.running.clone_from(&passes);
         run.outcome.passes = passes;
         self.report.store_info()
     }
 
-    fn show_progress(&self, passes: &[u32]) -> Result<()> {
+    fn show_progress(&mut self, passes: &[u32]) -> Result<()> {
         let (seen, plan) = (self.report.launch_count()?, &self.report.plan);
         let selection = &self.report.info.selection;
-        let expected =
-            selection.count.filter(|_| !self.listed && !selection.per_shape).unwrap_or(0).max(seen);
-        let done =
-            self.report.one::<i64>("SELECT count(*) FROM launch_passes", ())?.unwrap_or(0) as u64;
+        let expected = selection
+            .count
+            .filter(|_| !self.history.listed && !selection.per_shape)
+            .unwrap_or(0)
+            .max(seen);
+        self.progress.tell_pace(seen, self.report.info.pools_launches());
+        if !self.progress.is_visible() {
+            return Ok(());
+        }
+        let done = self.report.tried_count()?;
         let what = if let [pass] = passes {
             format!("pass {pass} of {}, ", plan.all_passes().len())
         } else {
@@ -228,7 +227,7 @@ impl Session<'_> {
         self.progress.show(
             format!("{what}{seen} launches"),
             done,
-            expected.saturating_mul(self.chosen(plan.all_passes()).len() as u64),
+            expected.saturating_mul(self.settings.chosen(plan.all_passes()).len() as u64),
         );
         Ok(())
     }

@@ -1,7 +1,6 @@
 //! The program's processes, as `/proc` shows them.
 
 use rustix::process::{Pid, Signal, kill_process};
-use std::fs;
 
 #[derive(Clone, Copy)]
 struct Process {
@@ -12,20 +11,13 @@ struct Process {
 }
 
 fn read(pid: u32) -> Option<Process> {
-    let status = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    let mut fields = status.rsplit_once(')')?.1.split_whitespace();
-    Some(Process {
-        pid,
-        parent: fields.nth(1)?.parse().ok()?,
-        started: fields.nth(17)?.parse().ok()?,
-    })
+    let facts = procfs::process::Process::new(pid as i32).ok()?.stat().ok()?;
+    Some(Process { pid, parent: facts.ppid as u32, started: facts.starttime })
 }
 
 fn descendants(root: u32) -> Vec<Process> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let all: Vec<Process> =
-        entries.filter_map(|entry| read(entry.file_name().to_str()?.parse().ok()?)).collect();
+    let entries = procfs::process::all_processes().into_iter().flatten().flatten();
+    let all: Vec<Process> = entries.filter_map(|entry| read(entry.pid as u32)).collect();
     let (mut found, mut parents) = (Vec::new(), vec![root]);
     while let Some(parent) = parents.pop() {
         for process in all.iter().filter(|process| process.parent == parent && process.pid != root)
@@ -53,12 +45,13 @@ pub struct Roles {
 impl Roles {
     /// Workers reach the GPU in any order but are started in a fixed one, so a process is numbered
     /// by how many of its kind were started before it.
-    pub fn assign(&mut self, keeper: Option<u32>, pid: u32, name: &str, rank: &str) -> String {
+    pub fn assign(&mut self, reaper: Option<u32>, pid: u32, name: &str, rank: &str) -> String {
         let kind = if rank.is_empty() { name.to_owned() } else { format!("{name}@{rank}") };
         let birth = (read(pid).map_or(u64::MAX, |process| process.started), pid);
-        let program = |pid: u32| fs::read_link(format!("/proc/{pid}/exe")).ok();
+        let program =
+            |pid: u32| procfs::process::Process::new(pid as i32).and_then(|it| it.exe()).ok();
         let living =
-            keeper.filter(|_| rank.is_empty()).map(descendants).unwrap_or_default().into_iter();
+            reaper.filter(|_| rank.is_empty()).map(descendants).unwrap_or_default().into_iter();
         let living = living
             .filter(|other| program(other.pid) == program(pid))
             .map(|other| (other.started, other.pid));

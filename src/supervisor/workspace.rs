@@ -9,6 +9,8 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 const AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent.so"));
+const OS_TRACER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/osrt.so"));
+pub const OS_TRACER_FILE: &str = "osrt.so";
 const PREFIX: &str = "gpucount-journal-";
 const REPORT: &str = "report";
 const LOCK: &str = "lock";
@@ -145,6 +147,7 @@ impl Workspace {
             .map_or(self.folder.as_path(), |folder| folder.path())
             .join("agent.so");
         fs::write(&path, AGENT)
+            .and_then(|()| fs::write(path.with_file_name(OS_TRACER_FILE), OS_TRACER))
             .with_context(|| format!("{} could not be written", path.display()))?;
         Ok(path)
     }

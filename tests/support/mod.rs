@@ -102,10 +102,21 @@ impl Scratch {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new("timeout");
         command
-            .args(["-k", "5", &std::env::var("GPUCOUNT_TEST_SECONDS").unwrap_or("240".into()), "bash", "-c", line])
+            .args([
+                "-k",
+                "5",
+                &std::env::var("GPUCOUNT_TEST_SECONDS").unwrap_or("240".into()),
+                "bash",
+                "-c",
+                line,
+            ])
             .current_dir(self.0.path())
             .stdin(Stdio::null());
-        command.env_remove("RUST_BACKTRACE").env("G", binary()).env("TMPDIR", self.path("tmp")).envs(self.1.clone());
+        command
+            .env_remove("RUST_BACKTRACE")
+            .env("G", binary())
+            .env("TMPDIR", self.path("tmp"))
+            .envs(self.1.clone());
         command
     }
 

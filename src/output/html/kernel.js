@@ -1,7 +1,7 @@
 // One kernel: its findings, its sections, its source and its launches.
 function sectionCard(section, metrics, launches) {
   const number = (key) => (typeof metrics.get(key)?.value === "number" ? metrics.get(key).value : null);
-  const rows = el("table", {}, section.rows.map(({ key, label, help }) => {
+  const rows = el("table", {}, section.rows.filter(({ key }) => metrics.has(key)).map(({ key, label, help }) => {
     const { value, unit, reason, estimate, samples, deviation, passes, passes_disagree: doubt } = metrics.get(key);
     const facts = [key, help, passes?.length && `passes ${passes.join(", ")}`, samples && `${samples} launches`,
       deviation && `standard deviation ${quantity(deviation, unit)}`];

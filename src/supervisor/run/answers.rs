@@ -1,13 +1,14 @@
 //! What the supervisor does about each record from an agent, and the answers that agents wait for.
 
-use super::{Blame, Run};
+use super::{Run, evaluates};
+use crate::config::{self, Assignment, Job};
 use crate::failure::usage;
-use crate::host::Host;
-use crate::journal::{LaunchId, Mode, Record};
+use crate::journal::{LaunchId, Mode, Problem, Record};
 use crate::nvidia::library::version_name;
-use crate::orders::{self, Assignment};
-use crate::plan::Schedule;
+use crate::nvperf::HostLibrary;
+use crate::plan::{Plan, Schedule};
 use crate::report::{Info, Status};
+use crate::supervisor::history::Blame;
 use crate::supervisor::planning::{self, Planner};
 use crate::supervisor::{Session, Settings, causes};
 use anyhow::{Context, Result};
@@ -29,16 +30,16 @@ impl Session<'_> {
         );
         match record {
             Record::Hello { .. } => {
-                self.agents += 1;
-                orders::write(
-                    &path.with_extension(orders::ASSIGNMENT_EXTENSION),
+                self.history.agents += 1;
+                config::write(
+                    &path.with_extension(config::ASSIGNMENT_EXTENSION),
                     &self.assignment(process, run)?,
                 )?;
             }
             Record::Library { folder, version } => {
                 let info = &mut self.report.info;
                 (info.library, info.library_folder) = (version_name(version), Some(folder));
-                if run.task.evaluates() {
+                if evaluates(run.task.job) {
                     self.host()?.warm_up();
                 }
                 self.report.store_info()?;
@@ -53,11 +54,23 @@ impl Session<'_> {
                     self.make_plan(&chip, &availability)?;
                     self.choose_passes(run)?;
                 }
-                let program = self.program(&chip, &availability, run.outcome.passes.clone())?;
-                if !run.task.evaluates() {
+                let compiled = self.compiled(&chip, &availability, run.outcome.passes.clone())?;
+                if !evaluates(run.task.job) {
                     self.host()?.rest();
                 }
-                orders::write(&path.with_extension(orders::PROGRAM_EXTENSION), &program)?;
+                config::write(&path.with_extension(config::PLAN_EXTENSION), &compiled)?;
+            }
+            Record::NeedSamplingPlan { chip } => {
+                let plan = self.sampling_plan(&chip)?;
+                if !evaluates(run.task.job) {
+                    self.host()?.rest();
+                }
+                config::write(&path.with_extension(config::SAMPLING_EXTENSION), &plan)?;
+                // Made now, while the program runs, for the round of replay that will come.
+                if evaluates(run.task.job) {
+                    let info = self.report.info.clone();
+                    let _ = planner(self.settings, &info).plan(self.host()?, &chip, &[]);
+                }
             }
             Record::Fault { launch, pass, error } => {
                 let blame = Blame { process, launch, pass };
@@ -76,13 +89,20 @@ impl Session<'_> {
                     .map(|folder| format!(" [CUPTI {} in {}]", info.library, folder.display()));
                 let text = causes::problem(problem, &detail) + &library.unwrap_or_default();
                 // Said at once, since the program may go on for long with nothing being measured.
-                if self.problem.is_none() {
+                if !self.report.notes()?.contains(&text)
+                    && (self.history.problem.is_none() || problem == Problem::Unrestored)
+                {
                     self.progress.say(&text);
                     self.report.note(&text)?;
-                    self.problem = Some(text);
+                }
+                // An overview goes on without counters.
+                let bearable = matches!(problem, Problem::Cupti(code) if code != 39)
+                    && run.task.job == Job::Count(Mode::Overview);
+                if !bearable {
+                    self.history.problem.get_or_insert(text);
                 }
             }
-            Record::RangeName(name) => self.ranges.push(name),
+            Record::RangeName(name) => self.history.ranges.push(name),
             Record::Satisfied if self.settings.kill => run.wind_down(),
             Record::Costs(costs) => costs
                 .into_iter()
@@ -93,19 +113,23 @@ impl Session<'_> {
     }
 
     fn assignment(&self, process: i64, run: &Run) -> Result<Assignment> {
-        if matches!(self.report.info.mode, None | Some(Mode::Multiplex)) {
+        if !self.report.info.is_resumable() {
             return Ok(Assignment::default());
         }
         let known = self.report.untried(process, &run.outcome.passes)?;
-        let banned =
-            self.banned.iter().filter(|(owner, _)| *owner == process).map(|&(_, launch)| launch);
+        let banned = self
+            .history
+            .banned
+            .iter()
+            .filter(|(owner, _)| *owner == process)
+            .map(|&(_, launch)| launch);
         let twice = |launch: &LaunchId| {
             banned.clone().filter(|other| other.shape == launch.shape).count() > 1
         };
         let selection = &self.report.info.selection;
         let counted = selection.count.is_some() || selection.skip + selection.skip_before_match > 0;
         Ok(Assignment {
-            exhaustive: counted && self.listed && !known.is_empty(),
+            exhaustive: counted && self.history.listed && !known.is_empty(),
             known,
             banned_shapes: banned.clone().filter(twice).map(|launch| launch.shape).collect(),
             banned: banned.collect(),
@@ -113,18 +137,52 @@ impl Session<'_> {
     }
 
     /// The worker for the library that the agents use.
-    fn host(&mut self) -> Result<&mut Host> {
+    fn host(&mut self) -> Result<&mut HostLibrary> {
         let folder =
             self.report.info.library_folder.as_deref().context("the agent named no library")?;
-        Ok(self.host.get_or_insert_with(|| Host::new(folder)))
+        Ok(self.host.get_or_insert_with(|| HostLibrary::new(folder)))
+    }
+
+    fn sampling_plan(&mut self, chip: &str) -> Result<config::SamplingPlan> {
+        let (settings, info) = (self.settings, &self.report.info);
+        let (request, alone) = (info.request.clone(), info.mode == Some(Mode::Sampled));
+        if !info.chip.is_empty() && info.chip != chip {
+            self.report.note(&format!(
+                "a {chip} was not sampled, because the plan is for a {}: profile it with --devices",
+                info.chip
+            ))?;
+            return Ok(Vec::new());
+        }
+        let items = settings
+            .catalog
+            .items(&if alone { request.clone() } else { settings.catalog.split(&request).0 }, chip);
+        let (plan, configs) = self.host()?.plan_sampling(chip, items)?;
+        let names =
+            plan.passes.iter().map(|pass| pass.iter().map(|metric| metric.name.clone()).collect());
+        let answer = configs.into_iter().zip(names).collect();
+        if self.report.info.chip.is_empty() {
+            let named = Plan {
+                expansions: plan.expansions.clone(),
+                unavailable: plan.unavailable.clone(),
+                ..Plan::default()
+            };
+            let layout = settings.catalog.layout(&request, chip, Some(&named));
+            crate::output::unavailable(&named, &layout, settings.strict)?
+                .iter()
+                .for_each(|warning| self.progress.say(warning));
+            self.report.info.chip = chip.into();
+            self.report.set_layout(layout)?;
+            self.report.set_sampled_plan(plan)?;
+        }
+        Ok(answer)
     }
 
     fn make_plan(&mut self, chip: &str, availability: &[u8]) -> Result<()> {
         let (settings, info) = (self.settings, self.report.info.clone());
         let (planner, request, mode) = (planner(settings, &info), &info.request, info.mode);
         let plan = planner.plan_for_device(self.host()?, chip, availability)?;
-        let partial = matches!(mode, Some(Mode::Application | Mode::Multiplex))
-            || self.chosen(plan.counter_passes()).len() < plan.passes.len();
+        let partial = mode.is_some_and(|mode| mode.reruns() || mode.pools_launches())
+            || self.settings.chosen(plan.counter_passes()).len() < plan.passes.len();
         if plan.schedule != Schedule::Packed && plan.passes.len() > 1 && partial {
             return Err(usage(format!(
                 "CUPTI {} cannot schedule the raw counters of {chip}, so passes cannot be collected apart: use the default \
@@ -146,20 +204,20 @@ impl Session<'_> {
         self.check_pass_numbers()
     }
 
-    fn program(
+    fn compiled(
         &mut self,
         chip: &str,
         availability: &[u8],
         passes: Vec<u32>,
-    ) -> Result<orders::Program> {
+    ) -> Result<config::CompiledPlan> {
         let (plan, mode) = (self.report.plan.clone(), self.report.info.mode);
         match chip == plan.chip {
-            true => planning::program(self.host()?, &plan, availability, passes, mode),
+            true => planning::compile(self.host()?, &plan, availability, passes, mode),
             false if self.settings.resume => {
                 Err(usage(format!("the report is from a {} and this GPU is a {chip}", plan.chip)))
             }
             // The agent refuses the launches on a device that the plan is not for.
-            false => Ok(orders::Program { chip: plan.chip, ..Default::default() }),
+            false => Ok(config::CompiledPlan { chip: plan.chip, ..Default::default() }),
         }
     }
 }

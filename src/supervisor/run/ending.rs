@@ -1,14 +1,15 @@
 //! How a run ends: interrupts, deadlines, and which launch is to blame.
 
-use super::{Blame, EXIT_FILE, OUTPUT_FILE, Outcome, Run};
+use super::{EXIT_FILE, OUTPUT_FILE, Run};
+use crate::config;
 use crate::failure::usage;
-use crate::journal::{self, Stage};
-use crate::orders::{self, Job};
+use crate::journal::{self, Stage, Wait};
 use crate::report::Status;
-use crate::supervisor::keeper::Exit;
+use crate::supervisor::history::{Blame, Outcome};
 use crate::supervisor::progress::seconds;
-use crate::supervisor::{Session, deadline};
-use anyhow::{Result, anyhow};
+use crate::supervisor::reaper::Exit;
+use crate::supervisor::{Session, deadline, interrupts};
+use anyhow::Result;
 use rustix::process::Signal;
 use std::fs::{self, File};
 use std::path::Path;
@@ -16,11 +17,33 @@ use std::time::Duration;
 
 /// How long agents get to finish their windows after Ctrl-C.
 const WIND_DOWN: Duration = Duration::from_secs(15);
-const WORRYING: Duration = Duration::from_secs(30);
+/// An agent shows twenty times a second that it runs.
+const SILENT: Duration = Duration::from_secs(20);
 
-fn journal_failure(code: i32) -> anyhow::Error {
-    anyhow!(std::io::Error::from_raw_os_error(code))
-        .context("the agent could not write its journal")
+/// What to tell the user of a stage that has lasted so long, and a key by which it is told once.
+fn still(stage: Stage, age: Duration) -> Option<(String, String)> {
+    let (patience, what) = match stage {
+        Stage::Waiting(Wait::Counters, _) => {
+            (0.3, "its turn at the GPU's counters, which another profiled process has")
+        }
+        Stage::Waiting(Wait::EarlierWork, _) => (3.0, "the program's earlier GPU work"),
+        Stage::Waiting(Wait::OtherThreads, _) => (3.0, "a driver call of another thread"),
+        Stage::Waiting(Wait::Supervisor, _) => (10.0, "the plan"),
+        Stage::Preparing => (10.0, "the driver or CUPTI to prepare a pass"),
+        Stage::Saving { done, total } if total > 4 << 30 => {
+            let text =
+                format!("saving GPU memory for replay: {} of {} GiB", done >> 30, total >> 30);
+            return Some((format!("saving {}", 4 * done / total), text));
+        }
+        _ => return None,
+    };
+    let limit = if let Stage::Waiting(_, limit) = stage {
+        format!(", for at most {}", seconds(Duration::from_nanos(limit)))
+    } else {
+        String::new()
+    };
+    (age.as_secs_f64() > patience)
+        .then(|| (what.into(), format!("still waiting for {what}{limit}")))
 }
 
 impl Session<'_> {
@@ -43,14 +66,14 @@ impl Session<'_> {
 
     /// Acts on interrupts, and on deadlines that have passed.
     pub(super) fn watch(&mut self, run: &mut Run) -> Result<()> {
-        if self.interrupts() > 0 && run.outcome.trouble.is_none() {
+        if interrupts() > 0 && run.outcome.trouble.is_none() {
             run.outcome.trouble = Some((Status::Failed, "gpucount was interrupted".into()));
             run.wind_down();
         }
         let finished = run.journals.all.iter().all(|journal| journal.ended);
         if run
             .winding_down
-            .is_some_and(|since| finished || since.elapsed() > WIND_DOWN || self.interrupts() > 1)
+            .is_some_and(|since| finished || since.elapsed() > WIND_DOWN || interrupts() > 1)
         {
             run.end_program();
         }
@@ -63,27 +86,38 @@ impl Session<'_> {
             .filter(|&limit| run.start.elapsed() > limit)
             .map(|limit| format!("the run took more than {}", seconds(limit)));
         let mut running = None;
-        for (process, marker) in
-            run.journals.all.iter().filter_map(|journal| journal.process().zip(journal.marker()))
-        {
+        self.notice_silent_agents(run)?;
+        for journal in &run.journals.all {
+            let Some((process, marker)) = journal.process().zip(journal.marker()) else { continue };
             let age = Duration::from_nanos(journal::monotonic().saturating_sub(marker.since));
             let limit = deadline::for_stage(
                 marker.stage,
                 self.settings.timeout,
                 run.start.elapsed().saturating_sub(age),
             );
-            let overdue = limit.filter(|&limit| age > limit).map(seconds);
-            match marker.stage {
-                Stage::JournalFailed(code) => return Err(journal_failure(code)),
-                Stage::Running { launch, pass, .. } if overdue.is_some() || running.is_none() => {
-                    running = Some(Blame { process, launch, pass });
-                    if age > WORRYING && !std::mem::replace(&mut run.warned, true) {
-                        let what = self.describe(Blame { process, launch, pass })?;
-                        self.progress.say(&format!("still waiting for {what}; Ctrl-C keeps what there is, and --pass-timeout sets a deadline"));
-                    }
-                }
-                _ => {}
+            // What a dead process was doing has no deadline.
+            if limit.is_none() || !journal.is_alive() {
+                continue;
             }
+            let overdue = limit.filter(|&limit| age > limit).map(seconds);
+            let mut news = still(marker.stage, age);
+            if let Stage::Running { launch, pass, .. } = marker.stage
+                && (overdue.is_some() || running.is_none())
+            {
+                running = Some(Blame { process, launch, pass });
+                if age > Duration::from_secs(10) && !run.told.contains("kernel") {
+                    let what = self.describe(Blame { process, launch, pass })?;
+                    news = Some((
+                        "kernel".into(),
+                        format!(
+                            "still waiting for {what}; Ctrl-C keeps what there is, and --pass-timeout sets a deadline"
+                        ),
+                    ));
+                }
+            }
+            news.into_iter()
+                .filter(|(key, _)| run.told.insert(key.clone()))
+                .for_each(|(_, text)| self.progress.say(&text));
             if let Some(limit) = overdue {
                 late = Some(format!("the GPU made no progress for {limit}"));
                 break;
@@ -105,8 +139,43 @@ impl Session<'_> {
         Ok(())
     }
 
+    /// The program goes on without such an agent, and what it has written is kept.
+    fn notice_silent_agents(&mut self, run: &mut Run) -> Result<()> {
+        for journal in &run.journals.all {
+            let text = match journal.marker().map(|marker| marker.stage) {
+                Some(Stage::JournalFailed(code)) => {
+                    let text = format!(
+                        "the agent in {} stopped writing its journal ({}), so its later launches are missing",
+                        journal.name,
+                        std::io::Error::from_raw_os_error(code)
+                    );
+                    run.outcome.abrupt = true;
+                    run.outcome.trouble.get_or_insert((Status::Failed, text.clone()));
+                    self.history.problem.get_or_insert(text);
+                    continue;
+                }
+                Some(Stage::Idle | Stage::Holding)
+                    if journal.silence() > Some(SILENT) && journal.is_alive() =>
+                {
+                    format!(
+                        "the agent in {} stopped writing for over {}, although its process lives",
+                        journal.name,
+                        seconds(SILENT)
+                    )
+                }
+                _ => continue,
+            };
+            if run.told.insert(text.clone()) {
+                self.progress.say(&text);
+                self.report.note(&text)?;
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn conclude(&mut self, mut run: Run) -> Result<Outcome> {
-        let exit = orders::read(&run.folder.join(EXIT_FILE))
+        self.notice_silent_agents(&mut run)?;
+        let exit = config::read(&run.folder.join(EXIT_FILE))
             .unwrap_or(Exit::Signal(Signal::KILL.as_raw()));
         if let Exit::NotStarted(error) = &exit {
             return Err(usage(format!(
@@ -124,42 +193,37 @@ impl Session<'_> {
         for (process, marker) in
             run.journals.all.iter().filter_map(|journal| journal.process().zip(journal.marker()))
         {
-            match marker.stage {
-                Stage::JournalFailed(code) => return Err(journal_failure(code)),
-                Stage::Running { launch, pass, .. }
-                    if outcome.trouble.is_none() && !outcome.stopped =>
-                {
-                    outcome.blame = Some(Blame { process, launch, pass })
-                }
-                _ => {}
+            if let Stage::Running { launch, pass, .. } = marker.stage
+                && outcome.trouble.is_none()
+                && !outcome.stopped
+            {
+                outcome.blame = Some(Blame { process, launch, pass });
             }
         }
         if outcome.trouble.is_none() && !outcome.stopped {
             let text = match (outcome.blame, unfinished) {
-                _ if self.interrupts() > 0 => Some("gpucount was interrupted".into()),
+                _ if interrupts() > 0 => Some("gpucount was interrupted".into()),
                 (Some(blame), _) if exit.is_success() => {
                     Some(format!("a process ended in {}", self.describe(blame)?))
                 }
                 (Some(blame), _) => Some(format!("{exit} in {}", self.describe(blame)?)),
                 _ if !exit.is_success() => Some(exit.to_string()),
-                (None, Some(journal)) if self.problem.is_none() => {
+                (None, Some(journal)) if self.history.problem.is_none() => {
                     Some(format!("{} ended abruptly, by _exit or a signal", journal.name))
                 }
                 _ => None,
             };
             outcome.trouble = text.map(|text| (Status::Failed, text));
         }
-        if self.runs > 1 && outcome.trouble.is_some() && Some(&exit) != self.first_exit.as_ref() {
+        if self.history.started > 1
+            && outcome.trouble.is_some()
+            && Some(&exit) != self.history.first_exit.as_ref()
+        {
             self.show_last_output(&run.folder);
         }
-        self.abrupt |=
-            matches!(exit, Exit::Signal(_)) || run.task.job == Job::Nothing && unfinished.is_some();
-        let outcome = Outcome {
-            exit,
-            passes: outcome.passes.clone(),
-            trouble: outcome.trouble.clone(),
-            ..*outcome
-        };
+        outcome.abrupt |=
+            matches!(exit, Exit::Signal(_)) || self.report.info.is_traced() && unfinished.is_some();
+        let outcome = Outcome { exit, ..outcome.clone() };
         if !self.settings.keep_journals {
             let _ = fs::remove_dir_all(&run.folder);
         }

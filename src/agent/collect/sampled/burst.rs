@@ -1,0 +1,141 @@
+//! One configuration of the hardware sampler, which records a burst and then decodes it.
+//!
+//! Decoding a sample takes far longer than the hardware needs to write it, and one decode must take
+//! all that has been written. So a burst is as long as its memory allows, and no longer.
+
+use crate::agent::collect::counters::patiently;
+use crate::agent::collect::lease::CounterLease;
+use crate::agent::process::Agent;
+use crate::ffi::os::HugePages;
+use crate::journal::Samples;
+use crate::nvidia::driver::Device;
+use crate::nvidia::metric_host::{MetricHost, Profiler};
+use crate::nvidia::pm_sampler::PmSampler;
+use crate::nvidia::{Error, Result};
+use std::time::{Duration, Instant};
+
+/// The hardware's record of a sample is at most this fraction of its size in an image.
+const RECORD_SHARE: usize = 3;
+const SMALLEST_BUFFER: usize = 16 << 20;
+
+pub struct Burst {
+    agent: &'static Agent,
+    sampler: PmSampler,
+    pub lease: CounterLease,
+    device: Device,
+    chip: String,
+    pub pass: u32,
+    pub interval: u64,
+    metrics: Vec<String>,
+    /// In samples.
+    capacity: u32,
+    began: Instant,
+}
+
+impl Burst {
+    pub fn new(
+        agent: &'static Agent,
+        device: Device,
+        pass: u32,
+        (config, metrics): &(Vec<u8>, Vec<String>),
+        interval: u64,
+    ) -> Result<Self> {
+        let lease = CounterLease::take(agent, device)?;
+        let mut sampler = PmSampler::enable(agent.cupti, device)?;
+        let each = sampler.image_size(metrics, 64)? / 64 + 1;
+        let capacity = (agent.config.sampling.memory as usize / (each + each / RECORD_SHARE))
+            .clamp(256, 1 << 20);
+        // With some to spare, for a thread that is late to stop the burst.
+        let buffer =
+            (capacity * each / RECORD_SHARE).max(SMALLEST_BUFFER).next_multiple_of(2 << 20);
+        patiently(|| sampler.configure(config, buffer, interval))?;
+        let chip = agent.cupti.chip(device)?;
+        Ok(Self {
+            agent,
+            sampler,
+            lease,
+            device,
+            chip,
+            pass,
+            interval,
+            metrics: metrics.clone(),
+            capacity: capacity as u32,
+            began: Instant::now(),
+        })
+    }
+
+    pub fn start(&mut self) -> Result<()> {
+        patiently(|| self.sampler.start())?;
+        self.began = Instant::now();
+        // The first sample reaches back to the set-up, and is thrown away.
+        std::thread::sleep(Duration::from_nanos(2 * self.interval));
+        Ok(())
+    }
+
+    pub fn age(&self) -> Duration {
+        self.began.elapsed()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.age() + Duration::from_millis(3)
+            >= Duration::from_nanos(self.interval * u64::from(self.capacity))
+    }
+
+    /// Ends the burst, and evaluates its samples.
+    pub fn finish(&mut self) -> Result<Samples> {
+        // The last sample has to be completed too.
+        std::thread::sleep(Duration::from_nanos(self.interval));
+        self.sampler.stop()?;
+        let expected =
+            (self.age().as_nanos() as u64 / self.interval + 64).min(self.capacity.into());
+        let mut image = HugePages::new(self.sampler.image_size(&self.metrics, expected as u32)?)?;
+        self.sampler.clear(&mut image)?;
+        let times = self.agent.link.timed("decode samples", || self.sampler.decode(&mut image))?;
+        // Only samples that follow each other without a hole can be kept as lengths.
+        let count = times
+            .iter()
+            .skip(1)
+            .zip(times.iter().skip(2))
+            .take_while(|(a, b)| a.end() == b.start)
+            .count()
+            + 1;
+        let times = times.get(1..=count).ok_or(Error::Other(
+            "the hardware completed no sample: it cannot count these metrics together, although CUPTI accepts them".into(),
+        ))?;
+        let values =
+            self.agent.link.timed("evaluate samples", || self.evaluate(&image, times.len()))?;
+        let lengths = times.iter().map(|time| time.duration.min(u32::MAX.into()) as u32).collect();
+        Ok(Samples {
+            device: self.device.0,
+            pass: self.pass,
+            start: times[0].start,
+            lengths,
+            values,
+        })
+    }
+
+    fn evaluate(&self, image: &[u8], count: usize) -> Result<Vec<f32>> {
+        let (cupti, chip, metrics) = (self.agent.cupti, &self.chip, &self.metrics);
+        let threads =
+            std::thread::available_parallelism().map_or(1, usize::from).div_ceil(2).min(8);
+        let (mut values, each) = (vec![f32::NAN; count * metrics.len()], count.div_ceil(threads));
+        let part = |(index, values): (usize, &mut [f32])| {
+            let host = MetricHost::of(Profiler::Sampler, cupti, chip, &[])?;
+            for (sample, values) in (1 + index * each..).zip(values.chunks_mut(metrics.len())) {
+                values
+                    .iter_mut()
+                    .zip(host.evaluate(metrics, image, sample)?)
+                    .for_each(|(to, value)| *to = value as f32);
+            }
+            Ok(())
+        };
+        std::thread::scope(|scope| {
+            let parts = values.chunks_mut(each * metrics.len()).enumerate();
+            let running: Vec<_> = parts.map(|it| scope.spawn(move || part(it))).collect();
+            running.into_iter().try_for_each(|thread| {
+                thread.join().unwrap_or(Err(Error::Other("evaluating panicked".into())))
+            })
+        })?;
+        Ok(values)
+    }
+}

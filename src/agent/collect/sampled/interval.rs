@@ -1,0 +1,67 @@
+//! Chooses the sampling interval from the program's own kernels and the gaps between them.
+
+use crate::journal::Interval;
+
+/// In nanoseconds.
+const STEPS: [u64; 12] =
+    [2_000, 3_000, 4_000, 6_000, 8_000, 12_000, 16_000, 24_000, 32_000, 64_000, 128_000, 256_000];
+/// For a program of which nothing is known yet.
+pub const FIRST: u64 = 4_000;
+/// The share of kernel time that may lie in samples which hold two kernels.
+const MOST_SHARED: f64 = 0.04;
+/// Each launch counts this much less than the next, so that the choice follows the program's phase.
+const FADING: f64 = 0.9995;
+
+#[derive(Default)]
+pub struct Gaps {
+    last: Option<Interval>,
+    launches: u64,
+    time: f64,
+    /// For each step, the kernel time that is expected to lie in shared samples.
+    shared: [f64; STEPS.len()],
+}
+
+impl Gaps {
+    pub fn add(&mut self, kernel: Interval) {
+        let Some(last) = self.last.replace(kernel) else { return };
+        let gap = kernel.start.saturating_sub(last.end());
+        self.launches += 1;
+        self.time = self.time * FADING + kernel.duration as f64;
+        for (shared, step) in self.shared.iter_mut().zip(STEPS) {
+            // A sample holds both with this chance, and then half of what the gap leaves is each one's.
+            let reach = step.saturating_sub(gap) as f64;
+            let own = |duration: u64| (duration as f64).min(reach / 2.0);
+            *shared = *shared * FADING
+                + reach / step as f64 * (own(last.duration) + own(kernel.duration));
+        }
+    }
+
+    /// The longest interval that keeps launches apart, since decoding is dear and covers that much more.
+    pub fn best(&self) -> Option<u64> {
+        let fitting = STEPS
+            .into_iter()
+            .zip(self.shared)
+            .take_while(|&(_, shared)| shared <= MOST_SHARED * self.time);
+        (self.launches >= 8).then(|| fitting.last().map_or(STEPS[0], |(step, _)| step))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn best(duration: u64, gap: u64) -> Option<u64> {
+        let mut gaps = Gaps::default();
+        (0..100).for_each(|index| gaps.add(Interval { start: index * (duration + gap), duration }));
+        gaps.best()
+    }
+
+    #[test]
+    fn gaps_and_long_kernels_allow_long_intervals() {
+        assert_eq!(
+            [best(3_000, 0), best(3_000, 15_000), best(10_000_000, 0)],
+            [2_000, 16_000, 256_000].map(Some)
+        );
+        assert_eq!(Gaps::default().best(), None);
+    }
+}

@@ -1,0 +1,203 @@
+//! Turns activity records into journal events. It knows nothing of where they go.
+
+use super::sampled::interval::Gaps;
+use crate::agent::state::sites::{Origin, Sites};
+use crate::journal::{Event, Interval, Record, Shape, traced_key};
+use crate::nvidia::activity_records::Activity;
+use crate::selection::{Candidate, Filter, Selection};
+use std::collections::{HashMap, HashSet};
+
+/// What the filters make of the calls from some correlation ID on.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verdict {
+    Allowed,
+    /// The NVTX filters leave its kernels out.
+    OutOfRange,
+    /// The profiler is stopped.
+    Stopped,
+}
+
+/// The launches and the GPU time of each kernel, by grid and block.
+pub type Costs = HashMap<u64, HashMap<[[u32; 3]; 2], (u64, u64)>>;
+
+pub struct Timeline {
+    pub filter: Filter,
+    /// Whether the filter accepts each kernel's name.
+    kernels: HashMap<u64, bool>,
+    shapes: HashMap<Shape, u64>,
+    calls: HashMap<(bool, u32), u64>,
+    verdicts: Vec<(u32, Verdict)>,
+    /// The agent's own streams.
+    pub hidden: HashSet<u32>,
+    /// From when the hardware sampler needs to know of unselected work too.
+    pub sampled_since: Option<u64>,
+    pub gaps: Gaps,
+    /// Kept only where it starts as `Some`.
+    pub costs: Option<Costs>,
+    pub records: Vec<Record>,
+    pub events: Vec<Event>,
+    /// Events that wait for their site.
+    unplaced: Vec<(u32, Event)>,
+}
+
+impl Timeline {
+    pub fn new(selection: &Selection) -> Result<Self, String> {
+        let filter = Filter::new(selection)?;
+        Ok(Self {
+            verdicts: vec![(0, if filter.started { Verdict::Allowed } else { Verdict::Stopped })],
+            filter,
+            kernels: HashMap::new(),
+            shapes: HashMap::new(),
+            calls: HashMap::new(),
+            hidden: HashSet::new(),
+            sampled_since: None,
+            gaps: Gaps::default(),
+            costs: None,
+            records: Vec::new(),
+            events: Vec::new(),
+            unplaced: Vec::new(),
+        })
+    }
+
+    pub fn judge(&mut self, correlation: u32, verdict: Verdict) {
+        if self.verdicts.last().is_none_or(|&(_, last)| last != verdict) {
+            self.verdicts.push((correlation, verdict));
+        }
+    }
+
+    fn verdict(&self, correlation: u32) -> Verdict {
+        self.verdicts[self.verdicts.partition_point(|&(first, _)| first <= correlation).max(1) - 1]
+            .1
+    }
+
+    fn unselected(&mut self, device: u32, time: Interval) {
+        if self.sampled_since.is_some_and(|since| time.end() >= since) {
+            self.events.push(Event::Unselected { device, time });
+        }
+    }
+
+    fn place(&mut self, correlation: u32, mut event: Event, sites: &Sites) {
+        match (sites.origin(correlation), &mut event) {
+            (Origin::Pending, _) => return self.unplaced.push((correlation, event)),
+            (Origin::Known(key), Event::Kernel { site, .. } | Event::Copy { site, .. }) => {
+                *site = Some(key)
+            }
+            _ => {}
+        }
+        self.events.push(event);
+    }
+
+    /// Returns `false` for work that had not ended.
+    pub fn add(
+        &mut self,
+        activity: Activity,
+        sites: &mut Sites,
+        api_name: impl Fn(bool, u32) -> String,
+    ) -> bool {
+        let event = match activity {
+            Activity::Unfinished => return false,
+            Activity::Kernel { stream, .. } | Activity::Copy { stream, .. }
+                if self.hidden.contains(&stream) =>
+            {
+                return true;
+            }
+            Activity::Kernel { name, shape, context, stream, correlation, time } => {
+                let (kernel, verdict) = (traced_key(name), self.verdict(correlation));
+                self.gaps.add(time);
+                if verdict == Verdict::Stopped {
+                    self.unselected(shape.device, time);
+                    return true;
+                }
+                let name_accepted = *self.kernels.entry(kernel).or_insert_with(|| {
+                    let mangled = String::from_utf8_lossy(name).into_owned();
+                    let accepted = self.filter.accepts_name(&mangled);
+                    self.records.push(Record::Kernel { key: kernel, mangled, module: 0 });
+                    accepted
+                });
+                let shape = Shape { kernel, ..shape };
+                let key = *self.shapes.entry(shape).or_insert_with(|| {
+                    self.records.push(Record::Shape { shape, resident_blocks: None });
+                    shape.key()
+                });
+                let candidate = Candidate {
+                    kernel,
+                    shape: key,
+                    name_accepted,
+                    device: shape.device,
+                    context,
+                    stream,
+                };
+                if !self.filter.select(candidate, verdict == Verdict::Allowed) {
+                    self.unselected(shape.device, time);
+                    return true;
+                }
+                if let Some(costs) = &mut self.costs {
+                    let cost = costs
+                        .entry(kernel)
+                        .or_default()
+                        .entry([shape.grid, shape.block])
+                        .or_default();
+                    *cost = (cost.0 + 1, cost.1 + time.duration);
+                }
+                self.place(
+                    correlation,
+                    Event::Kernel { shape: key, context, stream, correlation, time, site: None },
+                    sites,
+                );
+                return true;
+            }
+            Activity::Copy { kind, device, stream, correlation, bytes, pageable, time } => {
+                let event = Event::Copy {
+                    label: sites.label(kind),
+                    device,
+                    stream,
+                    correlation,
+                    bytes,
+                    pageable,
+                    time,
+                    site: None,
+                };
+                match self.verdict(correlation) {
+                    Verdict::Stopped => self.unselected(device, time),
+                    _ => self.place(correlation, event, sites),
+                }
+                return true;
+            }
+            Activity::Api { correlation, .. } if self.verdict(correlation) == Verdict::Stopped => {
+                return true;
+            }
+            Activity::Api { runtime, id, thread, correlation, time } => {
+                let label = *self
+                    .calls
+                    .entry((runtime, id))
+                    .or_insert_with(|| sites.label(&api_name(runtime, id)));
+                Event::Api { label, thread, correlation, time }
+            }
+            Activity::CpuFault { address, pc, time } => Event::CpuFault { address, pc, time },
+            Activity::GpuFault { access, device, address, groups, time } => {
+                Event::GpuFault { label: sites.label(access), device, address, groups, time }
+            }
+            Activity::Migration { direction, cause, address, bytes, time } => Event::Migration {
+                direction: sites.label(direction),
+                cause: sites.label(cause),
+                address,
+                bytes,
+                time,
+            },
+        };
+        self.events.push(event);
+        true
+    }
+
+    /// Everything that is new, with labels and sites before the events that use them.
+    pub fn take(&mut self, sites: &mut Sites) -> Vec<Record> {
+        for (correlation, event) in std::mem::take(&mut self.unplaced) {
+            self.place(correlation, event, sites);
+        }
+        self.records.append(&mut sites.records);
+        if !self.events.is_empty() {
+            self.records.push(Record::Events(std::mem::take(&mut self.events)));
+        }
+        std::mem::take(&mut self.records)
+    }
+}

@@ -1,0 +1,345 @@
+//! Records the timeline, in a timing run and beside the collectors that need one. It takes no call
+//! lock, and listens to as few calls as it can.
+
+use super::timeline::{Costs, Timeline, Verdict};
+use crate::agent::helper::lock;
+use crate::agent::link;
+use crate::agent::process::{Agent, guarded, own_agent};
+use crate::agent::state::ranges::{self, Range, Source};
+use crate::agent::state::sites::{self, Sites};
+use crate::config::{Job, Trace};
+use crate::ffi::os::OsTracer;
+use crate::journal::{Event, Interval, Record, Stage};
+use crate::nvidia::activity_records::{self as records, Activity};
+use crate::nvidia::call_kinds::Kind;
+use crate::nvidia::calls::Call;
+use crate::nvidia::driver::Device;
+use crate::nvidia::library::version_name;
+use crate::nvidia::{Error, Result};
+use crate::selection::Selection;
+use std::cell::Cell;
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Mutex, OnceLock};
+
+/// Buffers are flushed every this many ticks, which bounds what a crash loses.
+const TICKS_PER_FLUSH: u32 = 8;
+/// Ranges wait in memory until there are this many, or until the next flush.
+const MOST_WAITING: usize = 4096;
+/// In nanoseconds.
+const SLOW_CALL: u64 = 50_000;
+
+struct Tracer {
+    agent: &'static Agent,
+    trace: Trace,
+    /// The filters apply here, and not only to launches that callbacks give rows.
+    selects: bool,
+    /// The hardware sampler chooses its interval by the launches from before it starts.
+    always_on: bool,
+    timeline: Mutex<Timeline>,
+    /// Locked after `timeline`.
+    sites: &'static Mutex<Sites>,
+    os: Option<Mutex<OsTracer>>,
+    on: AtomicBool,
+    started: AtomicBool,
+    holding: AtomicBool,
+    uses_ranges: bool,
+    /// The GPUs that have been described.
+    devices: Mutex<HashSet<u32>>,
+    ticks: AtomicU32,
+    /// Held during a flush, so that the process cannot exit in the middle of one.
+    finished: Mutex<bool>,
+}
+
+static TRACER: OnceLock<Tracer> = OnceLock::new();
+thread_local!(static CALL_START: Cell<u64> = const { Cell::new(0) });
+
+impl Tracer {
+    fn switch(&self, on: bool) -> Result<()> {
+        if self.on.swap(on, Ordering::Relaxed) == on {
+            return Ok(());
+        }
+        let work = [records::KERNEL, records::MEMCPY, records::PEER_MEMCPY, records::MEMSET];
+        let calls =
+            [records::RUNTIME_API, records::DRIVER_API].into_iter().filter(|_| self.trace.api);
+        work.into_iter()
+            .chain(calls)
+            .try_for_each(|kind| self.agent.cupti.record_activity(kind, on))
+    }
+
+    /// Tells the supervisor whether a sudden end would lose records.
+    fn hold(&self, holding: bool) {
+        if self.agent.config.job == Job::Trace
+            && self.holding.swap(holding, Ordering::Relaxed) != holding
+        {
+            self.agent.link.stage(if holding { Stage::Holding } else { Stage::Idle });
+        }
+    }
+
+    fn write(&self, timeline: &mut Timeline) {
+        let records = timeline.take(&mut lock(self.sites));
+        records.iter().for_each(|record| self.agent.link.write(record));
+    }
+
+    /// Adds an event that has a label, unless the profiler is stopped.
+    fn add(&self, text: &str, event: impl FnOnce(u64) -> Event) {
+        if !self.started.load(Ordering::Relaxed) {
+            return;
+        }
+        let mut timeline = lock(&self.timeline);
+        timeline.events.push(event(lock(self.sites).label(text)));
+        if timeline.events.len() >= MOST_WAITING || self.agent.link.forked {
+            self.write(&mut timeline);
+        }
+    }
+
+    fn take_os_calls(&self) {
+        let Some((calls, lost)) = self.os.as_ref().map(|os| lock(os).take()) else { return };
+        for call in calls {
+            let (thread, time) = (call.thread as u32, Interval::between(call.start, call.end));
+            self.add(call.name(), |label| Event::OsCall { label, thread, time });
+        }
+        lock(&self.timeline).records.extend((lost > 0).then_some(Record::Lost(lost)));
+    }
+
+    fn flush(&self, last: bool) {
+        let mut finished = lock(&self.finished);
+        if *finished {
+            return;
+        }
+        *finished = last;
+        let _ = self.agent.cupti.flush_activity(last);
+        self.take_os_calls();
+        if last {
+            lock(self.sites).give_up_drafts();
+        }
+        self.write(&mut lock(&self.timeline));
+    }
+
+    fn judge(&self, call: &Call) {
+        let mut timeline = lock(&self.timeline);
+        let verdict = match (timeline.filter.started, timeline.filter.ranges_allow(ranges::is_open))
+        {
+            (false, _) => Verdict::Stopped,
+            (true, true) => Verdict::Allowed,
+            (true, false) => Verdict::OutOfRange,
+        };
+        timeline.judge(call.correlation, verdict);
+    }
+}
+
+pub fn start(agent: &'static Agent, trace: Trace) -> Result<()> {
+    let (cupti, config) = (agent.cupti, agent.config);
+    if !records::layouts_known(cupti.version) {
+        return Err(Error::Other(format!(
+            "the activity records of CUPTI {} in {} are newer than the ones gpucount can read (12.4 to 13.x)",
+            version_name(cupti.version),
+            cupti.folder.display()
+        )));
+    }
+    let (selects, always_on) = (config.job != Job::List, matches!(config.job, Job::Count(_)));
+    let timeline =
+        Timeline::new(&if selects { config.selection.clone() } else { Selection::default() })
+            .map_err(Error::Other)?;
+    let (started, uses_ranges) = (timeline.filter.started, timeline.filter.uses_ranges());
+    let tracer = TRACER.get_or_init(|| Tracer {
+        agent,
+        trace,
+        selects,
+        always_on,
+        timeline: Mutex::new(timeline),
+        sites: sites::start(trace),
+        os: OsTracer::find().filter(|_| trace.osrt).map(Mutex::new),
+        on: AtomicBool::new(false),
+        started: AtomicBool::new(started),
+        holding: AtomicBool::new(false),
+        uses_ranges,
+        devices: Mutex::default(),
+        ticks: AtomicU32::new(0),
+        finished: Mutex::new(false),
+    });
+    if trace.osrt && tracer.os.is_none() {
+        agent.link.note(
+            "some OS calls were not traced, because a process was started without LD_PRELOAD"
+                .into(),
+        );
+    }
+    cupti.receive_activity(|activities, lost| guarded(|| receive(activities, lost)))?;
+    agent.subscriber.listen_to_start()?;
+    tracer.hold(!agent.link.forked);
+    tracer.switch(started || always_on)
+}
+
+fn receive(activities: &mut dyn Iterator<Item = Activity>, mut lost: u64) {
+    let Some(tracer) = TRACER.get() else { return };
+    let mut timeline = lock(&tracer.timeline);
+    for activity in activities {
+        // Locked for one record at a time, since every launch needs it.
+        let sites = &mut lock(tracer.sites);
+        lost += u64::from(
+            !timeline.add(activity, sites, |runtime, id| tracer.agent.cupti.api_name(runtime, id)),
+        );
+    }
+    timeline.records.extend((lost > 0).then_some(Record::Lost(lost)));
+    tracer.write(&mut timeline);
+}
+
+pub fn driver_started() {
+    let Some(Tracer { agent, trace, .. }) = TRACER.get() else { return };
+    if trace.gpu_faults || trace.cpu_faults {
+        let code = match agent.cupti.record_unified_memory(trace.gpu_faults, trace.cpu_faults) {
+            Ok(()) => 0,
+            Err(Error::Status { code, .. }) => code,
+            Err(_) => -1,
+        };
+        agent.link.write(&Record::Events(vec![Event::FaultCounters(code)]));
+    }
+}
+
+fn queues_work(kind: Kind, name: &str) -> bool {
+    matches!(kind, Kind::Launch | Kind::GraphLaunch)
+        || name.starts_with("Memcpy")
+        || name.starts_with("Memset")
+}
+
+fn starts_a_context(name: &str) -> bool {
+    name == "DevicePrimaryCtxRetain" || name.starts_with("CtxCreate")
+}
+
+/// The driver calls that the timeline needs now.
+pub fn wants(kind: Kind, name: &str) -> bool {
+    TRACER.get().is_some_and(|tracer| {
+        let forked = tracer.agent.link.forked;
+        matches!(kind, Kind::ProfilerStart | Kind::ProfilerStop)
+            || queues_work(kind, name) && (tracer.uses_ranges || forked || sites::are_followed())
+            || matches!(kind, Kind::Wait | Kind::Download) && forked
+            || name == "MemAllocManaged"
+            || starts_a_context(name)
+    })
+}
+
+/// On the way into a call, before any collector.
+pub fn entering(call: &Call) {
+    let Some(tracer) = TRACER.get() else { return };
+    if matches!(call.kind(), Kind::ProfilerStart | Kind::ProfilerStop) && tracer.selects {
+        let mut timeline = lock(&tracer.timeline);
+        timeline.filter.switch(call.kind() == Kind::ProfilerStart);
+        let started = timeline.filter.started;
+        drop(timeline);
+        tracer.take_os_calls();
+        tracer.started.store(started, Ordering::Relaxed);
+        tracer.judge(call);
+        let _ = tracer
+            .switch(started || tracer.always_on)
+            .inspect_err(|error| tracer.agent.link.problem(error));
+    } else if queues_work(call.kind(), call.name()) {
+        tracer.hold(true);
+        if tracer.uses_ranges {
+            tracer.judge(call);
+        }
+        if tracer.started.load(Ordering::Relaxed) {
+            sites::launching(call.correlation);
+        }
+    }
+}
+
+/// On the way into a call, after the collector.
+pub fn entered() {
+    CALL_START.set(link::now());
+}
+
+/// On the way out of a call, before any collector.
+pub fn leaving(call: &Call) {
+    let Some(tracer) = TRACER.get() else { return };
+    let time = Interval::between(CALL_START.get(), link::now());
+    if tracer.always_on && time.duration >= SLOW_CALL {
+        let thread = ranges::thread();
+        tracer.add(&format!("cu{}", call.name()), |label| Event::SlowCall { label, thread, time });
+    }
+    if let Some(span) = call.managed_allocation() {
+        lock(&tracer.timeline).events.push(Event::Managed {
+            address: span.address,
+            bytes: span.bytes,
+            time: time.end(),
+        });
+    } else if matches!(call.kind(), Kind::Wait | Kind::Download) && tracer.agent.link.forked {
+        // A forked worker ends with `_exit`, and its last wait is the last chance to flush.
+        tracer.flush(false);
+        tracer.hold(false);
+    } else if starts_a_context(call.name()) && call.result() == Some(0) {
+        tracer.agent.renew_exit_handler();
+        describe_devices(tracer);
+    }
+}
+
+fn describe_devices(tracer: &Tracer) {
+    let mut known = lock(&tracer.devices);
+    for device in (0..).map(Device).take_while(|device| device.uuid().is_ok()) {
+        if known.insert(device.0) {
+            tracer.agent.link.write(&Record::Device(device.describe()));
+        }
+    }
+}
+
+pub fn range_ended(range: &Range) {
+    // The operators that gpucount itself has asked for are in the sites.
+    let Some(tracer) =
+        TRACER.get().filter(|tracer| range.source == Source::Program || !tracer.trace.python)
+    else {
+        return;
+    };
+    if own_agent().is_some() {
+        let time = Interval::between(range.start, link::now());
+        tracer.add(&range.label, |label| Event::Range { label, thread: range.thread, time });
+    }
+}
+
+/// Runs `work` on the timeline, if there is one.
+pub fn with_timeline<T>(work: impl FnOnce(&mut Timeline) -> T) -> Option<T> {
+    TRACER.get().map(|tracer| work(&mut lock(&tracer.timeline)))
+}
+
+pub fn hide_stream(stream: u32) {
+    with_timeline(|timeline| timeline.hidden.insert(stream));
+}
+
+/// Takes in the records of all work that has ended.
+pub fn catch_up() {
+    TRACER.get().into_iter().for_each(|tracer| tracer.flush(false));
+}
+
+/// What the selected kernels have cost since the last call.
+pub fn take_costs() -> Costs {
+    catch_up();
+    with_timeline(|timeline| timeline.costs.replace(Costs::new())).flatten().unwrap_or_default()
+}
+
+/// Runs a replay without the instructions that tracing adds to every warp.
+pub fn untraced(replay: impl FnOnce()) {
+    let tracer = TRACER.get().filter(|tracer| tracer.on.load(Ordering::Relaxed));
+    tracer.iter().for_each(|tracer| _ = tracer.switch(false));
+    replay();
+    tracer.iter().for_each(|tracer| _ = tracer.switch(true));
+}
+
+pub fn tick() {
+    match TRACER.get() {
+        Some(tracer)
+            if tracer.ticks.fetch_add(1, Ordering::Relaxed) % TICKS_PER_FLUSH
+                == TICKS_PER_FLUSH - 1 =>
+        {
+            tracer.flush(false)
+        }
+        Some(tracer) => tracer.take_os_calls(),
+        None => {}
+    }
+}
+
+pub fn finish() {
+    if let Some(tracer) = TRACER.get() {
+        tracer.flush(true);
+        if tracer.uses_ranges {
+            ranges::report_names(tracer.agent.link);
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! The symbols that the driver and NVTX call, the agent's own thread, and the process's exit.
+
+use super::collect::{self, timing};
+use super::helper;
+use super::intercept::{Interceptor, lock};
+use super::link::Link;
+use super::process::{self, AGENT, Agent, RUN, guarded, own_agent};
+use super::state::{kernels, ranges, sites};
+use crate::config::{self, AgentConfig, Job};
+use crate::ffi::os;
+use crate::journal::{Problem, Record};
+use crate::nvidia::callbacks::{Notice, Subscriber};
+use crate::nvidia::library::{self, Cupti};
+use crate::nvidia::nvtx::{self, RangeCall};
+use crate::nvidia::{self, driver};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, Once};
+use std::time::Duration;
+
+const TICK: Duration = Duration::from_millis(50);
+
+/// The driver calls this from `cuInit`, because `CUDA_INJECTION64_PATH` names this library.
+#[allow(unsafe_code)]
+#[unsafe(no_mangle)]
+extern "C" fn InitializeInjection() -> i32 {
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| guarded(start).unwrap_or_default());
+    1
+}
+
+/// NVTX calls this at its first use, because `NVTX_INJECTION64_PATH` names this library.
+#[allow(unsafe_code)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn InitializeInjectionNvtx2(tables: nvtx::ExportTables) -> i32 {
+    // SAFETY: `tables` is what NVTX passed.
+    guarded(|| RUN.is_some() && unsafe { nvtx::attach(tables, receive_range) }).into()
+}
+
+/// NVTX calls this at the first use of an extension, such as payloads.
+#[allow(unsafe_code)]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn InitializeInjectionNvtxExtension(extension: *const nvtx::Extension) -> i32 {
+    // SAFETY: `extension` is what NVTX passed.
+    let attach = |_| unsafe { nvtx::attach_extension(extension, receive_range) };
+    guarded(|| RUN.as_ref().map(attach)).is_some().into()
+}
+
+fn start() -> Option<()> {
+    let (folder, config) = RUN.as_ref()?;
+    let parent = std::os::unix::process::parent_id().to_string();
+    if !config.children && std::env::var(config::REAPER_VARIABLE).ok()? != parent {
+        return None;
+    }
+    let link = Link::open(folder).ok()?;
+    let folder = library::loaded_folder().or_else(|| config.cupti.clone());
+    let open = if config.job == Job::Trace { Cupti::open_to_trace } else { Cupti::open };
+    let attached = match folder.map(|folder| open(&folder)) {
+        Some(Ok(cupti)) => {
+            attach(config, link, Box::leak(Box::new(cupti))).map_err(|error| link.problem(&error))
+        }
+        failure => {
+            let text = failure.and_then(Result::err).map(|error| error.to_string());
+            Err(link.write(&Record::Problem(Problem::NoCupti, text.unwrap_or_default())))
+        }
+    };
+    attached.map_err(|()| link.write(&Record::End)).ok()
+}
+
+fn attach(
+    config: &'static AgentConfig,
+    link: &'static Link,
+    cupti: &'static Cupti,
+) -> nvidia::Result<()> {
+    link.write(&Record::Library { folder: cupti.folder.clone(), version: cupti.version });
+    // Opened now, so that it is never opened under a lock.
+    driver::library()?;
+    let subscriber = Subscriber::new(cupti, |notice| guarded(|| receive(notice)))?;
+    let pid = std::process::id();
+    let agent = AGENT.get_or_init(|| Agent { pid, config, link, cupti, subscriber, exit_handler });
+    if let Some(trace) = config.trace {
+        timing::start(agent, trace)?;
+    }
+    if let Some(collector) = collect::for_job(agent) {
+        lock::install(Interceptor::new(agent, collector)?);
+    }
+    listen(agent)?;
+    agent.renew_exit_handler();
+    os::defer_sigterm();
+    Ok(helper::spawn("gpucount", || keep_time(agent))?)
+}
+
+/// Asks CUPTI for the calls that anything in the agent needs now.
+fn listen(agent: &Agent) -> nvidia::Result<()> {
+    let needs = lock::needs();
+    agent.subscriber.listen_to_modules_and_contexts(needs.is_some())?;
+    agent.subscriber.listen(|kind, name| {
+        needs.is_some_and(|needs| needs.wants(kind, name)) || timing::wants(kind, name)
+    })
+}
+
+fn keep_time(agent: &Agent) {
+    let mut needs = lock::needs();
+    while !process::is_off() {
+        std::thread::sleep(TICK);
+        guarded(|| {
+            agent.link.heartbeat();
+            if os::is_terminated()
+                || agent.link.has_failed()
+                || agent.link.folder.join(config::STOP_FILE).exists()
+            {
+                return finish();
+            }
+            timing::tick();
+            lock::if_free(Interceptor::tick);
+            if std::mem::replace(&mut needs, lock::needs()) != needs {
+                let _ = listen(agent);
+            }
+        });
+    }
+    // This thread is the only one that acts on a deferred SIGTERM.
+    loop {
+        os::die_if_terminated();
+        std::thread::sleep(TICK);
+    }
+}
+
+fn receive(notice: Notice) {
+    match notice {
+        // The agent's own calls are no part of the program's timeline.
+        Notice::Call(_) if helper::Inside::is_entered() => {}
+        Notice::Call(call) if call.result().is_none() => {
+            timing::entering(call);
+            lock::pass(call);
+            timing::entered();
+        }
+        Notice::Call(call) => {
+            timing::leaving(call);
+            lock::pass(call);
+        }
+        Notice::DriverStarted => timing::driver_started(),
+        Notice::ContextDestroying(context) => lock::with(|interceptor| interceptor.forget(context)),
+        Notice::ModuleLoaded { context, id, cubin } => kernels::module_loaded(context, id, cubin),
+        Notice::ModuleUnloading { id } => kernels::module_unloading(id),
+    }
+}
+
+fn receive_range(call: RangeCall) -> i64 {
+    static FIRST: AtomicBool = AtomicBool::new(true);
+    guarded(|| {
+        let ends = matches!(call, RangeCall::Pop { .. } | RangeCall::End(_));
+        if ends {
+            sites::resolve_python();
+        }
+        let (answer, ended) = ranges::receive(call);
+        if let Some(range) = ended {
+            timing::range_ended(&range);
+            if lock::needs().is_some_and(|needs| needs.ranges) && own_agent().is_some() {
+                lock::with(Interceptor::range_ended);
+            }
+        }
+        // A timing run listens to launches only once there is a range to put them in.
+        if FIRST.load(Ordering::Relaxed)
+            && let Some(agent) = own_agent()
+        {
+            FIRST.store(false, Ordering::Relaxed);
+            let _ = listen(agent);
+        }
+        answer
+    })
+}
+
+/// The exiting thread's thread-local data, which CUPTI needs, is already gone, so a new one works.
+extern "C" fn exit_handler() {
+    if own_agent().is_none() {
+        return;
+    }
+    if !process::is_off() {
+        let _ = std::thread::Builder::new().spawn(finish).map(std::thread::JoinHandle::join);
+    }
+    os::die_if_terminated();
+}
+
+fn finish() {
+    // Held throughout, so that the process cannot exit while another thread is in here.
+    static FINISHING: Mutex<()> = Mutex::new(());
+    guarded(|| {
+        let _finishing = helper::lock(&FINISHING);
+        let Some(agent) = own_agent().filter(|_| !process::is_off()) else { return };
+        lock::with(Interceptor::stop);
+        timing::finish();
+        agent.link.end();
+        process::turn_off();
+    });
+}

@@ -1,0 +1,147 @@
+//! The call lock. It lets one thread at a time at the interceptor, and holds the others' driver
+//! calls meanwhile.
+//!
+//! A call that is being recorded keeps the lock from its entry to its exit. Any other call runs
+//! without it, so that a blocking call cannot stop the thread it waits for, and is counted as in
+//! flight, so that no window opens underneath it.
+
+use super::Interceptor;
+use crate::agent::collect::{Needs, Next};
+use crate::agent::helper::{Inside, lock};
+use crate::agent::link::Link;
+use crate::agent::process;
+use crate::journal::Wait;
+use crate::nvidia::call_kinds::Kind;
+use crate::nvidia::calls::Call;
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::time::{Duration, Instant};
+
+type Guard = MutexGuard<'static, Interceptor>;
+
+static STATE: OnceLock<(Mutex<Interceptor>, Needs)> = OnceLock::new();
+static IN_FLIGHT: AtomicUsize = AtomicUsize::new(0);
+static SATISFIED: AtomicBool = AtomicBool::new(false);
+
+// None of these has a destructor, so they still work inside exit handlers.
+thread_local! {
+
+    /// How many of the program's driver calls this thread is within.
+    static DEPTH: Cell<u32> = const { Cell::new(0) };
+    static FLYING: Cell<bool> = const { Cell::new(false) };
+    static HELD: Cell<Option<ManuallyDrop<Guard>>> = const { Cell::new(None) };
+}
+
+pub fn install(interceptor: Interceptor) {
+    let needs = interceptor.collector.needs();
+    STATE.get_or_init(|| (Mutex::new(interceptor), needs));
+}
+
+/// What the collector must be told of, for as long as there is one at work.
+pub fn needs() -> Option<Needs> {
+    STATE.get().map(|&(_, needs)| needs).filter(|_| !SATISFIED.load(Ordering::Relaxed))
+}
+
+fn state() -> Option<&'static Mutex<Interceptor>> {
+    STATE.get().map(|(state, _)| state).filter(|_| !process::is_off())
+}
+
+/// As `with`, unless another thread has the lock.
+pub fn if_free(work: impl FnOnce(&mut Interceptor)) {
+    if let (Some(Ok(mut guard)), Some(_inside)) = (state().map(Mutex::try_lock), Inside::enter()) {
+        work(&mut guard);
+        SATISFIED.store(guard.stopped, Ordering::Relaxed);
+    }
+}
+
+/// Runs `work` on the state, outside any driver call.
+pub fn with(work: impl FnOnce(&mut Interceptor)) {
+    let (Some(state), Some(_inside)) = (state(), Inside::enter()) else { return };
+    match HELD.take() {
+        Some(held) => HELD.set(Some(held)),
+        None => work(&mut lock(state)),
+    }
+}
+
+pub fn pass(call: &Call) {
+    let Some(_inside) = Inside::enter() else { return };
+    match (call.result(), DEPTH.get()) {
+        (None, depth) => {
+            DEPTH.set(depth + 1);
+            if depth == 0 {
+                enter(call);
+            }
+        }
+        (Some(_), depth) => {
+            DEPTH.set(depth.saturating_sub(1));
+            if depth == 1 {
+                leave(call);
+            }
+        }
+    }
+}
+
+/// The interceptor, if this call is one for it. The timeline listens to others too.
+fn state_for(call: &Call) -> Option<&'static Mutex<Interceptor>> {
+    state().filter(|_| STATE.get().is_some_and(|(_, needs)| needs.wants(call.kind(), call.name())))
+}
+
+fn enter(call: &Call) {
+    let Some(state) = state_for(call) else { return };
+    let mut guard = lock(state);
+    let picks = guard.pick(call);
+    if guard.will_wait(call, picks.as_deref()) {
+        // The program's earlier work may wait for another thread's calls, so let those through.
+        let (backlog, link) = (guard.state.backlog.clone(), guard.state.agent.link);
+        drop(guard);
+        let quiet =
+            backlog.wait(call.context).ok().and_then(|()| quiet(state, link, backlog.patience()));
+        let crowded = quiet.is_none();
+        guard = quiet.unwrap_or_else(|| lock(state));
+        guard.state.crowded = crowded;
+    }
+    let next = guard.before(call, picks);
+    guard.state.crowded = false;
+    match next {
+        Next::Hold => HELD.set(Some(ManuallyDrop::new(guard))),
+        Next::Go if call.kind() == Kind::Wait => {}
+        Next::Go => {
+            IN_FLIGHT.fetch_add(1, Ordering::SeqCst);
+            FLYING.set(true);
+        }
+    }
+}
+
+/// Takes the lock at a moment when no other thread's call is in flight.
+fn quiet(state: &'static Mutex<Interceptor>, link: &Link, limit: Duration) -> Option<Guard> {
+    let mut taken = None;
+    link.wait(Wait::OtherThreads, limit, || {
+        let (guard, start) = (lock(state), Instant::now());
+        while IN_FLIGHT.load(Ordering::SeqCst) > 0 {
+            if start.elapsed() > Duration::from_millis(100) {
+                return false;
+            }
+            std::thread::yield_now();
+        }
+        taken = Some(guard);
+        true
+    });
+    taken
+}
+
+fn leave(call: &Call) {
+    if FLYING.replace(false) {
+        IN_FLIGHT.fetch_sub(1, Ordering::SeqCst);
+    }
+    if let Some(held) = HELD.take() {
+        return ManuallyDrop::into_inner(held).after_held(call);
+    }
+    if let Some(state) = state_for(call) {
+        let effect = call.effect();
+        if effect.is_some() || matches!(call.kind(), Kind::Launch | Kind::Harmless) {
+            lock(state).after(call, effect);
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! What lives as long as the profiled process.
+
+use super::link::Link;
+use crate::config::{self, AgentConfig};
+use crate::ffi::os;
+use crate::journal::{Problem, Record, Stage};
+use crate::nvidia::callbacks::Subscriber;
+use crate::nvidia::library::Cupti;
+use std::panic::{self, AssertUnwindSafe};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{LazyLock, OnceLock};
+
+pub struct Agent {
+    pub pid: u32,
+    pub config: &'static AgentConfig,
+    pub link: &'static Link,
+    pub cupti: &'static Cupti,
+    pub subscriber: Subscriber,
+    pub exit_handler: extern "C" fn(),
+}
+
+pub static AGENT: OnceLock<Agent> = OnceLock::new();
+static OFF: AtomicBool = AtomicBool::new(false);
+
+/// The folder of the run, and what the supervisor has put there.
+pub static RUN: LazyLock<Option<(PathBuf, AgentConfig)>> = LazyLock::new(|| {
+    // The agent has its own copy of the standard library, so this hook is not the program's.
+    panic::set_hook(Box::new(|_| {}));
+    let folder = PathBuf::from(std::env::var_os(config::RUN_VARIABLE)?);
+    let config = config::read(&folder.join(config::CONFIG_FILE)).ok()?;
+    Some((folder, config))
+});
+
+/// The agent, unless this is the forked child of a process that has one.
+pub fn own_agent() -> Option<&'static Agent> {
+    AGENT.get().filter(|agent| agent.pid == std::process::id())
+}
+
+pub fn is_off() -> bool {
+    OFF.load(Ordering::Relaxed)
+}
+
+pub fn turn_off() {
+    OFF.store(true, Ordering::Relaxed);
+}
+
+/// Keeps a panic from the program, and turns the agent off after one.
+pub fn guarded<T: Default>(work: impl FnOnce() -> T) -> T {
+    panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|cause| {
+        turn_off();
+        if let Some(Agent { link, .. }) = own_agent() {
+            let text = cause.downcast_ref::<String>().map(String::as_str);
+            let text = text.or(cause.downcast_ref::<&str>().copied()).unwrap_or("a panic");
+            link.write(&Record::Problem(Problem::Internal, text.into()));
+            // Whatever it was doing is over, and no deadline may fire for it.
+            link.stage(Stage::Idle);
+            link.write(&Record::End);
+        }
+        T::default()
+    })
+}
+
+impl Agent {
+    /// Exit handlers run in reverse order, and ours must run before those of the CUDA runtime and of
+    /// CUPTI, which register theirs as they are first used. So call this after each such first use.
+    pub fn renew_exit_handler(&self) {
+        static REGISTERED: AtomicU32 = AtomicU32::new(0);
+        if REGISTERED.fetch_add(1, Ordering::Relaxed) < 32 {
+            os::at_exit(self.exit_handler);
+        }
+    }
+}

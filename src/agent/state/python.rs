@@ -1,0 +1,129 @@
+//! Reads a Python stack into lines and PyTorch module paths, and has PyTorch name its operators.
+
+use crate::ffi::python::{Gil, Object};
+use crate::journal::{Frame, FrameKind, label_key};
+use std::collections::HashMap;
+use std::ffi::CStr;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+/// Lines in these are the machinery between a user's code and the GPU.
+const MACHINERY: [&str; 9] = [
+    "-packages/torch/",
+    "-packages/triton/",
+    "-packages/jax/",
+    "-packages/cupy/",
+    "-packages/nvtx/",
+    "/torchinductor_",
+    "/contextlib.py",
+    "/threading.py",
+    "/multiprocessing/",
+];
+const DEEPEST: usize = 200;
+
+enum Code {
+    /// The file and the function, and the label of each line seen.
+    Shown(String, String, HashMap<i32, u64>),
+    /// The call of a module, which is its `self`.
+    ModuleCall,
+    Hidden,
+}
+
+#[derive(Default)]
+pub struct PythonStacks {
+    /// By the ID of a code object, which is kept alive.
+    codes: HashMap<usize, Code>,
+    /// The path of a module and its label, by its caller's label, its own ID and its class's.
+    paths: HashMap<(Option<u64>, usize, usize), (String, u64)>,
+}
+
+/// Turns on PyTorch's own NVTX ranges, once the program has imported it.
+pub fn follow_operators(gil: &Gil) {
+    static DONE: AtomicBool = AtomicBool::new(false);
+    let source = CStr::from_bytes_with_nul(concat!(include_str!("operators.py"), "\0").as_bytes());
+    if !DONE.load(Ordering::Relaxed) && gil.has_imported(c"torch.nn.functional") {
+        DONE.store(true, Ordering::Relaxed);
+        let _ = source.map(|source| gil.run(source));
+    }
+}
+
+fn describe(code: &Object) -> Option<Code> {
+    let (file, function) =
+        (code.attribute(c"co_filename")?.text()?, code.attribute(c"co_name")?.text()?);
+    Some(match () {
+        () if function == "_call_impl" && file.ends_with("torch/nn/modules/module.py") => {
+            Code::ModuleCall
+        }
+        () if file.starts_with('<') && file != "<string>" && file != "<stdin>" => Code::Hidden,
+        () if MACHINERY.iter().any(|part| file.contains(part)) => Code::Hidden,
+        () => Code::Shown(file, function, HashMap::new()),
+    })
+}
+
+/// The names that lead from a module down to one of its descendants.
+fn path_to(parent: &Object, wanted: usize, depth: usize) -> Option<String> {
+    let children = parent.entries(c"_modules");
+    let own =
+        children.iter().find(|(_, child)| child.id() == wanted).and_then(|(name, _)| name.text());
+    // Modules may refer to each other in a circle.
+    let below = |(name, child): &(Object, Object)| {
+        Some(format!("{}.{}", name.text()?, path_to(child, wanted, depth.checked_sub(1)?)?))
+    };
+    own.or_else(|| children.iter().find_map(below))
+}
+
+impl PythonStacks {
+    /// The calling thread's lines and modules, outermost first, and the labels that are new.
+    pub fn read(&mut self, gil: &Gil) -> (Vec<Frame>, Vec<String>) {
+        let (mut frames, mut modules, mut new) = (Vec::new(), Vec::new(), Vec::new());
+        for frame in std::iter::successors(gil.frame(), Object::caller).take(DEEPEST) {
+            let Some(code) = frame.code() else { continue };
+            let known = self.codes.entry(code.id()).or_insert_with(|| {
+                let described = describe(&code).unwrap_or(Code::Hidden);
+                std::mem::forget(code);
+                described
+            });
+            match known {
+                Code::Shown(file, function, lines) => {
+                    let label = lines.entry(frame.line()).or_insert_with_key(|line| {
+                        new.push(format!("{file}:{line} {function}"));
+                        label_key(&new[new.len() - 1])
+                    });
+                    frames.push((FrameKind::Line, *label));
+                }
+                Code::ModuleCall => modules.extend(frame.variable(c"self")),
+                Code::Hidden => {}
+            }
+        }
+        frames.reverse();
+        modules.reverse();
+        modules.dedup_by_key(|module| module.id());
+        let mut callers: Vec<(Option<u64>, usize, usize)> = Vec::new();
+        for (depth, module) in modules.iter().enumerate() {
+            let Some(class) = module.class() else { break };
+            let key = (callers.last().map(|caller| self.paths[caller].1), module.id(), class.id());
+            if !self.paths.contains_key(&key) {
+                // As in `named_modules`, paths start below the outermost module, which goes by its class.
+                let above = |index: usize| {
+                    if index == 0 {
+                        String::new()
+                    } else {
+                        format!("{}.", self.paths[&callers[index]].0)
+                    }
+                };
+                let owned = (0..depth).rev().find_map(|index| {
+                    Some(above(index) + &path_to(&modules[index], module.id(), 4)?)
+                });
+                let by_class = || {
+                    depth.checked_sub(1).map(above).unwrap_or_default()
+                        + &class.attribute(c"__name__").and_then(|it| it.text()).unwrap_or_default()
+                };
+                let path = owned.unwrap_or_else(by_class);
+                self.paths.insert(key, (path.clone(), label_key(&path)));
+                new.push(path);
+            }
+            frames.push((FrameKind::Module, self.paths[&key].1));
+            callers.push(key);
+        }
+        (frames, new)
+    }
+}

@@ -1,0 +1,199 @@
+//! The NVTX ranges that are open anywhere in the process.
+
+use crate::agent::helper::lock;
+use crate::agent::link::{self, Link};
+use crate::journal::Record;
+use crate::nvidia::nvtx::RangeCall;
+use crate::selection::RangePattern;
+use std::cell::Cell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard};
+
+/// How many names are kept for the message that says that no range matched.
+const MOST_NAMES: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Source {
+    Program,
+    /// One of PyTorch's operators. A backward one has the sequence number of its forward one.
+    Operator {
+        sequence: Option<u64>,
+    },
+}
+
+pub struct Range {
+    /// `NAME`, or `DOMAIN@NAME`.
+    pub label: String,
+    domain_length: usize,
+    pub source: Source,
+    /// Counts all ranges of the process.
+    pub id: u64,
+    pub thread: u32,
+    pub start: u64,
+}
+
+pub struct Open {
+    /// Push/pop ranges, by thread.
+    pub stacks: BTreeMap<u32, Vec<Range>>,
+    /// Start/end ranges.
+    pub started: Vec<Range>,
+    last_id: u64,
+    names: BTreeSet<String>,
+}
+
+static OPEN: Mutex<Open> = Mutex::new(Open {
+    stacks: BTreeMap::new(),
+    started: Vec::new(),
+    last_id: 0,
+    names: BTreeSet::new(),
+});
+static USED: AtomicBool = AtomicBool::new(false);
+
+pub fn open() -> MutexGuard<'static, Open> {
+    lock(&OPEN)
+}
+
+/// Whether the program has ever opened a range.
+pub fn are_used() -> bool {
+    USED.load(Ordering::Relaxed)
+}
+
+/// The calling thread's ID, as the OS has it.
+pub fn thread() -> u32 {
+    // Kept only once the agent has started, since a fork before that gives the thread another ID.
+    thread_local!(static KNOWN: Cell<(bool, u32)> = const { Cell::new((false, 0)) });
+    let started = crate::agent::process::AGENT.get().is_some();
+    match KNOWN.get() {
+        (true, thread) => thread,
+        _ => {
+            KNOWN.set((started, rustix::thread::gettid().as_raw_nonzero().get() as u32));
+            KNOWN.get().1
+        }
+    }
+}
+
+/// PyTorch names an operator's range like `aten::mm, seq = 5, op_id = 12, sizes = [[2, 2]]`.
+fn parse(name: &str) -> (&str, Source) {
+    let Some((head, _)) = name.split_once(", op_id = ") else { return (name, Source::Program) };
+    let (name, sequence) = head.split_once(", seq = ").unwrap_or((head, ""));
+    (name, Source::Operator { sequence: sequence.parse().ok() })
+}
+
+impl Range {
+    /// Its domain and its name.
+    fn parts(&self) -> (&str, &str) {
+        let (domain, name) = self.label.split_at(self.domain_length);
+        (domain, &name[usize::from(!domain.is_empty())..])
+    }
+}
+
+impl Open {
+    fn begin(&mut self, domain: &str, name: &str, suffix: &str) -> Range {
+        let (name, source) = parse(name);
+        let label = if domain.is_empty() { name.into() } else { format!("{domain}@{name}") };
+        if self.names.len() < MOST_NAMES && source == Source::Program {
+            self.names.insert(format!("{label}{suffix}"));
+        }
+        self.last_id += 1;
+        Range {
+            label,
+            domain_length: domain.len(),
+            source,
+            id: self.last_id,
+            thread: thread(),
+            start: link::now(),
+        }
+    }
+
+    /// The range that the pattern's last name stands for. It counts on whichever thread opened it,
+    /// since frameworks launch from worker threads.
+    pub fn find(&self, pattern: &RangePattern) -> Option<&Range> {
+        let lists = self
+            .stacks
+            .values()
+            .filter(|_| pattern.pushed)
+            .chain((!pattern.pushed).then_some(&self.started));
+        lists
+            .into_iter()
+            .find_map(|ranges| ranges.get(pattern.find(ranges.iter().map(Range::parts))?))
+    }
+
+    pub fn has(&self, id: u64) -> bool {
+        self.stacks.values().flatten().chain(&self.started).any(|range| range.id == id)
+    }
+}
+
+/// Returns NVTX's answer to the call, and the range that it has ended.
+pub fn receive(call: RangeCall) -> (i64, Option<Range>) {
+    USED.store(true, Ordering::Relaxed);
+    let mut open = open();
+    let depth =
+        |stack: &[Range], domain| stack.iter().filter(|it| it.parts().0 == domain).count() as i64;
+    match call {
+        RangeCall::Push { domain, name } => {
+            let range = open.begin(domain, name, "/");
+            let stack = open.stacks.entry(range.thread).or_default();
+            stack.push(range);
+            (depth(stack, domain) - 1, None)
+        }
+        RangeCall::Start { domain, name } => {
+            let range = open.begin(domain, name, "");
+            open.started.push(range);
+            (open.last_id as i64, None)
+        }
+        RangeCall::Pop { domain } => {
+            let stack = open.stacks.entry(thread()).or_default();
+            let latest = stack.iter().rposition(|range| range.parts().0 == domain);
+            (depth(stack, domain) - 1, latest.map(|index| stack.remove(index)))
+        }
+        RangeCall::End(id) => {
+            let index = open.started.iter().rposition(|range| range.id == id);
+            (0, index.map(|index| open.started.remove(index)))
+        }
+    }
+}
+
+pub fn is_open(pattern: &RangePattern) -> bool {
+    open().find(pattern).is_some()
+}
+
+/// Journals the names of the ranges seen.
+pub fn report_names(link: &Link) {
+    let names = std::mem::take(&mut open().names);
+    names.into_iter().for_each(|name| link.write(&Record::RangeName(name)));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn open(text: &str) -> bool {
+        std::thread::scope(|scope| {
+            scope.spawn(|| is_open(&RangePattern::new(text).unwrap())).join().unwrap()
+        })
+    }
+
+    #[test]
+    fn both_kinds_of_range_are_seen_from_other_threads() {
+        for name in ["epoch", "step"] {
+            receive(RangeCall::Push { domain: "", name });
+        }
+        let (id, _) = receive(RangeCall::Start { domain: "bench", name: "timed" });
+        assert!(
+            ["step/", "epoch/step/", "regex:st.*/", "timed", "bench@timed"].into_iter().all(open)
+        );
+        assert!(!["step", "step/epoch/", "timed/", "other@timed"].into_iter().any(open));
+        receive(RangeCall::Pop { domain: "" });
+        receive(RangeCall::End(id as u64));
+        assert!(open("epoch/") && !open("step/") && !open("timed"));
+    }
+
+    #[test]
+    fn an_operators_range_loses_its_numbers() {
+        let numbered = parse("aten::mm, seq = 5, op_id = 12, sizes = [[2, 2]]");
+        assert_eq!(numbered, ("aten::mm", Source::Operator { sequence: Some(5) }));
+        assert_eq!(parse("aten::t, op_id = 3"), ("aten::t", Source::Operator { sequence: None }));
+        assert_eq!(parse("step, seq = 2"), ("step, seq = 2", Source::Program));
+    }
+}

@@ -1,0 +1,231 @@
+//! Names every launch, gives the selected ones their rows, and says which passes each one needs.
+
+use super::kernels::{Kernel, Kernels};
+use super::memory::Memory;
+use super::ranges;
+use crate::agent::link;
+use crate::agent::process::Agent;
+use crate::config::{ASSIGNMENT_EXTENSION, Assignment};
+use crate::journal::{LaunchId, Mode, Record, Shape, label_key};
+use crate::nvidia::calls::Call;
+use crate::nvidia::driver::{self, Device, Handle, Stream};
+use crate::nvidia::launch::Geometry;
+use crate::nvidia::{Error, Result};
+use crate::selection::{Candidate, Filter};
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+/// Why a launch must run outside any window or pass.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Untouchable {
+    Collective,
+    /// It stuck or failed in an earlier run.
+    Banned,
+}
+
+/// One kernel of a launch or of a graph.
+pub struct Pick {
+    pub id: LaunchId,
+    pub kernel: Arc<Kernel>,
+    pub shape: Shape,
+    pub stream: u32,
+    pub selected: bool,
+    pub untouchable: Option<Untouchable>,
+}
+
+pub struct LaunchSelector {
+    agent: &'static Agent,
+    pub filter: Filter,
+    pub kernels: Kernels,
+
+    assignment: Option<Assignment>,
+    occurrences: HashMap<u64, u32>,
+    described: HashSet<u64>,
+    devices: HashSet<u32>,
+}
+
+impl LaunchSelector {
+    pub fn new(agent: &'static Agent) -> Result<Self> {
+        Ok(Self {
+            agent,
+            filter: Filter::new(&agent.config.selection).map_err(Error::Other)?,
+            kernels: Kernels::default(),
+
+            assignment: None,
+            occurrences: HashMap::new(),
+            described: HashSet::new(),
+            devices: HashSet::new(),
+        })
+    }
+
+    fn assignment(&mut self) -> Result<&Assignment> {
+        match self.assignment {
+            Some(ref assignment) => Ok(assignment),
+            None => Ok(self.assignment.insert(self.agent.link.answer(ASSIGNMENT_EXTENSION)?)),
+        }
+    }
+
+    pub fn kernel(
+        &mut self,
+        call: &Call,
+        memory: &mut Memory,
+        handle: Handle,
+    ) -> Result<Arc<Kernel>> {
+        self.kernels.get(call.context, handle, &self.filter, memory, self.agent)
+    }
+
+    fn next_id(&mut self, shape: &Shape) -> LaunchId {
+        let key = shape.key();
+        let occurrences = self.occurrences.entry(key).or_default();
+        LaunchId {
+            shape: key,
+            occurrence: std::mem::replace(occurrences, occurrences.wrapping_add(1)),
+        }
+    }
+
+    /// Names a launch, and leaves it unselected.
+    pub fn identify(
+        &mut self,
+        call: &Call,
+        memory: &mut Memory,
+        (handle, geometry, cluster): (Handle, Geometry, [u32; 3]),
+        stream: Stream,
+    ) -> Result<Pick> {
+        let kernel = self.kernel(call, memory, handle)?;
+        let shape = kernel.shape(geometry, cluster);
+        let id = self.next_id(&shape);
+        let untouchable = match self.assignment()?.bans(id) {
+            _ if kernel.collective => Some(Untouchable::Collective),
+            banned => banned.then_some(Untouchable::Banned),
+        };
+        let stream = self.agent.cupti.stream_id(call.context, stream);
+        Ok(Pick { id, kernel, shape, stream, selected: false, untouchable })
+    }
+
+    /// What earlier runs have learnt of a launch comes before the filter's verdict.
+    fn wants(&self, id: LaunchId, chosen: bool) -> bool {
+        self.assignment.as_ref().map_or(chosen, |assignment| {
+            assignment
+                .known
+                .get(&id)
+                .map_or(chosen && !assignment.exhaustive, |passes| !passes.is_empty())
+        })
+    }
+
+    /// Call it once for every launch, in order.
+    pub fn select(&mut self, call: &Call, pick: &mut Pick) {
+        let candidate = Candidate {
+            kernel: pick.shape.kernel,
+            shape: pick.id.shape,
+            name_accepted: pick.kernel.name_accepted,
+            device: pick.shape.device,
+            context: call.context_id,
+            stream: pick.stream,
+        };
+        let chosen = self
+            .filter
+            .select(candidate, self.filter.started && self.filter.ranges_allow(ranges::is_open));
+        pick.selected = self.wants(pick.id, chosen);
+    }
+
+    /// Gives a range or a whole graph a row, as if it were a kernel with no grid, if it is selected.
+    /// `has_match` says that one of its kernels has a name that the filters accept.
+    pub fn select_whole(
+        &mut self,
+        call: &Call,
+        name: &str,
+        mode: Mode,
+        has_match: bool,
+    ) -> Result<Option<LaunchId>> {
+        let (link, kernel, device) =
+            (self.agent.link, label_key(name), driver::current_device()?.0);
+        let shape = Shape { kernel, device, ..Shape::default() };
+        let id = self.next_id(&shape);
+        let candidate = Candidate {
+            kernel,
+            shape: id.shape,
+            name_accepted: has_match || self.filter.accepts_name(name),
+            device,
+            context: call.context_id,
+            stream: 0,
+        };
+        let chosen = self
+            .filter
+            .select(candidate, self.filter.started && self.filter.ranges_allow(ranges::is_open));
+        if id.occurrence == 0 {
+            link.write(&Record::Kernel { key: kernel, mangled: name.into(), module: 0 });
+        }
+        if self.assignment()?.bans(id) || !self.wants(id, chosen) {
+            return Ok(None);
+        }
+        self.describe_shape(shape, || None);
+        let (context, correlation) = (call.context_id, call.correlation);
+        link.write(&Record::Launch {
+            id,
+            context,
+            stream: 0,
+            correlation,
+            time: link::now(),
+            mode,
+        });
+        Ok(Some(id))
+    }
+
+    /// Of the passes that this run collects, those that the launch lacks.
+    pub fn passes(&self, id: LaunchId, collected: &[u32]) -> Vec<u32> {
+        let lacking = self.assignment.as_ref().and_then(|assignment| assignment.known.get(&id));
+        collected
+            .iter()
+            .copied()
+            .filter(|pass| lacking.is_none_or(|lacking| lacking.contains(pass)))
+            .collect()
+    }
+
+    /// How many launches earlier runs have listed.
+    pub fn listed(&self) -> usize {
+        self.assignment.as_ref().map_or(0, |assignment| assignment.known.len())
+    }
+
+    /// Nothing more can be selected. After a complete listing the count no longer decides that.
+    pub fn is_satisfied(&self) -> bool {
+        let seen = |id: &LaunchId| {
+            self.occurrences.get(&id.shape).is_some_and(|&count| count > id.occurrence)
+        };
+        self.filter.remaining() == Some(0)
+            && self.assignment.as_ref().is_none_or(|assignment| {
+                !assignment.exhaustive || assignment.known.keys().all(seen)
+            })
+    }
+
+    /// Journals a shape and its device, the first time that they are needed.
+    fn describe_shape(&mut self, shape: Shape, resident_blocks: impl FnOnce() -> Option<u32>) {
+        if !self.described.insert(shape.key()) {
+            return;
+        }
+        if self.devices.insert(shape.device) {
+            self.agent.link.write(&Record::Device(Device(shape.device).describe()));
+        }
+        self.agent.link.write(&Record::Shape { shape, resident_blocks: resident_blocks() });
+    }
+
+    pub fn describe(&mut self, Pick { shape, kernel, .. }: &Pick) {
+        let threads = shape.block.iter().fold(1_u32, |all, &side| all.saturating_mul(side));
+        self.describe_shape(*shape, || {
+            kernel.function.resident_blocks(threads, shape.dynamic_shared)
+        });
+    }
+
+    /// Writing a row again changes only its mode.
+    pub fn write_row(&mut self, call: &Call, pick: &Pick, id: LaunchId, mode: Mode) {
+        self.describe(pick);
+        let (context, stream, correlation) = (call.context_id, pick.stream, call.correlation);
+        self.agent.link.write(&Record::Launch {
+            id,
+            context,
+            stream,
+            correlation,
+            time: link::now(),
+            mode,
+        });
+    }
+}

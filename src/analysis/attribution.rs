@@ -1,0 +1,149 @@
+//! GPU time by operator, module, line and range.
+
+use super::Program;
+use super::tally::{Cell, Sum};
+use crate::report::events::What;
+use crate::report::sites::{Axis, Site, place};
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Default)]
+pub struct Node {
+    pub name: String,
+    /// The work for which it was the innermost.
+    pub own: Sum,
+    pub inclusive: Sum,
+    /// Costliest first.
+    pub children: Vec<Node>,
+    /// The steady time of its own work, by what that was.
+    pub work: BTreeMap<What, f64>,
+}
+
+impl Node {
+    /// What stands for it in a list: operators and lines nest without meaning much by it.
+    pub fn listed(&self, axis: Axis) -> &Sum {
+        if matches!(axis, Axis::Operator | Axis::Line) { &self.own } else { &self.inclusive }
+    }
+
+    /// `paths` holds what is left of each cell's frames below this node.
+    fn grow(name: &str, paths: Vec<(&[&str], &Cell)>) -> Self {
+        let mut node = Self { name: name.into(), ..Self::default() };
+        let mut below: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+        for (path, cell) in paths {
+            node.inclusive.add(&cell.sum);
+            match path.split_first() {
+                Some((first, rest)) => below.entry(first).or_default().push((rest, cell)),
+                None => {
+                    node.own.add(&cell.sum);
+                    *node.work.entry(cell.what).or_default() += cell.sum.steady.time;
+                }
+            }
+        }
+        node.children = below.into_iter().map(|(name, paths)| Self::grow(name, paths)).collect();
+        node.children.sort_by(|a, b| b.inclusive.steady.time.total_cmp(&a.inclusive.steady.time));
+        node
+    }
+}
+
+/// A tree is cut off below this depth, so that a recursion in the program is none here.
+const DEEPEST: usize = 48;
+
+/// The operator that the program called, whose backward work it also has.
+pub fn called_operator(site: &Site) -> Option<&str> {
+    let mut operators = site.along(Axis::Operator);
+    operators.clone().find(|name| name.starts_with("aten::")).or(operators.next_back())
+}
+
+/// The innermost line that is not in an installed library, or else the innermost.
+pub fn own_line(site: &Site) -> Option<&str> {
+    let is_own = |label: &&str| {
+        place(label).is_some_and(|(file, ..)| {
+            !["-packages/", "/lib/python", "/include/"].iter().any(|it| file.contains(it))
+        })
+    };
+    site.along(Axis::Line).rfind(is_own).or(site.along(Axis::Line).next_back())
+}
+
+/// A module's path with a star for each number, which its like in other layers share.
+pub fn module_pattern(path: &str) -> String {
+    let mut pattern = path.replace(|it: char| it.is_ascii_digit(), "*");
+    while pattern.contains("**") {
+        pattern = pattern.replace("**", "*");
+    }
+    pattern
+}
+
+impl Program<'_> {
+    /// Its root has no name, and the root's own work is what is unattributed.
+    pub fn tree(&self, axis: Axis) -> Node {
+        let frames = |cell: &Cell| {
+            self.site(cell.site)
+                .into_iter()
+                .flat_map(|site| site.along(axis))
+                .take(DEEPEST)
+                .collect()
+        };
+        let paths: Vec<Vec<&str>> = self.cells.iter().map(frames).collect();
+        Node::grow("", paths.iter().map(Vec::as_slice).zip(&self.cells).collect())
+    }
+
+    /// Each name once, wherever it stands in the tree.
+    pub fn list(&self, axis: Axis) -> Vec<Node> {
+        let mut nodes: BTreeMap<&str, Node> = BTreeMap::new();
+        for cell in &self.cells {
+            let Some(mut frames) = self.site(cell.site).map(|site| site.along(axis)) else {
+                continue;
+            };
+            for name in frames.clone().collect::<BTreeSet<_>>() {
+                nodes
+                    .entry(name)
+                    .or_insert_with(|| Node { name: name.into(), ..Node::default() })
+                    .inclusive
+                    .add(&cell.sum);
+            }
+            frames
+                .next_back()
+                .and_then(|name| nodes.get_mut(name))
+                .into_iter()
+                .for_each(|node| node.own.add(&cell.sum));
+        }
+        let mut nodes: Vec<Node> = nodes.into_values().collect();
+        nodes.sort_by(|a, b| b.listed(axis).all.time.total_cmp(&a.listed(axis).all.time));
+        nodes
+    }
+
+    /// Some cells by a name that their sites have, with the most steady time first.
+    pub fn divide<'s>(
+        &'s self,
+        keep: impl Fn(&Cell) -> bool,
+        name: impl Fn(&'s Site) -> Option<&'s str>,
+    ) -> Vec<(String, Sum)> {
+        let mut sums: BTreeMap<&str, Sum> = BTreeMap::new();
+        for cell in self.cells.iter().filter(|cell| cell.sum.steady.count > 0 && keep(cell)) {
+            self.site(cell.site)
+                .and_then(&name)
+                .into_iter()
+                .for_each(|name| sums.entry(name).or_default().add(&cell.sum));
+        }
+        ranked(sums.into_iter().map(|(name, sum)| (name.into(), sum)))
+    }
+
+    /// The own work of modules, with those that differ only in their numbers taken together.
+    pub fn module_families(&self, keep: impl Fn(&Cell) -> bool) -> Vec<(String, Sum)> {
+        let mut families: BTreeMap<String, (String, Sum)> = BTreeMap::new();
+        for (path, sum) in self.divide(keep, |site| site.along(Axis::Module).next_back()) {
+            let pattern = module_pattern(&path);
+            let family = families
+                .entry(pattern.clone())
+                .and_modify(|family| family.0 = pattern)
+                .or_insert((path, Sum::default()));
+            family.1.add(&sum);
+        }
+        ranked(families.into_values())
+    }
+}
+
+fn ranked(sums: impl Iterator<Item = (String, Sum)>) -> Vec<(String, Sum)> {
+    let mut sums: Vec<_> = sums.collect();
+    sums.sort_by(|a, b| b.1.steady.time.total_cmp(&a.1.steady.time));
+    sums
+}

@@ -1,0 +1,94 @@
+//! When the busiest GPU had nothing to do in the steady part, and what the host did meanwhile.
+
+use super::tally::{Amount, Disturbances};
+use crate::report::Report;
+use crate::report::events::{Category, What, Work};
+use anyhow::Result;
+use std::collections::{BTreeMap, HashMap};
+
+/// A gap of this many nanoseconds is more than launching the next kernel takes.
+const LONG_GAP: i64 = 300_000;
+/// Kernels that are queued in time still lie about this far apart.
+const LEAST_GAP: i64 = 1_000;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    Launching,
+    /// The host was inside this call.
+    Call(String),
+    Computing,
+}
+
+#[derive(Default)]
+pub struct Idle {
+    /// In nanoseconds, without the time for which gpucount held the program up.
+    pub span: f64,
+    pub time: f64,
+    pub warm_up: f64,
+    /// By their cause, and the site of the work that ended them.
+    pub gaps: BTreeMap<(Cause, Option<u32>), Amount>,
+}
+
+impl Idle {
+    /// `work` is in the order of time, and steady from `first` on.
+    pub fn new(
+        report: &Report,
+        work: &[Work],
+        first: usize,
+        disturbances: &Disturbances,
+    ) -> Result<Self> {
+        let mut busy: HashMap<u16, i64> = HashMap::new();
+        work[first..].iter().for_each(|it| *busy.entry(it.device).or_default() += it.duration);
+        let Some((&device, _)) = busy.iter().max_by_key(|&(&device, &time)| (time, device)) else {
+            return Ok(Self::default());
+        };
+        // Other threads wait all the time without holding anything up.
+        let mut calls = Vec::new();
+        report.each_event(&[Category::SlowCall, Category::OsCall], |call| {
+            let matters = call.duration >= LONG_GAP / 2
+                && (call.category == Category::SlowCall || call.track == call.pid);
+            calls.extend(matters.then_some(call));
+            Ok(())
+        })?;
+        let longest = calls.iter().map(|call| call.duration).max().unwrap_or(0);
+        let cause = |start: i64, end: i64| {
+            let near = &calls[calls.partition_point(|it| it.start + longest < start)
+                ..calls.partition_point(|it| it.start < end)];
+            let mut times: BTreeMap<&str, i64> = BTreeMap::new();
+            for call in near {
+                *times.entry(&call.name).or_default() += disturbances
+                    .outside(call.start.max(start), (call.start + call.duration).min(end));
+            }
+            let most = times
+                .into_iter()
+                .max_by_key(|it| it.1)
+                .filter(|it| 2 * it.1 >= disturbances.outside(start, end));
+            most.map_or(Cause::Computing, |(name, _)| Cause::Call(name.into()))
+        };
+        let mut idle = Self {
+            warm_up: disturbances.outside(work[0].start, work[first].start) as f64,
+            ..Self::default()
+        };
+        let mut free_from = None;
+        for it in work[first..].iter().filter(|it| it.device == device) {
+            let end = *free_from.get_or_insert(it.start);
+            let gap = disturbances.outside(end, it.start);
+            idle.span += disturbances.outside(end, it.end()) as f64;
+            idle.time += gap as f64;
+            free_from = Some(end.max(it.end()));
+            if gap > LEAST_GAP {
+                let is_launch = matches!(it.what, What::Kernel(_) | What::Copy { pageable: false });
+                let cause = if gap < LONG_GAP && is_launch {
+                    Cause::Launching
+                } else {
+                    cause(end, it.start)
+                };
+                idle.gaps
+                    .entry((cause, it.site))
+                    .or_default()
+                    .add(Amount { count: 1, time: (gap - LEAST_GAP) as f64 });
+            }
+        }
+        Ok(idle)
+    }
+}

@@ -1,0 +1,239 @@
+//! GPU time and sampled counters, added up by site and shape.
+
+use crate::plan::DURATION;
+use crate::report::events::{What, Work};
+use crate::report::values::{Reading, Value, Values};
+use crate::report::view::View;
+use crate::sharing::Accumulation;
+use anyhow::Result;
+use std::collections::{BTreeMap, HashMap};
+use std::hash::Hash;
+
+/// A sum has a counter only if kernels with this share of its time have clean samples.
+const LEAST_COVERED: f64 = 0.75;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Amount {
+    pub count: u64,
+    /// In nanoseconds.
+    pub time: f64,
+}
+
+impl Amount {
+    pub fn add(&mut self, other: Self) {
+        self.count += other.count;
+        self.time += other.time;
+    }
+
+    pub fn mean(self) -> Option<f64> {
+        (self.count > 0).then(|| self.time / self.count as f64)
+    }
+}
+
+/// A sampled metric over some time. A rate or a ratio is weighted by that time.
+#[derive(Clone, Copy, Default)]
+struct Counter {
+    amount: f64,
+    shared: f64,
+    time: f64,
+}
+
+impl Counter {
+    fn add(&mut self, other: Self) {
+        *self = Self {
+            amount: self.amount + other.amount,
+            shared: self.shared + other.shared,
+            time: self.time + other.time,
+        };
+    }
+
+    fn stretched(self, time: f64) -> Self {
+        Self {
+            amount: self.amount * time / self.time,
+            shared: self.shared * time / self.time,
+            time,
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Sum {
+    pub all: Amount,
+    /// Without the warm-up.
+    pub steady: Amount,
+    /// Some of the time stands in for launches that gpucount disturbed.
+    pub is_estimate: bool,
+    /// The part of `all` that is no copy.
+    kernel_time: f64,
+    counters: Vec<Counter>,
+}
+
+impl Sum {
+    pub fn add(&mut self, other: &Self) {
+        self.all.add(other.all);
+        self.steady.add(other.steady);
+        self.is_estimate |= other.is_estimate;
+        self.kernel_time += other.kernel_time;
+        self.counters.resize(self.counters.len().max(other.counters.len()), Counter::default());
+        self.counters.iter_mut().zip(&other.counters).for_each(|(own, &other)| own.add(other));
+    }
+
+    /// The duration or a sampled metric, with counts divided by `launches`.
+    pub fn value(&self, view: &View, name: &str, launches: f64) -> Option<Value> {
+        let number = |number| Value::new(Reading::Number(number), Vec::new());
+        if name == DURATION {
+            return Some(Value {
+                estimate: self.is_estimate,
+                ..number(self.kernel_time / launches)
+            });
+        }
+        let (metric, pass) = view.sampled_index(name)?;
+        let is_covered =
+            |it: &&Counter| it.time > 0.0 && it.time >= LEAST_COVERED * self.kernel_time;
+        let Some(counter) = self.counters.get(metric).filter(is_covered) else {
+            return Some(
+                view.why_unsampled(pass, "too few of its launches had samples to themselves"),
+            );
+        };
+        let scale = if Accumulation::of(name) == Accumulation::Count {
+            self.kernel_time / launches
+        } else {
+            1.0
+        };
+        let shared = Some(if counter.amount > 0.0 { counter.shared / counter.amount } else { 0.0 });
+        Some(Value { estimate: true, shared, ..number(counter.amount / counter.time * scale) })
+    }
+
+    /// The sampled counters of all its launches together.
+    pub fn totals<'a>(&'a self, view: &'a View) -> Values<'a> {
+        let mut facts = crate::catalog::facts::Facts::default();
+        facts.shape.device = view.report.info.selection.devices.first().copied().unwrap_or(0);
+        Values::new(
+            &view.report.layout,
+            move |name| self.value(view, name, 1.0).or_else(|| view.fact(&facts, name)),
+            |_| false,
+        )
+    }
+}
+
+impl<'a> FromIterator<&'a Cell> for Sum {
+    fn from_iter<Cells: IntoIterator<Item = &'a Cell>>(cells: Cells) -> Self {
+        let mut sum = Self::default();
+        cells.into_iter().for_each(|cell| sum.add(&cell.sum));
+        sum
+    }
+}
+
+/// The work of one kind that one site launched.
+pub struct Cell {
+    pub site: Option<u32>,
+    pub what: What,
+    pub sum: Sum,
+}
+
+/// Times at which gpucount held the program up: starts and ends, in order and apart.
+pub struct Disturbances(pub Vec<(i64, i64)>);
+
+impl Disturbances {
+    /// How much of a time they take.
+    pub fn within(&self, start: i64, end: i64) -> i64 {
+        let from = &self.0[self.0.partition_point(|it| it.1 <= start)..];
+        from.iter().take_while(|it| it.0 < end).map(|it| it.1.min(end) - it.0.max(start)).sum()
+    }
+
+    /// The rest of that time, which is the program's own.
+    pub fn outside(&self, start: i64, end: i64) -> i64 {
+        if end > start { end.saturating_sub(start) - self.within(start, end) } else { 0 }
+    }
+}
+
+/// By whether the work is steady, and then by whether it was disturbed.
+type Amounts = [[Amount; 2]; 2];
+
+pub struct Tally {
+    pub disturbances: Disturbances,
+    cells: BTreeMap<(What, Option<u32>), Amounts>,
+}
+
+fn add_to<Key: Hash + Eq>(
+    sums: &mut HashMap<(Key, usize), Counter>,
+    key: Key,
+    metric: usize,
+    counter: Counter,
+) {
+    sums.entry((key, metric)).or_default().add(counter);
+}
+
+impl Tally {
+    pub fn new(disturbances: Vec<(i64, i64)>) -> Self {
+        Self { disturbances: Disturbances(disturbances), cells: BTreeMap::new() }
+    }
+
+    pub fn add(&mut self, work: &Work, is_steady: bool) {
+        let disturbed = self.disturbances.within(work.start, work.end()) > 0;
+        let amounts = self.cells.entry((work.what, work.site)).or_default();
+        amounts[usize::from(is_steady)][usize::from(disturbed)]
+            .add(Amount { count: 1, time: work.duration as f64 });
+    }
+
+    /// A launch that was disturbed, or has no clean samples, takes after the most similar ones:
+    /// those of its site and shape, else of its shape, and for counters else of its kernel.
+    pub fn finish(self, view: &View) -> Result<Vec<Cell>> {
+        let (mut of_cell, mut of_shape, mut of_kernel) = Default::default();
+        for sum in view.report.sample_sums()? {
+            let (what, counter) = (
+                What::Kernel(sum.shape),
+                Counter { amount: sum.amount, shared: sum.shared, time: sum.time },
+            );
+            add_to(&mut of_cell, (what, sum.site), sum.metric, counter);
+            add_to(&mut of_shape, what, sum.metric, counter);
+            add_to(&mut of_kernel, super::kernel_name(view, what), sum.metric, counter);
+        }
+        let calm = |[[early, _], [late, _]]: Amounts| Amount {
+            count: early.count + late.count,
+            time: early.time + late.time,
+        };
+        // A replayed launch has a shape of its own, with the same kernel and grid as the traced one.
+        let likeness = |what| match what {
+            What::Kernel(shape) => view
+                .shape(shape.into())
+                .map(|(kernel, facts)| (&kernel.mangled, facts.shape.grid, facts.shape.block)),
+            What::Copy { .. } => None,
+        };
+        let (mut by_site, mut by_shape): (HashMap<_, Amount>, HashMap<_, Amount>) =
+            Default::default();
+        for (&(what, site), &amounts) in &self.cells {
+            if let Some(like) = likeness(what) {
+                by_site.entry((like, site)).or_default().add(calm(amounts));
+                by_shape.entry(like).or_default().add(calm(amounts));
+            }
+        }
+        let metrics = view.report.info.sampled.metrics().count();
+        let cell = |((what, site), amounts): ((What, Option<u32>), Amounts)| {
+            let usual = likeness(what)
+                .and_then(|like| by_site[&(like, site)].mean().or(by_shape[&like].mean()));
+            let [mut all, steady] = amounts.map(|[mut calm, disturbed]| {
+                calm.add(Amount {
+                    time: usual.map_or(disturbed.time, |mean| mean * disturbed.count as f64),
+                    ..disturbed
+                });
+                calm
+            });
+            all.add(steady);
+            let mut sum =
+                Sum { all, steady, is_estimate: calm(amounts).count < all.count, ..Sum::default() };
+            if let Some(kernel) = super::kernel_name(view, what) {
+                let counter = |metric| {
+                    let nearest = of_cell
+                        .get(&((what, site), metric))
+                        .or(of_shape.get(&(what, metric)))
+                        .or(of_kernel.get(&(Some(kernel), metric)));
+                    nearest.map(|it| it.stretched(all.time)).unwrap_or_default()
+                };
+                (sum.kernel_time, sum.counters) = (all.time, (0..metrics).map(counter).collect());
+            }
+            Cell { site, what, sum }
+        };
+        Ok(self.cells.into_iter().map(cell).collect())
+    }
+}

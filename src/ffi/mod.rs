@@ -1,0 +1,4 @@
+//! Calls into the operating system and into Python, behind safe types.
+
+pub mod os;
+pub mod python;

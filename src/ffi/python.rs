@@ -1,0 +1,268 @@
+//! The CPython interpreter that the profiled program may be, through functions that every version
+//! from 3.9 on exports. No struct's layout is assumed.
+
+use libloading::os::unix::Library;
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::marker::PhantomData;
+use std::ptr::{NonNull, null_mut};
+use std::sync::OnceLock;
+
+type Raw = *mut c_void;
+
+macro_rules! functions {
+    ($($name:ident: fn($($argument:ty),*) -> $result:ty;)*) => {
+        #[allow(non_snake_case)]
+        pub struct Python {
+            $($name: unsafe extern "C" fn($($argument),*) -> $result,)*
+            /// From 3.12 on. Before that, all of a frame's locals have to be fetched.
+            frame_variable: Option<unsafe extern "C" fn(Raw, *const c_char) -> Raw>,
+        }
+
+        impl Python {
+            fn find() -> Option<Self> {
+                let program = Library::this();
+                // SAFETY: each symbol is the function of that name, whose signature is given.
+                unsafe {
+                    Some(Self {
+                        $($name: *program.get(stringify!($name).as_bytes()).ok()?,)*
+                        frame_variable: program.get(b"PyFrame_GetVarString").ok().map(|it| *it),
+                    })
+                }
+            }
+        }
+    };
+}
+
+functions! {
+    Py_IsInitialized: fn() -> c_int;
+    Py_AddPendingCall: fn(extern "C" fn(Raw) -> c_int, Raw) -> c_int;
+    Py_IncRef: fn(Raw) -> ();
+    Py_DecRef: fn(Raw) -> ();
+    Py_CompileString: fn(*const c_char, *const c_char, c_int) -> Raw;
+    PyDict_GetItemString: fn(Raw, *const c_char) -> Raw;
+    PyDict_New: fn() -> Raw;
+    PyDict_Next: fn(Raw, *mut isize, *mut Raw, *mut Raw) -> c_int;
+    PyDict_SetItemString: fn(Raw, *const c_char, Raw) -> c_int;
+    PyErr_Clear: fn() -> ();
+    PyErr_Fetch: fn(*mut Raw, *mut Raw, *mut Raw) -> ();
+    PyErr_Restore: fn(Raw, Raw, Raw) -> ();
+    PyEval_EvalCode: fn(Raw, Raw, Raw) -> Raw;
+    PyEval_GetBuiltins: fn() -> Raw;
+    PyEval_GetFrame: fn() -> Raw;
+    PyFrame_GetBack: fn(Raw) -> Raw;
+    PyFrame_GetCode: fn(Raw) -> Raw;
+    PyFrame_GetLineNumber: fn(Raw) -> c_int;
+    PyGILState_Ensure: fn() -> c_int;
+    PyGILState_GetThisThreadState: fn() -> Raw;
+    PyGILState_Release: fn(c_int) -> ();
+    PyImport_GetModuleDict: fn() -> Raw;
+    PyMapping_GetItemString: fn(Raw, *const c_char) -> Raw;
+    PyObject_GenericGetDict: fn(Raw, Raw) -> Raw;
+    PyObject_GetAttrString: fn(Raw, *const c_char) -> Raw;
+    PyObject_Type: fn(Raw) -> Raw;
+    PyUnicode_AsUTF8: fn(Raw) -> *const c_char;
+}
+
+impl Python {
+    /// `None` in a program that is not Python.
+    pub fn get() -> Option<&'static Self> {
+        static PYTHON: OnceLock<Option<Python>> = OnceLock::new();
+        // SAFETY: the function may be called at any time.
+        PYTHON.get_or_init(Self::find).as_ref().filter(|it| unsafe { (it.Py_IsInitialized)() } != 0)
+    }
+
+    /// Runs `work` with the interpreter's lock, unless this thread has never run Python. The caller
+    /// must hold no lock that a thread with the interpreter's could be waiting for.
+    pub fn enter<T>(&'static self, work: impl FnOnce(&Gil) -> T) -> Option<T> {
+        // SAFETY: the thread has a state, and `Gil` puts back the lock and any pending exception.
+        unsafe {
+            NonNull::new((self.PyGILState_GetThisThreadState)())?;
+            let mut gil =
+                Gil { python: self, state: (self.PyGILState_Ensure)(), exception: [null_mut(); 3] };
+            let [kind, value, trace] = &mut gil.exception;
+            (self.PyErr_Fetch)(kind, value, trace);
+            Some(work(&gil))
+        }
+    }
+
+    /// Has the main thread call `work` between two bytecodes, soon. Returns whether it will.
+    pub fn soon(&self, work: fn()) -> bool {
+        extern "C" fn call(work: Raw) -> c_int {
+            // SAFETY: `soon` passed a function of this type.
+            unsafe { std::mem::transmute::<Raw, fn()>(work)() };
+            0
+        }
+        // SAFETY: the function needs no lock.
+        unsafe { (self.Py_AddPendingCall)(call, work as Raw) == 0 }
+    }
+}
+
+pub struct Gil {
+    python: &'static Python,
+    state: c_int,
+    exception: [Raw; 3],
+}
+
+impl Drop for Gil {
+    fn drop(&mut self) {
+        let [kind, value, trace] = self.exception;
+        // SAFETY: this undoes what `enter` did.
+        unsafe {
+            (self.python.PyErr_Restore)(kind, value, trace);
+            (self.python.PyGILState_Release)(self.state);
+        }
+    }
+}
+
+/// A reference to an object, which lives no longer than the lock is held.
+pub struct Object<'a, Kind = ()>(NonNull<c_void>, &'a Gil, PhantomData<Kind>);
+pub struct Frame;
+
+impl Gil {
+    /// # Safety
+    /// `raw` is null, or a new reference to an object of that kind.
+    unsafe fn own<Kind>(&self, raw: Raw) -> Option<Object<'_, Kind>> {
+        if raw.is_null() {
+            // SAFETY: the lock is held.
+            unsafe { (self.python.PyErr_Clear)() };
+        }
+        Some(Object(NonNull::new(raw)?, self, PhantomData))
+    }
+
+    /// # Safety
+    /// `raw` is null, or a live object of that kind.
+    unsafe fn share<Kind>(&self, raw: Raw) -> Option<Object<'_, Kind>> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            (self.python.Py_IncRef)(raw);
+            self.own(raw)
+        }
+    }
+
+    pub fn frame(&self) -> Option<Object<'_, Frame>> {
+        // SAFETY: the lock is held.
+        unsafe { self.share((self.python.PyEval_GetFrame)()) }
+    }
+
+    pub fn has_imported(&self, module: &CStr) -> bool {
+        let python = self.python;
+        // SAFETY: the lock is held.
+        unsafe {
+            !(python.PyDict_GetItemString)((python.PyImport_GetModuleDict)(), module.as_ptr())
+                .is_null()
+        }
+    }
+
+    /// Runs a module's source in a namespace of its own. Returns whether it raised nothing.
+    pub fn run(&self, source: &CStr) -> bool {
+        const WHOLE_FILE: c_int = 257;
+        let python = self.python;
+        // SAFETY: the lock is held, and each object outlives its use.
+        let run = || unsafe {
+            let code: Object = self.own((python.Py_CompileString)(
+                source.as_ptr(),
+                c"<gpucount>".as_ptr(),
+                WHOLE_FILE,
+            ))?;
+            let names: Object = self.own((python.PyDict_New)())?;
+            (python.PyDict_SetItemString)(
+                names.raw(),
+                c"__builtins__".as_ptr(),
+                (python.PyEval_GetBuiltins)(),
+            );
+            self.own::<()>((python.PyEval_EvalCode)(code.raw(), names.raw(), names.raw()))
+        };
+        run().is_some()
+    }
+}
+
+impl<'a, Kind> Object<'a, Kind> {
+    fn raw(&self) -> Raw {
+        self.0.as_ptr()
+    }
+
+    /// Unique for as long as the object lives.
+    pub fn id(&self) -> usize {
+        self.raw() as usize
+    }
+
+    pub fn attribute(&self, name: &CStr) -> Option<Object<'a>> {
+        // SAFETY: the lock is held.
+        unsafe { self.1.own((self.1.python.PyObject_GetAttrString)(self.raw(), name.as_ptr())) }
+    }
+
+    pub fn class(&self) -> Option<Object<'a>> {
+        // SAFETY: the lock is held.
+        unsafe { self.1.own((self.1.python.PyObject_Type)(self.raw())) }
+    }
+
+    pub fn text(&self) -> Option<String> {
+        // SAFETY: the lock is held, and the bytes live as long as the string.
+        unsafe {
+            let bytes = (self.1.python.PyUnicode_AsUTF8)(self.raw());
+            (self.1.python.PyErr_Clear)();
+            (!bytes.is_null()).then(|| CStr::from_ptr(bytes).to_string_lossy().into())
+        }
+    }
+
+    /// The keys and values of a dictionary among the object's own attributes. No Python code runs.
+    pub fn entries(&self, name: &CStr) -> Vec<(Object<'a>, Object<'a>)> {
+        let (gil, python, mut entries) = (self.1, self.1.python, Vec::new());
+        // SAFETY: the lock is held, and `PyDict_Next` gives nothing for what is no dictionary.
+        unsafe {
+            let own: Option<Object> =
+                gil.own((python.PyObject_GenericGetDict)(self.raw(), null_mut()));
+            let dictionary = own.and_then(|own| {
+                gil.share::<()>((python.PyDict_GetItemString)(own.raw(), name.as_ptr()))
+            });
+            let (mut position, mut key, mut value) = (0, null_mut(), null_mut());
+            while dictionary.as_ref().is_some_and(|it| {
+                (python.PyDict_Next)(it.raw(), &raw mut position, &raw mut key, &raw mut value) != 0
+            }) {
+                entries.extend(gil.share(key).zip(gil.share(value)));
+            }
+        }
+        entries
+    }
+}
+
+impl<'a> Object<'a, Frame> {
+    pub fn caller(&self) -> Option<Self> {
+        // SAFETY: the lock is held, and this is a frame.
+        unsafe {
+            NonNull::new((self.1.python.PyFrame_GetBack)(self.raw()))
+                .map(|raw| Object(raw, self.1, PhantomData))
+        }
+    }
+
+    pub fn code(&self) -> Option<Object<'a>> {
+        // SAFETY: as in `caller`.
+        unsafe { self.1.own((self.1.python.PyFrame_GetCode)(self.raw())) }
+    }
+
+    pub fn line(&self) -> i32 {
+        // SAFETY: as in `caller`.
+        unsafe { (self.1.python.PyFrame_GetLineNumber)(self.raw()) }
+    }
+
+    pub fn variable(&self, name: &CStr) -> Option<Object<'a>> {
+        let python = self.1.python;
+        // SAFETY: as in `caller`.
+        unsafe {
+            self.1.own(match python.frame_variable {
+                Some(get) => get(self.raw(), name.as_ptr()),
+                None => (python.PyMapping_GetItemString)(
+                    self.attribute(c"f_locals")?.raw(),
+                    name.as_ptr(),
+                ),
+            })
+        }
+    }
+}
+
+impl<Kind> Drop for Object<'_, Kind> {
+    fn drop(&mut self) {
+        // SAFETY: the lock is held, and the reference is ours.
+        unsafe { (self.1.python.Py_DecRef)(self.raw()) };
+    }
+}

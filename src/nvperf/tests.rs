@@ -1,0 +1,95 @@
+//! Plans, against NVIDIA's real host library.
+
+use super::{HostLibrary, PlanRequest, locate};
+use crate::catalog::Catalog;
+use crate::nvidia::counter_config::Chip;
+use crate::nvidia::library::Cupti;
+use crate::plan::Plan;
+use proptest::prelude::*;
+use std::sync::LazyLock;
+
+/// `tests/run.sh` provides the library.
+pub fn host() -> HostLibrary {
+    let mut host = HostLibrary::new(
+        &locate::require(
+            std::env::var_os("GPUCOUNT_CUPTI_DIR").as_deref().map(AsRef::as_ref),
+            None,
+        )
+        .unwrap(),
+    );
+    host.direct = Some(super::worker::answer);
+    host
+}
+
+fn plan(chip: &str, items: Vec<String>, unpacked: bool) -> Plan {
+    host()
+        .plan(PlanRequest { chip: chip.into(), items, unpacked, availability: Vec::new() })
+        .unwrap()
+}
+
+#[test]
+fn only_passes_with_sass_counters_patch_kernels() {
+    let [hardware, sass] = ["smsp__threads_launched.sum", "sm__sass_sectors_mem_global.sum"];
+    for unpacked in [false, true] {
+        assert!(!plan("GH100", vec![hardware.into()], unpacked).patches_kernels(&[1]));
+        let mut both = plan("GH100", vec![hardware.into(), sass.into()], unpacked);
+        let patched = both.needs(both.metrics.iter().find(|metric| metric.name == sass).unwrap());
+        assert_eq!(both.counter_passes(), [1, 2]);
+        for pass in [1, 2] {
+            assert_eq!(both.patches_kernels(&[pass]), patched == [pass]);
+        }
+        both.metrics.clear();
+        assert!(unpacked || both.patches_kernels(&patched));
+    }
+}
+
+static METRICS: LazyLock<Vec<String>> = LazyLock::new(|| {
+    let listed = host().metrics("GH100", Some("regex:^(sm|l1tex|lts|dram)__(inst_ex|t_sectors_(op|pipe_lsu_mem_g)|bytes|sass_inst|pipe_|thr)"), crate::nvidia::metric_host::Profiler::Ranges).unwrap();
+    listed.into_iter().filter(|metric| metric.passes.is_some()).map(|metric| metric.name).collect()
+});
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 8, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+    #[test]
+    fn every_counter_is_scheduled_and_every_pass_fits(picks in prop::collection::vec(any::<prop::sample::Index>(), 1..30)) {
+        let items: Vec<String> = picks.iter().map(|pick| pick.get(&METRICS).clone()).collect();
+        let made = plan("GH100", items.clone(), false);
+        let cupti = Cupti::open(&host().folder).unwrap();
+        for pass in &made.passes {
+            let counters: Vec<_> = pass.iter().map(|counter| (counter.name.as_str(), counter.domain)).collect();
+            prop_assert_eq!(Chip { cupti: &cupti, name: "GH100", availability: &[] }.passes(&counters), Ok(1));
+        }
+        for counter in made.metrics.iter().flat_map(|metric| &metric.counters) {
+            prop_assert!(made.passes.iter().flatten().any(|held| held.name == *counter));
+        }
+        prop_assert!(made.unavailable.is_empty() && made.lower_bound <= made.passes.len() && made.passes.len() <= made.library_passes);
+        prop_assert!(host().compile(&made, &[]).is_ok());
+        prop_assert_eq!(plan("GH100", items.into_iter().rev().collect(), false), made);
+    }
+}
+
+#[test]
+fn every_section_and_short_name_exists_on_every_chip() {
+    let catalog = Catalog::load(&[]).unwrap();
+    let sections: Vec<String> = catalog
+        .sections
+        .iter()
+        .filter(|it| !it.sampled)
+        .map(|section| section.id.clone())
+        .collect();
+    let mut names: Vec<String> = catalog.counters.iter().map(|entry| entry.name.clone()).collect();
+    names.extend(
+        catalog
+            .sections
+            .iter()
+            .flat_map(|section| &section.rules)
+            .flat_map(|(_, rule)| rule.names())
+            .map(String::from),
+    );
+    let request = catalog.request(&sections, &[], &names, false).unwrap();
+    for chip in ["TU102", "GA100", "GA102", "AD102", "GH100", "GB100"] {
+        let made = plan(chip, catalog.items(&request, chip), true);
+        assert!(made.metrics.len() > 100 && made.unavailable.is_empty(), "{:?}", made.unavailable);
+    }
+}

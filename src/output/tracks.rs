@@ -1,0 +1,102 @@
+//! Lays the GPU's work and the host's calls out on tracks, so that nothing hides anything else.
+
+use crate::plan::DURATION;
+use crate::report::events::{Category, Event};
+use crate::report::view::{Launch, View};
+use anyhow::Result;
+use std::collections::HashMap;
+
+pub const HOST: [Category; 4] =
+    [Category::Range, Category::Api, Category::SlowCall, Category::OsCall];
+
+/// A stream, or one more row of it for work that overlaps.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Lane {
+    pub pid: i64,
+    pub device: i64,
+    pub stream: i64,
+    pub overlap: usize,
+}
+
+impl Lane {
+    pub fn name(self) -> String {
+        let overlap =
+            if self.overlap > 0 { format!(", overlap {}", self.overlap) } else { String::new() };
+        format!("GPU {} stream {}{overlap}", self.device, self.stream)
+    }
+}
+
+pub enum GpuWork<'a> {
+    /// With its start and duration on the track.
+    Launch(&'a Launch, i64, Option<i64>),
+    Copy(&'a Event),
+}
+
+/// The first of some rows that is free at `start`. It is then taken until `end`.
+pub fn take_row(ends: &mut Vec<i64>, start: i64, end: i64) -> usize {
+    let row = ends.iter().position(|&taken| taken <= start).unwrap_or(ends.len());
+    ends.resize(ends.len().max(row + 1), 0);
+    ends[row] = end;
+    row
+}
+
+/// Visits the launches and copies in the order of time.
+pub fn each_gpu_work(
+    view: &View,
+    with_values: bool,
+    mut visit: impl FnMut(Lane, GpuWork) -> Result<()>,
+) -> Result<()> {
+    let mut copies = Vec::new();
+    view.report.each_event(&[Category::Copy], |copy| {
+        copies.push(copy);
+        Ok(())
+    })?;
+    let (mut copies, mut free_from) = (copies.iter().peekable(), 0);
+    let mut ends: HashMap<_, Vec<i64>> = HashMap::new();
+    let mut place = |work: GpuWork| {
+        let ((pid, device, stream), start, duration) = match work {
+            GpuWork::Launch(it, start, duration) => (
+                (it.process.pid.into(), it.facts.shape.device.into(), it.facts.stream.into()),
+                start,
+                duration.unwrap_or(0),
+            ),
+            GpuWork::Copy(it) => {
+                ((it.pid, it.device.unwrap_or(0), it.track), it.start, it.duration)
+            }
+        };
+        let overlap = take_row(
+            ends.entry((pid, device, stream)).or_default(),
+            start,
+            start.saturating_add(duration),
+        );
+        visit(Lane { pid, device, stream, overlap }, work)
+    };
+    view.each_by_time(with_values, |launch| {
+        // A replayed launch has only the time at which the program made it, which a graph's nodes share.
+        let (start, duration) = match launch.duration {
+            Some(duration) => (launch.start, Some(duration)),
+            None => (
+                launch.start.max(free_from),
+                view.values(&launch).get(DURATION).number().map(|time| time as i64),
+            ),
+        };
+        free_from = start.saturating_add(duration.unwrap_or(0)).saturating_add(1);
+        while let Some(copy) = copies.next_if(|copy| copy.start <= start) {
+            place(GpuWork::Copy(copy))?;
+        }
+        place(GpuWork::Launch(&launch, start, duration))
+    })?;
+    copies.try_for_each(|copy| place(GpuWork::Copy(copy)))
+}
+
+/// The name and the unit of each counter track. A count is shown for each second.
+pub fn counters(view: &View) -> Vec<(String, String)> {
+    let track = |(metric, _): (&crate::plan::Metric, u32)| {
+        let mut rows = view.report.layout.sections.iter().flat_map(|section| &section.rows);
+        let name = rows.find(|row| row.key == metric.name).map_or(&metric.name, |row| &row.label);
+        let is_count =
+            crate::sharing::Accumulation::of(&metric.name) == crate::sharing::Accumulation::Count;
+        (name.clone(), format!("{}{}", metric.unit, if is_count { "/s" } else { "" }))
+    };
+    view.report.info.sampled.metrics().map(track).collect()
+}

@@ -1,0 +1,204 @@
+//! What happened over time, for timelines and for the analysis of a traced run.
+
+use super::Report;
+use anyhow::Result;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Category {
+    Copy,
+    Api,
+    /// A driver call that took long, in a run that did not trace them all.
+    SlowCall,
+    OsCall,
+    Range,
+    GpuFault,
+    Migration,
+    CpuFault,
+}
+
+impl Category {
+    pub const ALL: [Self; 8] = [
+        Self::Copy,
+        Self::Api,
+        Self::SlowCall,
+        Self::OsCall,
+        Self::Range,
+        Self::GpuFault,
+        Self::Migration,
+        Self::CpuFault,
+    ];
+
+    pub fn name(self) -> &'static str {
+        ["copy", "api", "api", "osrt", "nvtx", "gpu_fault", "migration", "cpu_fault"][self as usize]
+    }
+
+    /// Its table, and the columns for the name's label, device, stream or thread, bytes and correlation.
+    fn source(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Copy => ("copy_rows", "label, duration, device, stream, bytes, correlation"),
+            Self::Api => ("api_rows", "label, duration, NULL, thread, NULL, correlation"),
+            Self::SlowCall => ("slow_call_rows", "label, duration, NULL, thread, NULL, NULL"),
+            Self::OsCall => ("os_rows", "label, duration, NULL, thread, NULL, NULL"),
+            Self::Range => ("range_rows", "label, duration, NULL, thread, NULL, NULL"),
+            Self::GpuFault => ("gpu_fault_rows", "label, duration, device, 0, NULL, NULL"),
+            Self::Migration => ("migration_rows", "direction, duration, NULL, 0, bytes, NULL"),
+            Self::CpuFault => ("cpu_fault_rows", "NULL, 0, NULL, 0, NULL, NULL"),
+        }
+    }
+}
+
+pub struct Event {
+    pub category: Category,
+    pub pid: i64,
+    pub name: String,
+    pub start: i64,
+    pub duration: i64,
+    pub device: Option<i64>,
+    /// Its stream where it has a device, and else its thread.
+    pub track: i64,
+    pub bytes: Option<i64>,
+    pub correlation: Option<i64>,
+}
+
+/// A launch or a copy, in the few bytes that millions of them can be held in.
+#[derive(Clone, Copy)]
+pub struct Work {
+    pub start: i64,
+    pub duration: i64,
+    pub what: What,
+    pub site: Option<u32>,
+
+    pub device: u16,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum What {
+    /// By its shape.
+    Kernel(u32),
+    Copy {
+        pageable: bool,
+    },
+}
+
+impl Work {
+    pub fn end(&self) -> i64 {
+        self.start.saturating_add(self.duration)
+    }
+}
+
+/// A point of a counter track.
+pub struct Point {
+    pub device: i64,
+    pub metric: usize,
+    pub start: i64,
+    pub duration: i64,
+    pub value: f64,
+}
+
+impl Report {
+    /// By their start, and of equal starts the longest first.
+    pub fn each_event(
+        &self,
+        categories: &[Category],
+        mut visit: impl FnMut(Event) -> Result<()>,
+    ) -> Result<()> {
+        let select = |(index, category): (usize, &Category)| {
+            let (table, columns) = category.source();
+            format!("SELECT {index}, process, start, {columns} FROM {table}")
+        };
+        let sql = format!(
+            "WITH e (kind, process, start, label, duration, device, track, bytes, correlation) AS ({}) \
+             SELECT kind, pid, coalesce(text, 'CPU page fault'), start, duration, device, track, bytes, correlation \
+             FROM e JOIN processes p ON p.id = e.process LEFT JOIN labels t ON t.id = e.label ORDER BY start, duration DESC",
+            categories.iter().enumerate().map(select).collect::<Vec<_>>().join(" UNION ALL ")
+        );
+        self.each(&sql, (), |row| {
+            let (kind, pid, name, start, duration, device, track, bytes, correlation): (
+                u8,
+                _,
+                _,
+                _,
+                _,
+                _,
+                _,
+                _,
+                _,
+            ) = row.try_into()?;
+            visit(Event {
+                category: categories[usize::from(kind)],
+                pid,
+                name,
+                start,
+                duration,
+                device,
+                track,
+                bytes,
+                correlation,
+            })
+        })
+    }
+
+    /// When the first thing happened.
+    pub fn first_moment(&self) -> Result<i64> {
+        let tables = Category::ALL
+            .map(|it| it.source().0)
+            .into_iter()
+            .chain(["launch_rows", "counter_rows"]);
+        let firsts: Vec<String> =
+            tables.map(|table| format!("SELECT min(start) AS first FROM {table}")).collect();
+        Ok(self
+            .one(&format!("SELECT min(first) FROM ({})", firsts.join(" UNION ALL ")), ())?
+            .unwrap_or(0))
+    }
+
+    pub fn process_names(&self) -> Result<Vec<(i64, String)>> {
+        self.rows("SELECT pid, name FROM processes", ())
+    }
+
+    /// The launches that have a duration, and the copies, in no order.
+    pub fn each_work(&self, mut visit: impl FnMut(Work)) -> Result<()> {
+        let devices: std::collections::HashMap<u32, u16> =
+            self.rows("SELECT id, device FROM shapes", ())?.into_iter().collect();
+        let sql = "SELECT start, duration, site, shape, NULL, NULL FROM launch_rows WHERE duration IS NOT NULL \
+            UNION ALL SELECT start, duration, site, NULL, device, pageable FROM copy_rows";
+        self.each(sql, (), |row| {
+            let (what, device) = match row.get::<_, Option<u32>>(3)? {
+                Some(shape) => (What::Kernel(shape), devices.get(&shape).copied().unwrap_or(0)),
+                None => (
+                    What::Copy { pageable: row.get::<_, Option<bool>>(5)? == Some(true) },
+                    row.get(4)?,
+                ),
+            };
+            visit(Work {
+                start: row.get(0)?,
+                duration: row.get(1)?,
+                site: row.get(2)?,
+                what,
+                device,
+            });
+            Ok(())
+        })
+    }
+
+    /// When gpucount held the program up, as starts and ends in order, with no two overlapping.
+    pub fn disturbances(&self) -> Result<Vec<(i64, i64)>> {
+        let mut merged: Vec<(i64, i64)> = Vec::new();
+        for (start, duration) in
+            self.rows::<(i64, i64)>("SELECT start, duration FROM disturbances ORDER BY start", ())?
+        {
+            match merged.last_mut().filter(|last| last.1 >= start) {
+                Some(last) => last.1 = last.1.max(start.saturating_add(duration)),
+                None => merged.push((start, start.saturating_add(duration))),
+            }
+        }
+        Ok(merged)
+    }
+
+    /// By device, metric and time.
+    pub fn counter_points(&self) -> Result<Vec<Point>> {
+        self.all("SELECT device, metric, start, duration, value FROM counter_rows WHERE value IS NOT NULL ORDER BY 1, 2, 3", (), |row| {
+            let (device, metric, start, duration, value): (_, u32, _, _, _) = row.try_into()?;
+            Ok(Point { device, metric: metric as usize, start, duration, value })
+        })
+    }
+}

@@ -1,0 +1,68 @@
+//! The real binary and its real agent, on host programs that use a stand-in driver and CUPTI.
+//! These tests check behaviour. Counter values come from a recording, and speed means nothing here.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod failures;
+mod modes;
+mod replay;
+
+use serde_json::Value;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use support::*;
+
+/// Metrics of the recording that take two passes.
+const TWO_PASSES: &str =
+    "--metrics l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum,l1tex__data_bank_reads.sum";
+const FOO_SECTORS: Option<f64> = Some(1_048_576.0);
+
+/// The built libraries and programs, beside the recorded passes that the stand-in hands back.
+static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+    let folder = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("standin");
+    let build = std::process::Command::new(repository().join("tests/standin/build.sh"))
+        .arg(&folder)
+        .status();
+    assert!(build.unwrap().success());
+    for name in ["passes-1-7", "pass-8"] {
+        let path = repository().join(format!("tests/recordings/{name}.gpucount"));
+        let flags = rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY;
+        let report = rusqlite::Connection::open_with_flags(path, flags).unwrap();
+        let sql = "SELECT DISTINCT pass, data FROM launch_passes p JOIN images i ON i.id = p.image";
+        let mut query = report.prepare(sql).unwrap();
+        for row in query.query_map((), |row| <(u32, Vec<u8>)>::try_from(row)).unwrap() {
+            let (pass, data) = row.unwrap();
+            let image = zstd::decode_all(&data[..]).unwrap();
+            std::fs::write(folder.join(format!("pass-{pass}")), image).unwrap();
+        }
+    }
+    folder
+});
+
+/// A scratch folder with `./app`, in which every command gets the stand-in.
+fn stand_in() -> Scratch {
+    let mut scratch = Scratch::new();
+    for name in ["STANDIN_FOLDER", "GPUCOUNT_CUPTI_DIR", "LD_LIBRARY_PATH"] {
+        scratch.set(name, &*FOLDER);
+    }
+    std::os::unix::fs::symlink(FOLDER.join("app"), scratch.path("app")).unwrap();
+    scratch
+}
+
+/// Profiles with several passes, and checks that the program's result is unchanged.
+#[track_caller]
+fn replayed(scratch: &Scratch, arguments: &str, status: i32) -> (Value, Ran) {
+    let (report, ran) = scratch.profile(&format!("{TWO_PASSES} {arguments}"), status);
+    assert!(statuses(&report).len() > 1);
+    (report, ran.says("result ok"))
+}
+
+/// Which launches have all their values.
+fn whole(report: &Value) -> Vec<bool> {
+    launches(report).iter().map(is_whole).collect()
+}
+
+fn texts<'a>(report: &'a Value, key: &str) -> Vec<&'a str> {
+    launches(report).iter().map(|launch| launch[key].as_str().unwrap()).collect()
+}

@@ -1,0 +1,73 @@
+//! Each way of collecting, and the filters.
+
+use crate::*;
+
+#[test]
+fn one_pass_application_and_cupti_replay_give_the_same_counts() {
+    let scratch = stand_in();
+    let expected = column(&replayed(&scratch, "./app loop 14", 0).0, SECTORS);
+    for mode in ["application", "cupti"] {
+        let (report, _) = replayed(&scratch, &format!("--replay-mode {mode} ./app loop 14"), 0);
+        assert_eq!(column(&report, SECTORS), expected, "{mode}");
+        assert_eq!(texts(&report, "mode"), [mode; 42]);
+    }
+    let (report, _) = scratch.profile(&format!("--metrics {SECTORS} ./app loop 14"), 0);
+    assert_eq!((statuses(&report).len(), column(&report, SECTORS)), (1, expected));
+    let (report, _) = scratch.profile(&format!("--metrics {SECTORS} -k foo ./app loop 14"), 0);
+    assert_eq!(column(&report, SECTORS), [FOO_SECTORS; 14]);
+}
+
+#[test]
+fn multiplex_estimates_each_kernel_that_recurs() {
+    let (report, _) = replayed(&stand_in(), "--replay-mode multiplex ./app loop 60", 0);
+    assert!(launches(&report).iter().all(|it| is_whole(it) && it["count"] == 60));
+    let sectors = &named(&report["launches"], "foo")["metrics"][SECTORS];
+    assert!(sectors["value"] == 1_048_576 && sectors["estimate"] == true);
+}
+
+#[test]
+fn filters_choose_launches() {
+    let scratch = stand_in();
+    for (filter, kernels) in [
+        ("--nvtx-include step/ --nvtx-exclude inner -c 3", &["foo", "count_threads", "foo"][..]),
+        ("--profile-from-start off -k foo", &["foo"; 2]),
+        ("--kernel-id ::spin_fma:2", &["spin_fma"]),
+        ("--filter-mode per-launch-config -c 1", &["foo", "spin_fma", "count_threads"]),
+    ] {
+        let (report, _) = replayed(&scratch, &format!("{filter} ./app steps 2"), 0);
+        assert_eq!(texts(&report, "kernel"), kernels, "{filter}");
+        assert!(whole(&report).iter().all(|&it| it), "{filter}");
+    }
+    scratch.gpucount("--nvtx-include step ./app steps").expect(4).says("step/");
+    scratch.gpucount("-k fo ./app loop").expect(4).says("nearest names seen are: foo");
+    scratch.gpucount("./app nothing").expect(4).says("launched no kernel");
+}
+
+#[test]
+fn a_timing_run_sees_kernels_copies_calls_and_ranges() {
+    let scratch = stand_in();
+    let (report, _) = scratch.profile("--timing-only --trace api ./app steps 5", 0);
+    let count = |table: &str, name: &str| {
+        list(&report[table]).iter().find(|row| row["name"] == name).unwrap()["count"].as_u64()
+    };
+    assert_eq!([count("kernels", "foo"), count("kernels", "spin_fma")], [Some(6), Some(5)]);
+    assert_eq!([count("ranges", "inner"), count("copies", "device to host")], [Some(5); 2]);
+    assert!(count("api", "cuLaunchKernel") == Some(16) && report["incomplete"] == false);
+    for (arguments, count) in [("--nvtx-include step/ ./app steps", 4), ("./app child_workers", 4)]
+    {
+        let (report, _) = scratch.profile(&format!("--timing-only {arguments}"), 0);
+        assert_eq!(named(&report["kernels"], "foo")["count"], count, "{arguments}");
+    }
+    let faults = scratch.gpucount("--timing-only --cuda-um-gpu-page-faults ./app managed");
+    faults.expect(0).says("No GPU page fault happened").says("CPU page faults were not asked for");
+    scratch.shell("STANDIN_FAIL=dropped=3 $G --timing-only ./app one").says("INCOMPLETE");
+}
+
+#[test]
+fn the_source_view_reruns_the_program_for_its_passes() {
+    let request = format!("--metrics {INSTRUCTIONS} --page source -k foo ./app loop 3");
+    let (report, _) = stand_in().profile(&request, 0);
+    assert_eq!(statuses(&report), ["ok"; 3]);
+    let total = &report["source"][0]["total"];
+    assert!(total["samples"] == 3 && total["executed"] == 3, "{total}");
+}
