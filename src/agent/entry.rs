@@ -5,7 +5,7 @@ use super::helper;
 use super::intercept::{Interceptor, lock};
 use super::link::Link;
 use super::process::{self, AGENT, Agent, RUN, guarded, own_agent};
-use super::state::{kernels, ranges, sites};
+use super::state::{kernels, overhead, ranges, sites};
 use crate::config::{self, AgentConfig, Job};
 use crate::ffi::os;
 use crate::journal::{Problem, Record};
@@ -74,7 +74,7 @@ fn attach(
     link.write(&Record::Library { folder: cupti.folder.clone(), version: cupti.version });
     // Opened now, so that it is never opened under a lock.
     driver::library()?;
-    let subscriber = Subscriber::new(cupti, |notice| guarded(|| receive(notice)))?;
+    let subscriber = Subscriber::new(cupti, |notice| guarded(|| overhead::count(|| receive(notice))))?;
     let pid = std::process::id();
     let agent = AGENT.get_or_init(|| Agent { pid, config, link, cupti, subscriber, exit_handler });
     if let Some(trace) = config.trace {
@@ -146,8 +146,7 @@ fn receive(notice: Notice) {
 
 fn receive_range(call: RangeCall) -> i64 {
     static FIRST: AtomicBool = AtomicBool::new(true);
-    guarded(|| {
-        let ends = matches!(call, RangeCall::Pop { .. } | RangeCall::End(_));
+    let receive = || { let ends = matches!(call, RangeCall::Pop { .. } | RangeCall::End(_));
         if ends {
             sites::resolve_python();
         }
@@ -165,8 +164,7 @@ fn receive_range(call: RangeCall) -> i64 {
             FIRST.store(false, Ordering::Relaxed);
             let _ = listen(agent);
         }
-        answer
-    })
+        answer }; guarded(|| overhead::count(receive))
 }
 
 /// The exiting thread's thread-local data, which CUPTI needs, is already gone, so a new one works.

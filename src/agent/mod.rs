@@ -7,11 +7,11 @@ mod entry;
 
 mod intercept;
 
-mod collect;
+pub mod collect;
 
 mod replay;
 
-mod state;
+pub mod state;
 
 mod process;
 

@@ -25,8 +25,32 @@ pub struct Idle {
     pub span: f64,
     pub time: f64,
     pub warm_up: f64,
+/// The idle time that gpucount itself is estimated to have caused, which the others leave out.
+pub overhead: f64,
     /// By their cause, and the site of the work that ended them.
     pub gaps: BTreeMap<(Cause, Option<u32>), Amount>,
+}
+
+/// How far ahead the host would be if gpucount did not slow it. A wait for the GPU ends any lead.
+struct Lead {
+    overheads: std::iter::Peekable<std::vec::IntoIter<(i64, i64, bool)>>,
+    time: i64,
+}
+
+impl Lead {
+    fn new(overheads: Vec<(i64, i64, bool)>) -> Self {
+        Self { overheads: overheads.into_iter().peekable(), time: 0 }
+    }
+
+    /// How much of a gap that ends `now` the lead would have closed.
+    fn spend(&mut self, now: i64, gap: i64) -> i64 {
+        while let Some((_, time, after_wait)) = self.overheads.next_if(|it| it.0 < now) {
+            self.time = time.max(0).saturating_add(if after_wait { 0 } else { self.time });
+        }
+        let spent = gap.clamp(0, self.time);
+        self.time -= spent;
+        spent
+    }
 }
 
 impl Idle {
@@ -69,13 +93,15 @@ impl Idle {
             warm_up: disturbances.outside(work[0].start, work[first].start) as f64,
             ..Self::default()
         };
-        let mut free_from = None;
+        let (mut free_from, mut lead) = (None, Lead::new(report.overheads()?));
         for it in work[first..].iter().filter(|it| it.device == device) {
             let end = *free_from.get_or_insert(it.start);
-            let gap = disturbances.outside(end, it.start);
-            idle.span += disturbances.outside(end, it.end()) as f64;
-            idle.time += gap as f64;
-            free_from = Some(end.max(it.end()));
+            let seen = disturbances.outside(end, it.start);
+let gap = seen - lead.spend(it.start, seen - LEAST_GAP);
+idle.overhead += (seen - gap) as f64;
+idle.span += (disturbances.outside(end, it.end()) - (seen - gap)) as f64;
+idle.time += gap as f64;
+free_from = Some(end.max(it.end()));
             if gap > LEAST_GAP {
                 let is_launch = matches!(it.what, What::Kernel(_) | What::Copy { pageable: false });
                 let cause = if gap < LONG_GAP && is_launch {
@@ -90,5 +116,15 @@ impl Idle {
             }
         }
         Ok(idle)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn overhead_closes_later_gaps_until_the_host_waits() {
+        let mut lead = super::Lead::new(vec![(0, 30, false), (100, 30, false), (200, 5, true)]);
+        let spent = [(50, 10), (150, 40), (250, 40)].map(|(now, gap)| lead.spend(now, gap));
+        assert_eq!(spent, [10, 40, 5]);
     }
 }

@@ -66,15 +66,11 @@ fn make(flags: &PlanFlags, cupti_dir: Option<&Path>) -> Result<PlanFile> {
         &chip,
         &[],
     )?;
-    output::unavailable(
-        &plan,
-        &catalog.layout(&request, &chip, Some(&plan)),
-        flags.request.strict,
-    )?
-    .iter()
-    .for_each(|warning| warn(warning));
-    if plan.metrics.is_empty() && !plan.unavailable.is_empty() {
-        return Err(usage(
+    let layout = catalog.layout(&request, &chip, Some(&plan));
+let warnings = output::unavailable(&plan, &layout, flags.request.strict)?;
+warnings.iter().for_each(|warning| warn(warning));
+if plan.metrics.is_empty() && warnings.len() >= layout.keys().len() {
+return Err(usage(
             "none of these metrics exists, so there is nothing to plan: `gpucount list metrics` shows what there is",
         ));
     }

@@ -64,8 +64,7 @@ pub fn locate(name: Option<&Path>, cupti_dir: Option<&Path>) -> Result<PathBuf> 
 
 /// An error while reading a report that opened is the file's fault.
 fn blame(path: &Path, error: anyhow::Error) -> anyhow::Error {
-    match error.chain().any(|cause| cause.is::<std::io::Error>())
-        || failure::status_of(&error) != failure::FAILED
+    match crate::report::is_io_error(&error) || failure::status_of(&error) != failure::FAILED
     {
         true => error,
         false => usage(format!("the report {} is damaged: {error:#}", path.display())),
@@ -145,7 +144,10 @@ pub fn merge(names: &[PathBuf], export: &str, force: bool, cupti_dir: Option<&Pa
             .map_err(|error| blame(path, error))
             .with_context(|| format!("{} could not be merged", path.display()))?;
     }
-    supervisor::complete(&mut merged, None, cupti_dir)?;
+    supervisor::complete(&mut merged, None, cupti_dir).or_else(|error| {
+    let check = |path: &PathBuf| Report::open(path)?.check_counter_data().map_err(|it| blame(path, it));
+    paths.iter().try_for_each(check).and(Err(error))
+})?;
     merged.save(&target, force)?;
     let lacking: Vec<u32> = merged
         .pass_summaries()?

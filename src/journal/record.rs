@@ -270,8 +270,11 @@ pub enum Event {
         thread: u32,
         time: Interval,
     },
-    OsCall {
-        label: u64,
+    /// What following the program cost its threads, from `start` until the next such event.
+Overhead { start: u64, time: u64,
+/// The program had just waited for the GPU.
+after_wait: bool },
+OsCall { label: u64,
         thread: u32,
         time: Interval,
     },

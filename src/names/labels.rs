@@ -1,15 +1,21 @@
 //! Short names that still tell kernels apart.
 
 use crate::names;
+use crate::text::clip;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 const MOST_WORDS: usize = 3;
 const LONGEST_WORD: usize = 72;
 
-/// One label for each mangled name: the function's name, with the rarest words of its signature
-/// where several kernels share that name, and a number where even those are equal.
+/// One label for each mangled name: the function's name, with the operation where that name is only
+/// a wrapper's, and with the rarest words of its signature where several kernels are still alike.
 pub fn labels(mangled: &[&str]) -> Vec<String> {
-    let mut labels: Vec<String> = mangled.iter().map(|name| names::function(name)).collect();
+    labels_with(mangled, &[])
+}
+
+/// Kernels of one signature are told apart by those of their `traits` that differ, and else by a number.
+pub fn labels_with(mangled: &[&str], traits: &[Vec<String>]) -> Vec<String> {
+    let mut labels: Vec<String> = mangled.iter().map(|name| base(name)).collect();
     for namesakes in equal(&labels) {
         let signatures: Vec<String> =
             namesakes.iter().map(|&index| names::demangle(mangled[index])).collect();
@@ -25,17 +31,22 @@ pub fn labels(mangled: &[&str]) -> Vec<String> {
                 .collect();
             // Long words name an operation or a tile, and short ones are mostly numbers.
             telling.sort_by_key(|&(_, word)| (users[word], std::cmp::Reverse(word.len())));
-            telling.truncate(MOST_WORDS);
+            let opened = labels[index].strip_suffix('>').map(|it| format!("{it}, "));
+            telling.truncate(if opened.is_some() { 1 } else { MOST_WORDS });
             telling.sort_unstable();
             if !telling.is_empty() {
-                labels[index] += &format!(
-                    "<{}>",
-                    telling
-                        .iter()
-                        .map(|(_, word)| crate::text::clip(word, LONGEST_WORD))
-                        .collect::<Vec<_>>()
-                        .join(", ")
-                );
+                let words: Vec<_> = telling.iter().map(|(_, word)| clip(word, LONGEST_WORD)).collect();
+                let start = opened.unwrap_or_else(|| format!("{}<", labels[index]));
+                labels[index] = format!("{start}{}>", words.join(", "));
+            }
+        }
+    }
+    for twins in equal(&labels).into_iter().filter(|_| !traits.is_empty()) {
+        let differs = |word: &&String| twins.iter().any(|&other| !traits[other].contains(word));
+        for &index in &twins {
+            let own: Vec<&str> = traits[index].iter().filter(differs).map(String::as_str).collect();
+            if !own.is_empty() {
+                labels[index] += &format!(" ({})", own.join(", "));
             }
         }
     }
@@ -55,63 +66,46 @@ fn equal(texts: &[String]) -> Vec<Vec<usize>> {
     groups.into_values().filter(|group| group.len() > 1).collect()
 }
 
+/// The function's name, with what it does where that is only in its template arguments.
+fn base(mangled: &str) -> String {
+    let name = names::function(mangled);
+    let is_wrapper = WRAPPERS.split(' ').any(|it| name == it) || name.contains("elementwise_");
+    let signature = if is_wrapper { names::demangle(mangled) } else { String::new() };
+    let arguments = signature.split_once(&format!("{name}<")).map(|it| words(it.1));
+    let is_operation = |word: &&str| {
+        !word.starts_with(|it: char| it.is_ascii_digit()) && !TYPES.split_whitespace().any(|it| it == *word)
+    };
+    match arguments.into_iter().flatten().find(is_operation) {
+        Some(operation) => format!("{name}<{}>", clip(operation, LONGEST_WORD)),
+        None => name,
+    }
+}
+
+const WRAPPERS: &str = "Kernel Kernel2 device_kernel reduce_kernel multi_tensor_apply_kernel";
+const TYPES: &str = "bool short int long float double Half BFloat16 complex true false";
 /// Words of C++, and of libraries' plumbing, that say nothing about what a kernel does.
-const FILLERS: [&str; 24] = [
-    "anonymous",
-    "namespace",
-    "operator",
-    "const",
-    "lambda",
-    "void",
-    "std",
-    "at",
-    "native",
-    "c10",
-    "array",
-    "char",
-    "unsigned",
-    "detail",
-    "auto",
-    "type",
-    "enable_if",
-    "TensorIterator",
-    "TensorIteratorBase",
-    "OffsetCalculator",
-    "TrivialOffsetCalculator",
-    "gpu_kernel_impl",
-    "gpu_kernel_impl_nocast",
-    "binary_internal",
-];
-/// What PyTorch puts around the name of an operation.
-const ENDINGS: [&str; 9] = [
-    "_cuda",
-    "_impl",
-    "_kernel",
-    "_tensor_scalar",
-    "_tensor_tensor",
-    "_functor",
-    "Functor",
-    "_scalar",
-    "Ops",
-];
+const FILLERS: &str = "anonymous namespace operator const lambda void std at native c10 array char \
+    unsigned detail auto type enable_if cuda templates kernel cutlass cutlass__5x_cudnn conv gemm reduction \
+    TensorIterator TensorIteratorBase OffsetCalculator TrivialOffsetCalculator TensorListMetadata \
+    gpu_kernel_impl gpu_kernel_impl_nocast binary_internal func_wrapper_t ReduceOp Scalar \
+    BinaryFunctor AUnaryFunctor BUnaryFunctor BinaryOpListAlphaFunctor BinaryOpScalarFunctor";
+/// What PyTorch puts before and after the name of an operation.
+const BEGINNINGS: &str = "CUDAFunctor_ CUDAFunctorOnSelf_ CUDAFunctorOnOther_ launch_";
+const ENDINGS: &str = "_out _cuda _impl _kernel _tensor_scalar _tensor_tensor _functor Functor _scalar Ops";
 
 fn words(signature: &str) -> Vec<&str> {
+    let is_torch = signature.contains("at::native");
     let bare = |word| {
-        ENDINGS.iter().fold(word, |word: &str, ending| {
+        let word = BEGINNINGS.split(' ').fold(word, |word: &str, it| word.strip_prefix(it).unwrap_or(word));
+        ENDINGS.split(' ').fold(word, |word, ending| {
             word.strip_suffix(ending).filter(|it| !it.is_empty()).unwrap_or(word)
         })
     };
     let mut seen = BTreeSet::new();
     signature
         .split(|it: char| !(it.is_alphanumeric() || it == '_'))
-        .filter(|word| !word.is_empty() && !FILLERS.contains(word))
-        .map(|word| {
-            if signature.contains("at::native") {
-                bare(word.strip_prefix("CUDAFunctor_").unwrap_or(word))
-            } else {
-                word
-            }
-        })
+        .filter(|word| !word.is_empty() && !FILLERS.split_whitespace().any(|it| it == *word))
+        .map(|word| if is_torch { bare(word) } else { word })
         .filter(|word| seen.insert(*word))
         .collect()
 }
@@ -119,7 +113,15 @@ fn words(signature: &str) -> Vec<&str> {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn namesakes_keep_what_tells_them_apart() {
+fn a_wrapper_says_its_operation_and_variants_say_what_differs() {
+    let fill = "_ZN2at6native29vectorized_elementwise_kernelILi4ENS0_11FillFunctorIfEESt5arrayIPcLm1EEEEviT0_T1_";
+    assert_eq!(super::labels(&[fill]), ["vectorized_elementwise_kernel<Fill>"]);
+    let traits = ["2 warps", "8 warps"].map(|warps| vec![warps.into(), "32 registers".into()]);
+    assert_eq!(super::labels_with(&["k", "k"], &traits), ["k (2 warps)", "k (8 warps)"]);
+}
+
+#[test]
+fn namesakes_keep_what_tells_them_apart() {
         let names = [
             "_Z3fooPf",
             "_ZN7cutlass6KernelI9gemm_128xEEvT_",

@@ -89,7 +89,9 @@ pub enum Api {
 pub enum Error {
     Status { api: Api, function: &'static str, code: i32 },
     Missing(&'static str),
-    Other(String),
+/// The hardware sampler's buffer was full.
+Overflow,
+Other(String),
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -102,7 +104,8 @@ impl fmt::Display for Error {
             }
             Self::Status { function, code, .. } => write!(out, "{function} returned {code}"),
             Self::Missing(function) => write!(out, "the library has no {function}"),
-            Self::Other(text) => out.write_str(text),
+            Self::Overflow => out.write_str("the sampler's buffer overflowed: raise --pm-sampling-interval or --pm-sampling-buffer-size"),
+Self::Other(text) => out.write_str(text),
         }
     }
 }

@@ -39,6 +39,7 @@ impl PmSampler {
                 buffer: usize = buffer,
                 interval: u64 = interval,
                 trigger: u32 = TIME_TRIGGER,
+                overwrite: u32 = 0,
             })
         }
         .map(drop)
@@ -105,7 +106,7 @@ impl PmSampler {
                 })?,
                 1..
             ) {
-                return Err(Error::Other("the sampler's buffer overflowed: raise --pm-sampling-interval or --pm-sampling-buffer-size".into()));
+                return Err(Error::Overflow);
             }
             let found = call!(library, cuptiPmSamplingGetCounterDataInfo {
                 image: *const u8 = image.as_ptr(),

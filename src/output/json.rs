@@ -145,7 +145,7 @@ pub fn head(view: &View, program: Option<&Program>, options: &Options) -> Result
             if let Some(idle) = &program.idle {
                 head["findings"] = json!(super::advice::findings(program, options));
                 head["steady"] =
-                    json!({"span": idle.span, "idle": idle.time, "warm_up": idle.warm_up});
+                    json!({"span": idle.span, "idle": idle.time, "warm_up": idle.warm_up, "overhead": idle.overhead});
             }
         }
         return Ok(head);

@@ -50,9 +50,12 @@ pub fn steady_sentence(program: &Program) -> Option<String> {
             format!(" A warm-up of {warm_up} and {} launches is left out.", rounded(count as f64)),
         ),
     };
-    Some(format!(
-        "{part} {span}, {count} launches and copies took {work}, and the GPU was idle for {share}.{early}"
-    ))
+    // Below this, the marks would only distract.
+let (about, own) = match idle.overhead > 0.01 * idle.span {
+    true => ("~", format!(" gpucount's own ~{} is left out.", quantity(idle.overhead.round(), "ns"))),
+    false => ("", String::new()),
+};
+Some(format!("{part} {about}{span}, {count} launches and copies took {work}, and the GPU was idle for {about}{share}.{own}{early}"))
 }
 
 pub fn write(
@@ -87,7 +90,7 @@ pub fn write(
         (
             Tone::Faint,
             format!(
-                "{}. {} Kernels with {replayed} were replayed.",
+                "{}. {} Replay reached kernels with {replayed}.",
                 super::text::gpus(view),
                 sampled::coverage_sentence(view)?
             ),

@@ -418,10 +418,14 @@ impl Text<'_> {
         self.printer.blank()?;
         if passes.iter().all(|pass| pass.status == Status::Ok) {
             let noun = if passes.len() == 1 { "pass" } else { "passes" };
-            let lacking = self.kernels_lacking()?;
+            let (lacking, total) = (self.kernels_lacking()?, report.launch_count()?);
+let fewest = passes.iter().map(|pass| pass.launches).min().unwrap_or(total);
             let extent = match lacking {
                 _ if report.info.is_incomplete() => "collected for the launches shown".into(),
-                0 => "all collected".into(),
+                0 if fewest < total && !self.view.pools_launches() => {
+    format!("collected for {fewest} of {total} launches")
+}
+0 => "all collected".into(),
                 _ => format!(
                     "but {lacking} kernels were launched too seldom to get them all; `gpucount overview` or --replay-mode sampled covers every kernel"
                 ),

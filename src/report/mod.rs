@@ -20,6 +20,7 @@ pub mod unified;
 pub mod values;
 pub mod view;
 
+pub use sql::is_io_error;
 pub use passes::{PassSummary, Status};
 
 use crate::catalog::Request;

@@ -55,3 +55,12 @@ impl Report {
         Ok(())
     }
 }
+
+/// Whether the system is to blame, as with a full disk, and not what a report holds.
+pub fn is_io_error(error: &anyhow::Error) -> bool {
+    use rusqlite::ErrorCode::{DiskFull, SystemIoFailure};
+    error.chain().any(|cause| {
+        let code = cause.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
+        cause.is::<std::io::Error>() || matches!(code, Some(DiskFull | SystemIoFailure))
+    })
+}

@@ -4,7 +4,8 @@ use super::ingest::Origin;
 use super::values::Reading;
 use super::view::View;
 use super::{Info, Report, Status};
-use crate::agent::tracing::Timeline;
+use crate::agent::collect::timeline::Timeline;
+use crate::agent::state::sites::Sites;
 use crate::config::Trace;
 use crate::journal::{LaunchId, Mode, Reader, Record, Shape, Writer};
 use crate::nvidia::activity_records::decode;
@@ -334,11 +335,10 @@ fn laid_out_by_the_header() -> Vec<u8> {
 
 #[test]
 fn faults_and_migrations_are_decoded_and_tied_to_allocations_and_kernels() {
-    let mut timeline = Timeline::new(&Selection::default()).unwrap();
+    let (mut timeline, mut sites) = (Timeline::new(&Selection::default()).unwrap(), Sites::default());
     for record in laid_out_by_the_header().chunks(256) {
         assert!(timeline.add(
-            decode(record, |address| if address == 77 { b"_Z5touchPi" } else { b"" }).unwrap(),
-            |_, id| format!("call{id}")
+            decode(record, |address| if address == 77 { b"_Z5touchPi" } else { b"" }).unwrap(), &mut sites, |_, id| format!("call{id}")
         ));
     }
     let allocation = Record::Events(vec![
@@ -346,10 +346,10 @@ fn faults_and_migrations_are_decoded_and_tied_to_allocations_and_kernels() {
         crate::journal::Event::FaultCounters(0),
     ]);
     let info =
-        Info { trace: Trace { api: true, gpu_faults: true, cpu_faults: true }, ..Info::default() };
+        Info { trace: Trace { api: true, gpu_faults: true, cpu_faults: true, ..Trace::default() }, ..Info::default() };
     let mut report = filled(
         Report::create(":memory:".as_ref(), info).unwrap(),
-        [allocation].into_iter().chain(timeline.take()),
+        [allocation].into_iter().chain(timeline.take(&mut sites)),
     );
     report.summarize_timeline().unwrap();
     let text = rendered(&report, Format::Text, Page::Details)

@@ -110,6 +110,21 @@ pub struct View<'a> {
     of_launches: HashSet<&'a str>,
 }
 
+/// What may tell a kernel from a variant of the same name, where all its launches agree on it.
+fn traits(report: &Report, kernel: i64) -> Result<Vec<String>> {
+    let each = [
+        ("((block_x * block_y * block_z + 31) / 32)", "warps"),
+        ("grid_x * grid_y * grid_z", "blocks"),
+        ("registers", "registers"),
+        ("dynamic_shared + static_shared", "B shared"),
+    ];
+    let find = |(value, unit)| {
+        let sql = format!("SELECT min({value}) || ' {unit}' FROM shapes WHERE kernel = ? HAVING min({value}) = max({value})");
+        report.one(&sql, [kernel]).transpose()
+    };
+    each.into_iter().filter_map(find).collect()
+}
+
 impl<'a> View<'a> {
     pub fn new(report: &'a Report) -> Result<Self> {
         let sql = "SELECT id, name, mangled FROM kernels WHERE id IN (SELECT kernel FROM shapes) ORDER BY id";
@@ -129,7 +144,11 @@ impl<'a> View<'a> {
             let mut seen = HashSet::new();
             names.retain(|&name| seen.insert(name));
         }
-        let labels = crate::names::labels::labels(&names);
+        let traits = match report.info.is_traced() {
+    true => Vec::new(),
+    false => kernels.iter().map(|kernel| traits(report, kernel.0)).collect::<Result<_>>()?,
+};
+let labels = crate::names::labels::labels_with(&names, &traits);
         let labels: Vec<String> = places.into_iter().map(|place| labels[place].clone()).collect();
         let kernel =
             |((id, name, mangled), label)| (id, Rc::new(Kernel { id, name, mangled, label }));

@@ -25,6 +25,7 @@ use std::time::{Duration, Instant};
 const POLL: Duration = Duration::from_millis(2);
 const OUTPUT_FILE: &str = "output";
 const EXIT_FILE: &str = "exit";
+const PMIX_STORE: &str = "PMIX_MCA_gds";
 
 /// What every run of the program is started with.
 pub struct Launcher {
@@ -161,7 +162,11 @@ impl Session<'_> {
             );
             command.env("LD_PRELOAD", libraries);
         }
-        if self.history.started > 0 {
+        // With PMIx's usual store, a rank can join its job only once.
+if info.reruns() && super::job_size().is_some() && std::env::var_os(PMIX_STORE).is_none() {
+    command.env(PMIX_STORE, "hash");
+}
+if self.history.started > 0 {
             let output = File::create(folder.join(OUTPUT_FILE))?;
             command.stdout(output.try_clone()?).stderr(output);
         }

@@ -26,6 +26,42 @@ proptest! {
         bytes.truncate(cut.map_or(bytes.len(), |at| at.index(bytes.len())));
         scratch.write("own/bad.yaml", bytes);
         let ran = scratch.gpucount(command);
-        prop_assert!(ran.status == 0 || (1..=3).contains(&ran.status) && ran.err.contains("gpucount: "), "{}: {}", ran.status, ran.err);
+        // A merge of what is left may lack a pass.
+        let is_refused = ran.status == 2 && ran.err.contains("bad.yaml");
+        let is_read = ran.status == 0 || ran.status == 3 && ran.err.contains("still missing");
+        prop_assert!(is_refused || is_read, "{}: {}", ran.status, ran.err);
+    }
+}
+
+#[test]
+fn a_flipped_bit_in_a_new_report_changes_nothing_or_is_said() {
+    let scratch = Scratch::new();
+    scratch.gpucount("merge -o good pass-8.gpucount passes-1-7.gpucount").expect(0);
+    let (bytes, good) = (std::fs::read(scratch.path("good.gpucount")).unwrap(), scratch.report("good"));
+    let mut noticed = 0;
+    for at in (100..bytes.len()).step_by(bytes.len() / 60) {
+        let mut bytes = bytes.clone();
+        bytes[at] ^= 16;
+        scratch.write("bad.gpucount", bytes);
+        let ran = scratch.gpucount("report bad --format json");
+        match ran.err.contains("bad.gpucount") {
+            true => noticed += 1,
+            false => assert_eq!(ran.expect(0).json(), good, "{at}"),
+        }
+    }
+    assert!(noticed > 10, "{noticed}");
+}
+
+#[test]
+fn a_changed_value_is_damage_and_a_table_of_ones_own_is_not() {
+    let scratch = Scratch::new();
+    scratch.gpucount("merge -o new pass-8.gpucount passes-1-7.gpucount").expect(0);
+    let report = rusqlite::Connection::open(scratch.path("new.gpucount")).unwrap();
+    let own = "CREATE TABLE mine AS SELECT 1; CREATE INDEX by_value ON value_rows (value)";
+    report.execute_batch(own).unwrap();
+    assert_eq!(scratch.gpucount("report new").expect(0).err, "");
+    report.execute_batch("UPDATE value_rows SET value = value / 2").unwrap();
+    for command in ["report new", "diff h100 new", "merge -o all new.gpucount pass-8.gpucount"] {
+        scratch.gpucount(command).expect(2).says("new.gpucount").says("checksum");
     }
 }

@@ -6,6 +6,6 @@ mod support;
 mod damage;
 mod html;
 mod plans;
-mod processes;
+
 mod reports;
 mod timeline;

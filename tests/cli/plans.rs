@@ -7,19 +7,22 @@ const SECTION: &str = "id: Mine\nrows:\n  - {label: Bytes, metric: dram__bytes.s
 
 #[test]
 fn the_four_lists_take_no_more_passes_than_the_librarys_schedule() {
-    for (name, passes, split) in [
-        ("throughput", 9, 0),
-        ("kernel-agent", 12, 3),
-        ("accel-sim", 6, 3),
-        ("nersc-roofline", 2, 0),
+    for (name, library, passes, split) in [
+        ("throughput", 9, 8, 0),
+        ("kernel-agent", 12, 10, 3),
+        ("accel-sim", 6, 6, 3),
+        ("nersc-roofline", 2, 2, 0),
     ] {
-        let plan =
-            Scratch::new().gpucount(&format!("{PLAN} --metrics @{name}.txt")).expect(0).json();
-        assert!(
-            plan["library_passes"] == passes && list(&plan["passes"]).len() <= passes,
-            "{name}"
-        );
-        assert!(plan["split_metrics"].as_u64() <= Some(split), "{name}");
+        let plan = Scratch::new().gpucount(&format!("{PLAN} --metrics @{name}.txt")).expect(0).json();
+        assert_eq!(plan["library_passes"], library, "{name}");
+        assert_eq!(list(&plan["passes"]).len(), passes, "{name}");
+        assert_eq!(plan["split_metrics"], split, "{name}");
+        let planned = plan["passes"].to_string();
+        let wanted = std::fs::read_to_string(repository().join(format!("tests/requests/{name}.txt")));
+        let lacking = |metric: &&str| !planned.contains(metric) && !metric.starts_with("launch__");
+        for metric in wanted.unwrap().lines().filter(lacking) {
+            assert!(plan["unavailable"].to_string().contains(metric), "{metric} is in no pass");
+        }
     }
 }
 
@@ -163,4 +166,12 @@ fn a_broken_section_is_refused_with_its_file_and_line() {
         scratch.write("own/mine.yaml", text);
         scratch.gpucount("list sections --section-folder own").expect(2).says(complaint);
     }
+}
+
+#[test]
+fn a_request_of_only_unknown_names_is_refused() {
+    let scratch = Scratch::new();
+    scratch.gpucount(&format!("{PLAN} --metrics nonsense")).expect(2).says("nonsense");
+    scratch.write("many.txt", (0..20_000).map(|it| format!("no__such_{it}.sum\n")).collect::<String>());
+    scratch.gpucount(&format!("{PLAN} --metrics @many.txt")).expect(2);
 }

@@ -118,3 +118,59 @@ fn the_manuals_queries_run() {
     };
     assert_eq!(queries.map(rows).collect::<Vec<_>>(), [[1, 0], [4, 0], [0, 3], [0, 0]]);
 }
+
+#[test]
+fn an_old_report_is_read_without_being_written() {
+    let (scratch, before) = (Scratch::new(), std::fs::read(repository().join("tests/recordings/h100.gpucount")));
+    scratch.shell("mkdir fixed; cp -L h100.gpucount fixed; chmod a-w fixed/* fixed").expect(0);
+    assert_eq!(launches(&scratch.report("fixed/h100")).len(), 12);
+    assert_eq!(std::fs::read(scratch.path("fixed/h100.gpucount")).unwrap(), before.unwrap());
+    assert_eq!(scratch.shell("ls fixed; chmod u+w fixed").out, "h100.gpucount\n");
+}
+
+#[test]
+fn no_output_replaces_an_input_or_another_report() {
+    let scratch = Scratch::new();
+    scratch.shell("for name in a b c; do cp -L h100.gpucount $name.gpucount; done; ln -s b.gpucount link").expect(0);
+    for command in [
+        "diff a b --log-file b.gpucount",
+        "diff a b -f --log-file link",
+        "diff a b --log-file c.gpucount",
+        "report b -f --log-file ./b.gpucount",
+        "merge -f -o b a.gpucount b.gpucount",
+    ] {
+        scratch.gpucount(command).expect(2);
+    }
+    scratch.shell("cmp a.gpucount b.gpucount && cmp a.gpucount c.gpucount").expect(0);
+    scratch.gpucount("diff a b -f --log-file c.gpucount").expect(0);
+}
+
+#[test]
+fn a_pipe_a_file_size_limit_and_a_timing_report_get_their_own_answers() {
+    let scratch = Scratch::new();
+    scratch.shell("cat h100.gpucount | $G report /dev/stdin").expect(0).says("spin_fma");
+    scratch.gpucount("merge -o all timing.gpucount").expect(2).says("timing run");
+    scratch.shell("ulimit -f 200; $G merge -o all pass-8.gpucount passes-1-7.gpucount").expect(1);
+    assert_eq!(scratch.shell("ls -A . tmp | grep -e all -e .tmp").out, "");
+}
+
+#[test]
+fn import_honours_filters_sections_and_metrics() {
+    let scratch = Scratch::new();
+    let report = scratch.gpucount("--import h100 -k foo -s 1 -c 2 --metrics duration --format json").expect(0).json();
+    assert_eq!(launches(&report).iter().map(|it| &it["id"]).collect::<Vec<_>>(), [3, 6]);
+    assert_eq!(report["launches"][0]["metrics"].as_object().unwrap().len(), 1);
+    let shown = scratch.gpucount("report h100 --section Occupancy").expect(0).says("Achieved occupancy");
+    assert!(!shown.out.contains("Speed of light"));
+    scratch.gpucount("report h100 -k absent").expect(4);
+    scratch.gpucount("report h100 --group-by module").expect(2).says("gpucount overview");
+}
+
+#[test]
+fn derived_values_are_in_the_sql_views() {
+    let scratch = Scratch::new();
+    scratch.gpucount("merge -o new h100.gpucount").expect(0);
+    let sql = "SELECT value FROM metric_values WHERE launch = 0 AND metric = 'flop_fp32'";
+    let report = rusqlite::Connection::open(scratch.path("new.gpucount")).unwrap();
+    assert_eq!(report.query_row(sql, (), |row| row.get::<_, f64>(0)).unwrap(), 12_582_912.0);
+}

@@ -57,9 +57,20 @@ on_gpu! {
     }
 
     fn passes_come_out_right_in_any_order_and_any_size_of_window(scratch) {
-        for flags in ["--skip-pass 2 ./loop 90 16 0", "-k foo --kernel-id '::foo:1|2|40' ./loop 50 16 0", "--replay-mode application --only-pass 3 ./loop 90 16 0"] {
+        let (whole, _) = scratch.profile("--metrics @throughput.txt ./loop 1 16 0", 0);
+        let pass = &whole["launches"][0]["metrics"][SECTORS]["passes"][0];
+        let other = if *pass == 2 { 3 } else { 2 };
+        for (flags, rows) in [
+            (format!("--skip-pass {other} ./loop 90 16 0"), 270),
+            ("-k foo --kernel-id '::foo:1|2|40' ./loop 50 16 0".into(), 3),
+            (format!("--replay-mode application --only-pass {pass} ./loop 90 16 0"), 270),
+        ] {
             let (report, _) = scratch.profile(&format!("--metrics @throughput.txt {flags}"), 0);
-            assert!(statuses(&report).iter().all(|status| ["ok", "skipped"].contains(status)), "{flags}");
+            assert_eq!(launches(&report).len(), rows, "{flags}");
+            for launch in launches(&report) {
+                let expected = named(&whole["launches"], launch["kernel"].as_str().unwrap());
+                assert_eq!(number(launch, SECTORS), number(expected, SECTORS), "{flags}");
+            }
         }
     }
 

@@ -58,8 +58,8 @@ on_gpu! {
 
     fn a_signal_to_gpucount_loses_nothing_that_was_collected(scratch) {
         for (signal, name) in [("TERM", "ended"), ("KILL", "killed")] {
-            let run = format!("$G --metrics {SECTORS},{FFMA} -o {name} ./loop 100000 16 0 > /dev/null");
-            scratch.shell(&format!("{run} & sleep 4; kill -{signal} $!; wait $!; sleep 1.5; ! pgrep -x loop")).expect(0);
+            let run = format!("$G --metrics {SECTORS},{FFMA} -o {name} sh -c 'echo $$ > pid; exec ./loop 100000 16 0' > /dev/null");
+            scratch.shell(&format!("{run} & sleep 4; kill -{signal} $!; wait $!; sleep 1.5; ! ps -o stat= -p $(< pid) | grep -v Z")).expect(0);
             let report = scratch.report(name);
             assert_eq!((&report["incomplete"], number(&launches(&report)[0], FFMA)), (&true.into(), 4_194_304.0));
         }

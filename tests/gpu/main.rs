@@ -12,7 +12,9 @@ macro_rules! on_gpu {
 
 mod counts;
 mod failures;
+mod models;
 mod replay;
 mod scripts;
 mod sections;
+mod streams;
 mod timing;

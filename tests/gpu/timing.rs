@@ -24,7 +24,7 @@ on_gpu! {
     }
 
     fn a_killed_program_still_gives_a_summary(scratch) {
-        let ran = scratch.shell("$G --timing-only -o cut ./loop 1000000 1 0 & sleep 4; pkill -KILL -x loop; wait $!");
+        let ran = scratch.shell("$G --timing-only -o cut sh -c 'echo $$ > pid; exec ./loop 1000000 1 0' & sleep 4; kill -KILL $(< pid); wait $!");
         ran.expect(137).says("INCOMPLETE");
         let report = scratch.report("cut");
         println!("kept {} launches of foo", named(&report["kernels"], "foo")["count"]);

@@ -6,6 +6,10 @@ mod support;
 
 mod failures;
 mod modes;
+mod overview;
+mod processes;
+mod ranges;
+mod sampled;
 mod replay;
 
 use serde_json::Value;

@@ -194,3 +194,9 @@ pub fn assert_near(value: f64, expected: f64, percent: f64) {
         "{value} is not within {percent}% of {expected}"
     );
 }
+
+/// The row of this name in a table of operators, ranges or calls.
+#[track_caller]
+pub fn entry<'a>(table: &'a Value, name: &str) -> &'a Value {
+    list(table).iter().find(|row| row["name"] == name).unwrap_or_else(|| panic!("no {name} in {table}"))
+}

@@ -4,6 +4,8 @@ set -euo pipefail
 mkdir -p "$1"
 for source in "$(dirname "$0")"/*.cu; do
   program="$1/$(basename "$source" .cu)"
-  [ "$program" -nt "$source" ] || nvcc -arch="${CUDA_ARCH:-sm_90}" -lineinfo -Xlinker -s "$source" -lcuda -o "$program"
+  flags=(-arch="${CUDA_ARCH:-sm_90}" -lineinfo -Xlinker -s -lcuda)
+  grep -q -- -rdc=true "$source" && flags+=(-rdc=true -lcudadevrt)
+  [ "$program" -nt "$source" ] || nvcc "$source" "${flags[@]}" -o "$program"
 done
 cp "$(dirname "$0")"/*.py "$1"

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <csignal>
 #include <map>
 #include <string>
 #include <thread>
@@ -312,6 +313,29 @@ int copies() {
   return *(int*)host.data();
 }
 
+__global__ void add_loaded(const int* zeros, int* total) {
+  const int loaded = zeros[blockIdx.x * kThreads + threadIdx.x];
+  if (blockIdx.x == 0 || loaded) atomicAdd(total, 1);
+}
+
+// The range "loads" has launches that each read 512 KiB.
+int loads() {
+  int *total = zeroed(), *zeros;
+  CHECK(cudaMalloc(&zeros, 1024 * kThreads * sizeof(int)));
+  CHECK(cudaMemset(zeros, 0, 1024 * kThreads * sizeof(int)));
+  nvtxRangePushA("loads");
+  for (int i = 0; i < kLaunches; i++) add_loaded<<<1024, kThreads>>>(zeros, total);
+  nvtxRangePop();
+  return fetch(total);
+}
+
+// Ends as a worker of a Python pool does, after ten launches that it has waited for.
+int terminated() {
+  repeat(zeroed(), [](int* total) { launch_add(total), fetch(total); }, 10);
+  raise(SIGTERM), sleep(10);
+  return 0;
+}
+
 // Returns from main with its launches still queued, so only their rows can be checked.
 int unwaited() {
   int* total = zeroed();
@@ -339,6 +363,7 @@ int main(int argc, char** argv) {
       {"cooperative", cooperative}, {"threads", threads}, {"contexts", contexts}, {"reset", reset},
       {"graphupdate", graphupdate}, {"graphchild", graphchild}, {"graphhost", graphhost}, {"race", race},
       {"workers", workers}, {"ranges", ranges}, {"copies", copies}, {"unwaited", unwaited}, {"managed", managed},
+      {"loads", loads}, {"terminated", terminated},
       {"static", [] { return repeat(zeroed(), [](int* total) { add_static<<<1, kThreads>>>(total); }); }},
       {"waits", [] { return repeat(zeroed(), [](int* total) { launch_add(total), fetch(total); }, 25 * kLaunches) / 25; }},
       {"collective", [] { return repeat(zeroed(), [](int* total) { launch_add(total), ncclDevKernel_Generic<<<1, 1>>>(total); }); }},

@@ -102,22 +102,22 @@ impl Rota {
                 std::thread::sleep(POLL);
             }
         };
-        loop {
-            let takes_turns = self.plan.len() - self.lost.len() > 1;
+        let mut overflowed = false;
+loop { let takes_turns = self.plan.len() - self.lost.len() > 1;
             wait_until(&|| {
                 burst.is_full()
                     || !signals.wanted.load(Relaxed)
                     || takes_turns && burst.age() > TURN && signals.launched.load(Relaxed)
             });
             match burst.finish() {
-                Ok(samples) => {
-                    self.samples += samples.lengths.len() as u64;
+                Ok(samples) => { overflowed = false; self.samples += samples.lengths.len() as u64;
                     self.agent.link.write(&Record::Samples(samples));
                 }
 
-                Err(error) => self.lose(burst.pass, &error),
-            }
-            let last = Some(burst)
+                // On a busy host this thread may be late to stop a burst.
+Err(Error::Overflow) if !signals.quit.load(Relaxed) && burst.shorten() => overflowed = true,
+Err(error) => self.lose(burst.pass, &error), }
+let last = Some(burst)
                 .filter(|burst| !burst.lease.is_over() && !self.lost.contains(&burst.pass));
             let pause = if self.samples < EAGER_SAMPLES {
                 Duration::ZERO
@@ -132,10 +132,8 @@ impl Rota {
                     && signals.launched.load(Relaxed)
             });
             let Some(next) = (!signals.quit.load(Relaxed)).then(|| self.start_next(last)).flatten()
-            else {
-                return;
-            };
-            burst = next;
+            else { return overflowed.then(|| self.lose(self.last_pass, &Error::Overflow)).unwrap_or_default(); };
+ burst = next;
         }
     }
 }

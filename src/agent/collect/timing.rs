@@ -5,11 +5,12 @@ use super::timeline::{Costs, Timeline, Verdict};
 use crate::agent::helper::lock;
 use crate::agent::link;
 use crate::agent::process::{Agent, guarded, own_agent};
+use crate::agent::state::overhead;
 use crate::agent::state::ranges::{self, Range, Source};
 use crate::agent::state::sites::{self, Sites};
 use crate::config::{Job, Trace};
 use crate::ffi::os::OsTracer;
-use crate::journal::{Event, Interval, Record, Stage};
+use crate::journal::{Event, Interval, Mode, Record, Stage};
 use crate::nvidia::activity_records::{self as records, Activity};
 use crate::nvidia::call_kinds::Kind;
 use crate::nvidia::calls::Call;
@@ -256,13 +257,19 @@ pub fn leaving(call: &Call) {
         let thread = ranges::thread();
         tracer.add(&format!("cu{}", call.name()), |label| Event::SlowCall { label, thread, time });
     }
-    if let Some(span) = call.managed_allocation() {
+    let waited = matches!(call.kind(), Kind::Wait | Kind::Download);
+if tracer.agent.config.job == Job::Count(Mode::Overview) && (waited || queues_work(call.kind(), call.name())) {
+    overhead::add(overhead::EACH_LAUNCH);
+    let event = overhead::take(waited).filter(|_| tracer.started.load(Ordering::Relaxed));
+    event.into_iter().for_each(|event| lock(&tracer.timeline).events.push(event));
+}
+if let Some(span) = call.managed_allocation() {
         lock(&tracer.timeline).events.push(Event::Managed {
             address: span.address,
             bytes: span.bytes,
             time: time.end(),
         });
-    } else if matches!(call.kind(), Kind::Wait | Kind::Download) && tracer.agent.link.forked {
+    } else if waited && tracer.agent.link.forked {
         // A forked worker ends with `_exit`, and its last wait is the last chance to flush.
         tracer.flush(false);
         tracer.hold(false);
@@ -283,11 +290,10 @@ fn describe_devices(tracer: &Tracer) {
 
 pub fn range_ended(range: &Range) {
     // The operators that gpucount itself has asked for are in the sites.
-    let Some(tracer) =
-        TRACER.get().filter(|tracer| range.source == Source::Program || !tracer.trace.python)
-    else {
-        return;
-    };
+    let Some(tracer) = TRACER.get() else { return };
+if range.source != Source::Program && tracer.trace.python {
+    return overhead::add(overhead::EACH_OPERATOR);
+}
     if own_agent().is_some() {
         let time = Interval::between(range.start, link::now());
         tracer.add(&range.label, |label| Event::Range { label, thread: range.thread, time });

@@ -4,6 +4,7 @@ pub mod backlog;
 pub mod graphs;
 pub mod kernels;
 pub mod memory;
+pub mod overhead;
 mod python;
 pub mod ranges;
 pub mod selector;

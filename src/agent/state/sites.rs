@@ -7,7 +7,7 @@
 use super::python::PythonStacks;
 use super::ranges::{self, Range, Source};
 use crate::agent::helper::lock;
-use crate::agent::process::guarded;
+use crate::agent::process::{AGENT, guarded};
 use crate::config::Trace;
 use crate::ffi::os;
 use crate::ffi::python::Python;
@@ -94,7 +94,7 @@ pub fn launching(correlation: u32) {
     let (mut frames, is_whole) = sites.open_frames(thread);
     frames.extend(native);
     let in_operator = frames.iter().any(|frame| frame.0 == FrameKind::Operator);
-    let on_main_thread = thread == std::process::id();
+    let on_main_thread = thread == main_thread();
     let origin = if following.python.is_some() && !is_whole && (in_operator || on_main_thread) {
         sites.drafts.entry(thread).or_default().push(Draft { correlation, frames });
         Origin::Pending
@@ -133,6 +133,11 @@ pub fn resolve_python() {
     }
 }
 
+/// Without a system call, since every launch asks.
+fn main_thread() -> u32 {
+    AGENT.get().map_or_else(std::process::id, |agent| agent.pid)
+}
+
 fn backward_depth(stack: &[Range]) -> Option<usize> {
     stack.iter().rposition(|range| range.label.starts_with(BACKWARD))
 }
@@ -143,7 +148,7 @@ impl Following {
             guarded(|| {
                 let Some(following) = FOLLOWING.get() else { return };
                 following.asked.store(false, Ordering::Relaxed);
-                following.finish(ranges::thread(), None);
+                super::overhead::count(|| following.finish(ranges::thread(), None));
                 following.python.and_then(|python| python.enter(super::python::follow_operators));
             })
         }
@@ -228,7 +233,7 @@ impl Sites {
         let of_program =
             |thread| stack(thread).iter().filter(|range| range.source == Source::Program);
         // A worker with no ranges of its own, such as autograd's, works for the main thread.
-        let owner = if of_program(thread).next().is_some() { thread } else { std::process::id() };
+        let owner = if of_program(thread).next().is_some() { thread } else { main_thread() };
         let mut around: Vec<&Range> = of_program(owner).chain(&open.started).collect();
         around.sort_by_key(|range| range.id);
         let mut frames: Vec<Frame> =

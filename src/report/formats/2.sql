@@ -15,6 +15,9 @@ CREATE TABLE slow_call_rows (process INTEGER, label INTEGER, thread INTEGER, sta
 -- When gpucount held the program up.
 CREATE TABLE disturbances (process INTEGER, start INTEGER, duration INTEGER);
 
+-- What following the program cost its threads, from start until the next row.
+CREATE TABLE overheads (process INTEGER, start INTEGER, time INTEGER, after_wait INTEGER);
+
 -- data is kept only until it has been shared out, and so is the work that has no row.
 CREATE TABLE bursts (id INTEGER PRIMARY KEY, device INTEGER, pass INTEGER, start INTEGER, duration INTEGER, samples INTEGER, data BLOB);
 CREATE TABLE unselected_rows (device INTEGER, start INTEGER, duration INTEGER);

@@ -30,7 +30,7 @@ fn still(stage: Stage, age: Duration) -> Option<(String, String)> {
         Stage::Waiting(Wait::OtherThreads, _) => (3.0, "a driver call of another thread"),
         Stage::Waiting(Wait::Supervisor, _) => (10.0, "the plan"),
         Stage::Preparing => (10.0, "the driver or CUPTI to prepare a pass"),
-        Stage::Saving { done, total } if total > 4 << 30 => {
+        Stage::Saving { done, total } if total > 16 << 30 => {
             let text =
                 format!("saving GPU memory for replay: {} of {} GiB", done >> 30, total >> 30);
             return Some((format!("saving {}", 4 * done / total), text));

@@ -16,7 +16,6 @@ use std::time::{Duration, Instant};
 
 /// The hardware's record of a sample is at most this fraction of its size in an image.
 const RECORD_SHARE: usize = 3;
-const SMALLEST_BUFFER: usize = 16 << 20;
 
 pub struct Burst {
     agent: &'static Agent,
@@ -42,14 +41,14 @@ impl Burst {
     ) -> Result<Self> {
         let lease = CounterLease::take(agent, device)?;
         let mut sampler = PmSampler::enable(agent.cupti, device)?;
-        let each = sampler.image_size(metrics, 64)? / 64 + 1;
-        let capacity = (agent.config.sampling.memory as usize / (each + each / RECORD_SHARE))
-            .clamp(256, 1 << 20);
-        // With some to spare, for a thread that is late to stop the burst.
-        let buffer =
-            (capacity * each / RECORD_SHARE).max(SMALLEST_BUFFER).next_multiple_of(2 << 20);
-        patiently(|| sampler.configure(config, buffer, interval))?;
-        let chip = agent.cupti.chip(device)?;
+        let memory = agent.config.sampling.memory as usize;
+let buffer = (memory / (RECORD_SHARE + 1)).next_multiple_of(2 << 20);
+patiently(|| sampler.configure(config, buffer, interval))?;
+// CUPTI knows the size of a sample only once it has the configuration.
+let each = sampler.image_size(metrics, 64)? / 64 + 1;
+let capacity = ((memory - buffer) / each).clamp(256, 1 << 20);
+if std::env::var_os("GC_DEBUG").is_some() { eprintln!("DEBUG each {each} capacity {capacity} buffer {buffer} interval {interval}"); }
+let chip = agent.cupti.chip(device)?;
         Ok(Self {
             agent,
             sampler,
@@ -76,7 +75,13 @@ impl Burst {
         self.began.elapsed()
     }
 
-    pub fn is_full(&self) -> bool {
+    /// Makes later bursts half as long. Returns whether they could still be shortened.
+pub fn shorten(&mut self) -> bool {
+    self.capacity /= 2;
+    self.capacity >= 256
+}
+
+pub fn is_full(&self) -> bool {
         self.age() + Duration::from_millis(3)
             >= Duration::from_nanos(self.interval * u64::from(self.capacity))
     }
@@ -85,7 +90,8 @@ impl Burst {
     pub fn finish(&mut self) -> Result<Samples> {
         // The last sample has to be completed too.
         std::thread::sleep(Duration::from_nanos(self.interval));
-        self.sampler.stop()?;
+        let asked = self.age(); self.sampler.stop()?;
+if std::env::var_os("GC_DEBUG").is_some() { eprintln!("DEBUG stop asked {asked:?} done {:?}", self.age()); }
         let expected =
             (self.age().as_nanos() as u64 / self.interval + 64).min(self.capacity.into());
         let mut image = HugePages::new(self.sampler.image_size(&self.metrics, expected as u32)?)?;

@@ -1,7 +1,9 @@
 //! Speed and memory on a GPU. `benches/gpu.sh` runs it; docs/performance.md gives the method.
 
-#[path = "../tests/support/mod.rs"]
+mod models;
+#[path = "../../tests/support/mod.rs"]
 mod support;
+#[path = "../targets/mod.rs"]
 mod targets;
 
 use serde_json::Value;
@@ -35,17 +37,18 @@ fn resident(pid: &str) -> f64 {
 
 impl Bench {
     fn time(&self, line: &str) -> f64 {
-        let ran = self.scratch.shell(line).expect(0);
+ self.run(line).seconds }
+
+ fn run(&self, line: &str) -> Ran { let ran = self.scratch.shell(line).expect(0);
         println!("        {:7.2} s  {line}", ran.seconds);
         let costs = ran.err.lines().filter_map(|line| line.strip_prefix("gpucount: time:"));
         costs
             .map(str::trim)
             .filter(|cost| cost.find('.') > Some(1))
             .for_each(|cost| println!("{:21}{cost}", ""));
-        ran.seconds
-    }
+        ran }
 
-    fn median(&self, line: &str) -> f64 {
+ fn median(&self, line: &str) -> f64 {
         let mut times = [(); 3].map(|()| self.time(line));
         times.sort_by(f64::total_cmp);
         times[1]
@@ -95,6 +98,13 @@ impl Bench {
                 - self.time(&format!("./loop 20 256 {idle}"))
         });
         self.targets.at_most("seconds that 16 idle GiB add to the overhead", with - without, 1.0);
+    }
+
+    fn memory(&mut self) {
+        let full = self.time("$G --section SpeedOfLight --verbose -k add ./streams full");
+        self.targets.at_most("seconds with 60 GiB in use", full, 12.0);
+        let many = self.time("$G --section SpeedOfLight --verbose ./allocations");
+        self.targets.at_most("seconds with 20,000 allocations between ten launches", many, 4.0);
     }
 
     fn training(&mut self) {
@@ -218,6 +228,10 @@ fn main() -> ExitCode {
     }
     let parts = [
         ("replay", Bench::replay as fn(&mut Bench)),
+        ("memory", Bench::memory),
+        ("models", |bench| models::BOTH.into_iter().for_each(|model| bench.model(model))),
+        ("long", Bench::long_run),
+        ("accuracy", Bench::accuracy),
         ("training", Bench::training),
         ("multiplex", Bench::multiplex),
         ("application", Bench::application),

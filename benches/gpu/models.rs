@@ -1,0 +1,140 @@
+//! Sampling and the overview on decode.py and resnet.py.
+
+use crate::Bench;
+use crate::support::*;
+use serde_json::Value;
+use std::collections::HashMap;
+
+const SAMPLED: &str = "--replay-mode sampled --verbose";
+const STEADY: &str = "--profile-from-start off";
+const DRAM: [&str; 2] = ["dram__bytes_read.sum", "dram__bytes_write.sum"];
+
+#[derive(Clone, Copy)]
+pub struct Model {
+    name: &'static str,
+    steps: u32,
+    /// How many times slower a sampled step may be.
+    slowdown: f64,
+    /// The start of the first finding's title.
+    finding: &'static str,
+}
+
+pub const BOTH: [Model; 2] = [
+    Model { name: "decode", steps: 32, slowdown: 1.25, finding: "Bound by launches" },
+    Model { name: "resnet", steps: 20, slowdown: 1.05, finding: "aten::batch_norm" },
+];
+
+/// The milliseconds for one step that the model has printed.
+fn step_time(ran: &Ran) -> f64 {
+    ran.err.lines().find_map(|line| line.split_once(" ms a ")?.0.parse().ok()).unwrap()
+}
+
+fn time_of<'a>(rows: impl IntoIterator<Item = &'a Value>) -> f64 {
+    rows.into_iter().map(|row| row["time"].as_f64().unwrap()).sum()
+}
+
+fn dram_bytes(launch: &Value) -> Option<f64> {
+    DRAM.iter().map(|metric| launch["metrics"][metric]["value"].as_f64()).sum()
+}
+
+/// The value that this share of the values lie at or below.
+fn quantile(values: &mut [f64], share: f64) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[((values.len() - 1) as f64 * share).round() as usize]
+}
+
+impl Bench {
+    pub fn model(&mut self, Model { name, steps, slowdown, finding }: Model) {
+        let program = format!("python3 {name}.py {steps}");
+        // The first start fills the file cache and the plans' cache.
+        self.run(&format!("$G overview --budget 0.3 {STEADY} python3 {name}.py 4"));
+        let plain = self.run(&program);
+        let sampled = self.run(&format!("$G {SAMPLED} {STEADY} {program}"));
+        let ratio = step_time(&sampled) / step_time(&plain);
+        self.targets.at_most("times slower for a sampled step", ratio, slowdown);
+        self.targets.at_most("seconds added by sampling", sampled.seconds - plain.seconds, 5.0);
+        let overview = self.run(&format!("$G overview --verbose -f -o {name} {STEADY} {program}"));
+        println!("{}", overview.out);
+        self.targets.at_most("seconds added by overview", overview.seconds - plain.seconds, 10.0);
+        assert!(sampled.out.starts_with(&plain.out) && overview.out.starts_with(&plain.out));
+        self.targets.at_most("lines", overview.out.lines().count() as f64, 50.0);
+
+        let report = self.scratch.report(name);
+        let (kernels, all) = (list(&report["kernels"]), report["steady_gpu_time"].as_f64().unwrap());
+        let has_values = |it: &&Value| it["metrics"][THROUGHPUTS[0]]["value"].is_number();
+        let replayed = 100.0 * time_of(kernels.iter().filter(has_values)) / all;
+        self.targets.at_least("percent of the GPU time in replayed kernels", replayed, 95.0);
+        let attributed = 100.0 * time_of(list(&report["operators"])) / all;
+        self.targets.at_least("percent of the GPU time with an operator", attributed, 95.0);
+        let first = report["findings"][0]["title"].as_str().unwrap().starts_with(finding);
+        self.targets.at_least(&format!("first findings with `{finding}`"), first.into(), 1.0);
+
+        self.run(&format!("python3 torch_times.py torch.json {name}.py {steps}"));
+        let times: HashMap<String, f64> = serde_json::from_str(&self.scratch.read("torch.json")).unwrap();
+        let mut times = Vec::from_iter(times);
+        times.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let difference = |(operator, time): &(String, f64)| {
+            let percent = 100.0 * (time_of([entry(&report["operators"], operator)]) / time - 1.0);
+            println!("        {percent:+6.1}%  {operator}");
+            percent.abs()
+        };
+        let largest = times.iter().take(8).map(difference).fold(0.0, f64::max);
+        self.targets.at_most("largest difference from torch.profiler, percent", largest, 5.0);
+    }
+
+    pub fn long_run(&mut self) {
+        let run = |steps: u32| format!("$G {SAMPLED} {STEADY} python3 resnet.py {steps}");
+        let (plain, plain_memory) = self.watch("python3 resnet.py 2000");
+        let (few, (time, many)) = (self.watch(&run(200)).1, self.watch(&run(2000)));
+        self.targets.at_most("2,000 sampled steps against a plain run", time / plain, 1.1);
+        self.targets.at_most("MiB added", many - plain_memory, 1024.0);
+        self.targets.at_most("MiB more than for 200 steps, with 32 allowed for noise", many - few, 32.0);
+    }
+
+    /// Each sampled launch beside the same launch in a replay with a warm cache.
+    fn both_ways(&self, program: &str) -> Vec<(Value, Value)> {
+        let replay = format!("--cache-control none --metrics {INSTRUCTIONS},{}", DRAM.join(","));
+        let [sampled, replayed] = ["--replay-mode sampled", &replay].map(|flags| {
+            let (mut report, _) = self.scratch.profile(&format!("{flags} {program}"), 0);
+            std::mem::take(report["launches"].as_array_mut().unwrap())
+        });
+        assert!(sampled.iter().map(|it| &it["kernel"]).eq(replayed.iter().map(|it| &it["kernel"])));
+        sampled.into_iter().zip(replayed).collect()
+    }
+
+    pub fn accuracy(&mut self) {
+        let percent = |own: Option<f64>, other: Option<f64>| Some(100.0 * (own? / other? - 1.0));
+        let bytes = |(own, other): &(Value, Value)| percent(dram_bytes(own), dram_bytes(other));
+        let pairs = self.both_ways("-k foo ./loop 100 256 0");
+        let near = pairs.iter().filter_map(bytes).filter(|it| it.abs() <= 2.0).count();
+        self.targets.at_least("of 100 launches within 2% of replay's DRAM bytes", near as f64, 95.0);
+        for Model { name, .. } in BOTH {
+            let mut pairs = self.both_ways(&format!("{STEADY} python3 {name}.py 1"));
+            pairs.retain(|(own, _)| number(own, DURATION) >= 20e3);
+            let mut sums: HashMap<String, (f64, f64)> = HashMap::new();
+            for (own, other) in &pairs {
+                if let Some(count) = own["metrics"]["sm__inst_executed_realtime.sum"]["value"].as_f64() {
+                    let sum = sums.entry(own["label"].to_string()).or_default();
+                    *sum = (sum.0 + count, sum.1 + number(other, INSTRUCTIONS));
+                }
+            }
+            let difference = |(label, (own, other)): (&String, &(f64, f64))| {
+                let percent = 100.0 * (own / other - 1.0);
+                if percent.abs() > 2.0 {
+                    println!("        {percent:+6.1}%  {label}");
+                }
+                percent.abs()
+            };
+            let largest = sums.iter().map(difference).fold(0.0, f64::max);
+            let what = format!("largest difference in instructions of {} kernels of {name}, percent", sums.len());
+            self.targets.at_most(&what, largest, 2.0);
+            let mut spread: Vec<f64> = pairs.iter().filter_map(bytes).collect();
+            let [low, middle, high] = [0.05, 0.5, 0.95].map(|share| quantile(&mut spread, share));
+            println!(
+                "        DRAM bytes of {} of {} launches: median {middle:+.1}%, nine in ten from {low:+.1}% to {high:+.1}%",
+                spread.len(),
+                pairs.len()
+            );
+        }
+    }
+}

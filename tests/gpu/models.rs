@@ -1,0 +1,37 @@
+//! Whole models. The benchmark's parts `sampled` and `overview` check decode.py and resnet.py further.
+
+use crate::support::*;
+use serde_json::Value;
+
+/// The share of the steady GPU time that these rows have.
+fn share<'a>(report: &Value, rows: impl Iterator<Item = &'a Value>) -> f64 {
+    rows.map(|it| it["steady_time"].as_f64().unwrap()).sum::<f64>() / report["steady_gpu_time"].as_f64().unwrap()
+}
+
+on_gpu! {
+    fn an_overview_works_on_compiled_models_and_native_programs(scratch) {
+        for (program, lines) in [("python3 compiled.py torch", true), ("python3 compiled.py jax", false), ("--call-stack ./loop 2000 16 0", true)] {
+            let ran = scratch.gpucount(&format!("overview -f -o run {program}")).expect(0).says("result ok");
+            println!("{}", ran.out);
+            let report = scratch.report("run");
+            let replayed = list(&report["kernels"]).iter().filter(|it| it["mode"] == "kernel");
+            assert!(share(&report, replayed) > 0.9, "{program}");
+            assert!(!lines || share(&report, list(&report["lines"]).iter()) > 0.9, "{program}");
+        }
+    }
+
+    fn one_step_of_a_model_is_measured_as_a_range(scratch) {
+        let flags = "--section SpeedOfLight --replay-mode app-range --nvtx-include step/ -c 1";
+        let (report, _) = scratch.profile(&format!("{flags} python3 resnet.py 1"), 0);
+        assert!(launches(&report).len() == 1 && is_whole(&report["launches"][0]), "{report}");
+        assert_near(number(&report["launches"][0], DURATION), 36e6, 30.0);
+    }
+
+    fn multiplex_finishes_a_model_or_points_to_sampling(scratch) {
+        let flags = "--section SpeedOfLight --replay-mode multiplex --profile-from-start off";
+        let ran = scratch.gpucount(&format!("{flags} python3 resnet.py 9")).expect(0);
+        println!("{:.1} s: {}{}", ran.seconds, ran.err, ran.out.lines().last().unwrap());
+        assert!(ran.out.contains("all collected") != ran.out.contains("--replay-mode sampled"));
+        assert!(!ran.out.contains("all collected") || !ran.out.contains("n/a"));
+    }
+}

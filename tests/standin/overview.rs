@@ -1,0 +1,90 @@
+//! `gpucount overview`, attribution, and questions to a saved report.
+
+use crate::*;
+
+#[track_caller]
+fn overview(scratch: &Scratch, arguments: &str) -> (Value, Ran) {
+    let ran = scratch.gpucount(&format!("overview -f -o run {arguments}")).says("result ok");
+    // The recording lacks some counters of SpeedOfLight, so their passes fail.
+    assert!([0, 3].contains(&ran.status), "{}", ran.err);
+    (scratch.report("run"), ran)
+}
+
+#[test]
+fn every_launch_is_timed_and_a_few_are_replayed_on_one_screen() {
+    let scratch = stand_in();
+    let (report, ran) = overview(&scratch, "--profile-from-start off ./app steps 100");
+    assert!(list(&report["kernels"]).iter().all(|it| it["count"] == 100 && it["mode"] == "kernel"));
+    assert_eq!(launches(&report).len(), 3);
+    assert!(ran.out.lines().count() <= 50 && ran.out.lines().all(|it| it.chars().count() <= 120));
+    ran.says("gpucount report run.gpucount --group-by range");
+    let (report, _) = overview(&scratch, "--budget 0 ./app steps 100");
+    assert!(list(&report["kernels"]).iter().all(|it| it["mode"] == "sampled"));
+}
+
+#[test]
+fn without_permission_it_still_gives_timing_and_attribution() {
+    let mut scratch = stand_in();
+    scratch.set("STANDIN_FAIL", "cuptiProfilerInitialize=35");
+    scratch.gpucount("overview -o run ./app steps 30").says("ERR_NVGPUCTRPERM").says("spin_fma");
+    assert_eq!(entry(&scratch.report("run")["ranges"], "inner")["count"], 30);
+}
+
+#[test]
+fn nested_ranges_are_not_counted_twice() {
+    let (report, _) = overview(&stand_in(), "--budget 0 ./app steps 9");
+    let time = |range: &str, key: &str| entry(&report["ranges"], range)[key].as_f64().unwrap();
+    assert_eq!(time("inner", "time"), named(&report["kernels"], "spin_fma")["time"]);
+    assert_eq!(time("step", "time"), time("step", "own_time") + time("inner", "time"));
+}
+
+#[test]
+fn idle_time_is_blamed_on_the_call_and_the_native_line() {
+    let scratch = stand_in();
+    let (report, _) = overview(&scratch, "--budget 0 --trace osrt --call-stack ./app idles 20");
+    let first = &report["findings"][0];
+    assert_eq!(first["title"], "Idle while the host waits in poll", "{}", report["findings"]);
+    assert!(first["gain"].as_f64().unwrap() > 1.1 && first["file"].to_string().contains("cases.h"));
+    let (timed, _) = scratch.profile("--timing-only --trace osrt ./app idles 5", 0);
+    assert!(entry(&timed["os_calls"], "poll")["total"].as_f64().unwrap() >= 100e6);
+}
+
+const SCRIPT: &str = r#"
+import ctypes, os, sys
+cuda, word = ctypes.CDLL("libcuda.so.1"), ctypes.c_uint64
+context, module, foo, cell, one = word(), word(), word(), word(), word(1)
+cuda.cuInit(0), cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0), cuda.cuCtxSetCurrent(context)
+cuda.cuModuleLoad(ctypes.byref(module), os.environb[b"STANDIN_FOLDER"] + b"/kernels.so")
+cuda.cuModuleGetFunction(ctypes.byref(foo), module, b"foo"), cuda.cuMemAlloc_v2(ctypes.byref(cell), word(8))
+parameters = (word * 3)(*map(ctypes.addressof, [cell, one, one]))
+def launch():
+    cuda.cuLaunchKernel(foo, 1, 1, 1, 32, 1, 1, 0, None, parameters, None)
+for _ in range(7):
+    launch()
+cuda.cuCtxSynchronize()
+print("result ok" if sys.customized and "torch" not in sys.modules else "result WRONG")
+"#;
+
+#[test]
+fn python_lines_are_found_and_the_interpreter_is_left_alone() {
+    let mut scratch = stand_in();
+    scratch.write("script.py", SCRIPT);
+    scratch.write("own/sitecustomize.py", "import sys; sys.customized = True");
+    scratch.set("PYTHONPATH", "own");
+    let (report, _) = overview(&scratch, "--budget 0 python3 script.py");
+    let lines: Vec<_> = list(&report["lines"]).iter().map(|it| (&it["line"], &it["count"])).collect();
+    assert_eq!(lines, [(&10.into(), &7.into()), (&12.into(), &0.into())]);
+    scratch.gpucount("report run --group-by line").expect(0).says("script.py:10 launch");
+}
+
+#[test]
+fn a_saved_report_answers_filters() {
+    let scratch = stand_in();
+    overview(&scratch, "--budget 0 ./app steps 6");
+    for (filter, kernels) in [("-k foo -c 2", [("foo", 2)]), ("--nvtx-include inner", [("spin_fma", 6)])] {
+        let report = scratch.report(&format!("run {filter}"));
+        let found = list(&report["kernels"]).iter().map(|it| (it["kernel"].as_str(), it["count"].as_i64()));
+        assert_eq!(Vec::from_iter(found), kernels.map(|(name, count)| (Some(name), Some(count))));
+    }
+    scratch.gpucount("report run -k foo").expect(0).says("Shares are of those alone");
+}
