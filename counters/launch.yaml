@@ -39,4 +39,9 @@
   unit: block
   help: The driver also knows the kernel's barriers and its shared-memory carveout.
   formula: min(launch__occupancy_blocks, launch__occupancy_blocks_by_driver)
-- {name: launch__waves_per_multiprocessor, formula: launch__grid_size / (resident_blocks * launch__sm_count)}
+- name: launch__waves_per_multiprocessor
+  formula: launch__grid_size / if(launch__cluster_size > 1, launch__cluster_max_active * launch__cluster_size, resident_blocks * launch__sm_count)
+# Other names that scripts use for the occupancy limits.
+- {name: launch__occupancy_limit_shared_memory, metric: launch__occupancy_limit_shared_mem}
+- {name: sm__maximum_warps_avg_per_active_cycle, unit: warp, formula: resident_blocks * launch__warps_per_block}
+- {name: sm__maximum_warps_per_active_cycle_pct, unit: "%", formula: 100 * sm__maximum_warps_avg_per_active_cycle / max_warps_per_sm}

@@ -14,3 +14,5 @@ rows:
   - {label: Memory, metric: sm__sass_thread_inst_executed_op_memory_pred_on.sum}
   - {label: Control, metric: sm__sass_thread_inst_executed_op_control_pred_on.sum}
   - {label: Between threads, metric: sm__sass_thread_inst_executed_op_inter_thread_communication_pred_on.sum}
+  - {label: Elapsed SM cycles, metric: sm__cycles_elapsed.max}
+  - {label: Tensor cores busy with 16-bit inputs, metric: sm__pipe_tensor_op_hmma_cycles_active.avg.pct_of_peak_sustained_active}

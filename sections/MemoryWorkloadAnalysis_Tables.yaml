@@ -20,3 +20,5 @@ rows:
   - {label: L2 write sectors, metric: lts__t_sectors_op_write.sum}
   - {label: DRAM read sectors, metric: dram__sectors_read.sum}
   - {label: DRAM write sectors, metric: dram__sectors_write.sum}
+  - {label: L2 sectors read for L1, metric: lts__t_sectors_srcunit_tex_op_read.sum}
+  - {label: L2 sectors written for L1, metric: lts__t_sectors_srcunit_tex_op_write.sum}

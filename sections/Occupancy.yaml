@@ -23,5 +23,8 @@ findings:
     title: Low occupancy
     when: theoretical_occupancy <= 35
     weight: 50 - theoretical_occupancy
+    gain: min(75 / theoretical_occupancy, gain_without_waiting)
+    assumes: three quarters of the warp slots are used, until a unit is busy.
+    hides: [latency_bound, leading_stall]
     evidence: At most {theoretical_occupancy} of the warp slots can be used, limited by {occupancy_limit}; an SM holds {resident_blocks}.
-    advice: If warps stall while no unit is busy, use less of that resource in each block, or choose another block size.
+    advice: Use less of that resource in each block, or choose another block size.

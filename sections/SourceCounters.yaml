@@ -1,6 +1,6 @@
 id: SourceCounters
 title: Source counters
-description: Branches, and with --page source the stalls and instructions of each source line, which take one more run of the program and then one for each kernel.
+description: Branches, and with --page source the stalls and instructions of each source line, which take two more runs of the program.
 sets: [full]
 source: true
 rows:

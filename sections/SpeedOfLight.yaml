@@ -6,6 +6,7 @@ rows:
   - {label: Duration, metric: gpu__time_duration.sum, help: From the start of the first block to the end of the last.}
   - {label: Elapsed cycles, metric: gpc__cycles_elapsed.max}
   - {label: SM active cycles, metric: sm__cycles_active.avg, help: Cycles in which an average SM had at least one warp.}
+  - {label: Busiest SM's active cycles, metric: sm__cycles_active.max}
   - {label: SM clock, metric: gpc__cycles_elapsed.avg.per_second, help: Measured during the launch; gpucount never sets clocks.}
   - {label: DRAM clock, metric: dram__cycles_elapsed.avg.per_second}
   - {label: Compute throughput, metric: sm__throughput.avg.pct_of_peak_sustained_elapsed, help: The busiest pipeline or issue port of the SMs.}
@@ -18,20 +19,61 @@ rows:
     help: The busiest unit, or latency where none reaches 40% of its peak.
     largest:
       SM: compute_throughput
-      DRAM: dram_throughput
+      DRAM: dram_busy_or_zero
       L2: lts__throughput.avg.pct_of_peak_sustained_elapsed
       L1: l1tex__throughput.avg.pct_of_peak_sustained_elapsed
       latency: 40
 findings:
   - id: memory_bound
-    title: Memory bound
-    when: memory_throughput >= 60 and memory_throughput > compute_throughput
+    title: Memory bound, near the limit of DRAM
+    verdict: true
+    when: dram_busy_or_zero >= 70 and memory_throughput > compute_throughput
     weight: (memory_throughput - compute_throughput) / 2
-    evidence: Memory runs at {memory_throughput} of its peak and compute at {compute_throughput}; the busiest unit is {limiting_unit}.
-    advice: Move fewer bytes. Fuse kernels that pass data through memory, reuse it in registers or shared memory, or store it in a narrower type.
+    gain: 92 / memory_throughput
+    assumes: the same bytes move at 92% of the peak, which is about the most that is reached.
+    hides: [leading_stall, l1_bound, l2_bound, low_occupancy]
+    evidence: DRAM runs at {dram_throughput} of its peak.
+    advice: There is little to gain while it moves these bytes. Only fusing it with its neighbours, or a narrower type, moves fewer.
   - id: compute_bound
-    title: Compute bound
-    when: compute_throughput >= 60 and compute_throughput >= memory_throughput
-    weight: (compute_throughput - memory_throughput) / 2
+    title: Compute bound, near the limit of the SMs
+    verdict: true
+    when: compute_throughput >= 80 or compute_throughput >= 70 and compute_throughput >= memory_throughput
+    weight: max(0, compute_throughput - memory_throughput) / 2
+    gain: min(1.25, 92 / compute_throughput)
+    assumes: the same instructions run at 92% of the peak.
+    hides: [leading_stall, l1_bound, l2_bound, low_occupancy]
+    deeper: [ComputeWorkloadAnalysis, WarpStateStats, InstructionStats]
+    evidence: The busiest part of the SMs runs at {compute_throughput} of its peak.
+    advice: There is little to gain while it runs these instructions.
+  - id: l1_bound
+    title: Limited by L1 and shared memory
+    when: l1_busy >= 70 and l1_busy >= l2_busy
+    weight: 15
+    hides: [latency_bound, leading_stall, low_occupancy]
+    deeper: [MemoryWorkloadAnalysis]
+    evidence: L1, which is also the shared memory, runs at {l1_busy} of its peak, and compute at {compute_throughput}.
+    advice: Fewer or wider accesses, and keeping values in registers, relieve it.
+  - id: l2_bound
+    title: Limited by L2
+    when: l2_busy >= 70 and l2_busy > l1_busy
+    weight: 15
+    hides: [latency_bound, leading_stall, low_occupancy]
+    deeper: [MemoryWorkloadAnalysis]
+    evidence: L2 runs at {l2_busy} of its peak, and compute at {compute_throughput}.
+    advice: Wider accesses, and reusing data in shared memory or registers, relieve it.
+  - id: latency_bound
+    title: No unit is busy
+    when: max(compute_throughput, memory_throughput) < 40 and duration >= 10000
+    weight: 5
+    deeper: [MemoryWorkloadAnalysis, SchedulerStats, WarpStateStats]
     evidence: Compute runs at {compute_throughput} of its peak and memory at {memory_throughput}.
-    advice: Run fewer or cheaper instructions. ComputeWorkloadAnalysis names the busiest pipeline; lower precision or tensor cores may relieve it.
+    advice: Its warps mostly wait.
+  - id: uneven_sms
+    title: Some SMs work much longer than others
+    when: sm__cycles_active.max >= 1.3 * sm__cycles_active.avg and duration >= 10000
+    weight: 100 * (1 - sm__cycles_active.avg / sm__cycles_active.max)
+    gain: min(sm__cycles_active.max / sm__cycles_active.avg, 92 / max(compute_throughput, memory_throughput))
+    assumes: every SM gets an equal part of the work, until a unit is busy.
+    hides: [latency_bound, leading_stall]
+    evidence: The busiest SM works for {sm__cycles_active.max}, and an average one for {sm__cycles_active.avg}.
+    advice: Give the blocks equal work, split the long ones, or start them first.

@@ -1,6 +1,7 @@
 //! What the supervisor tells an agent. Each message is a file in the folder of the run.
 
 use crate::journal::{LaunchId, Mode};
+use crate::nvidia::library::Offer;
 use crate::selection::Selection;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::collections::{HashMap, HashSet};
@@ -23,8 +24,7 @@ pub const SAMPLING_EXTENSION: &str = "sampling";
 /// The same for every process of a run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct AgentConfig {
-    /// Where CUPTI is, for a program that has loaded none.
-    pub cupti: Option<PathBuf>,
+    pub cupti: Option<Offer>,
     /// A folder for what is worth keeping between runs.
     pub cache: Option<PathBuf>,
     pub job: Job,

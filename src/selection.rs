@@ -4,6 +4,9 @@ use crate::names::{NameBase, Pattern};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 
+/// How many names of ranges a process keeps, for the message that a filter matched none.
+pub const MOST_RANGE_NAMES: usize = 64;
+
 /// Which launches the user asked for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -202,6 +205,20 @@ impl RangePattern {
             ));
         }
         Ok(Self { domain, names, pushed })
+    }
+
+    /// Whether each of its names is among these ranges, which are written as filters name them.
+    pub fn may_match(&self, seen: &[String]) -> bool {
+        let of_kind = seen
+            .iter()
+            .filter(|it| it.ends_with('/') == self.pushed)
+            .map(|it| it.trim_end_matches('/'));
+        let is_seen = |name: &Pattern| {
+            of_kind.clone().any(|it| {
+                name.matches(it) || it.split_once('@').is_some_and(|it| name.matches(it.1))
+            })
+        };
+        self.names.iter().all(is_seen)
     }
 
     /// Where the pattern's last name stands among the ranges, which are domains and names. Push/pop

@@ -37,18 +37,21 @@ fn resident(pid: &str) -> f64 {
 
 impl Bench {
     fn time(&self, line: &str) -> f64 {
- self.run(line).seconds }
+        self.run(line).seconds
+    }
 
- fn run(&self, line: &str) -> Ran { let ran = self.scratch.shell(line).expect(0);
+    fn run(&self, line: &str) -> Ran {
+        let ran = self.scratch.shell(line).expect(0);
         println!("        {:7.2} s  {line}", ran.seconds);
         let costs = ran.err.lines().filter_map(|line| line.strip_prefix("gpucount: time:"));
         costs
             .map(str::trim)
             .filter(|cost| cost.find('.') > Some(1))
             .for_each(|cost| println!("{:21}{cost}", ""));
-        ran }
+        ran
+    }
 
- fn median(&self, line: &str) -> f64 {
+    fn median(&self, line: &str) -> f64 {
         let mut times = [(); 3].map(|()| self.time(line));
         times.sort_by(f64::total_cmp);
         times[1]

@@ -60,7 +60,8 @@ impl Bench {
         self.targets.at_most("lines", overview.out.lines().count() as f64, 50.0);
 
         let report = self.scratch.report(name);
-        let (kernels, all) = (list(&report["kernels"]), report["steady_gpu_time"].as_f64().unwrap());
+        let (kernels, all) =
+            (list(&report["kernels"]), report["steady_gpu_time"].as_f64().unwrap());
         let has_values = |it: &&Value| it["metrics"][THROUGHPUTS[0]]["value"].is_number();
         let replayed = 100.0 * time_of(kernels.iter().filter(has_values)) / all;
         self.targets.at_least("percent of the GPU time in replayed kernels", replayed, 95.0);
@@ -70,7 +71,8 @@ impl Bench {
         self.targets.at_least(&format!("first findings with `{finding}`"), first.into(), 1.0);
 
         self.run(&format!("python3 torch_times.py torch.json {name}.py {steps}"));
-        let times: HashMap<String, f64> = serde_json::from_str(&self.scratch.read("torch.json")).unwrap();
+        let times: HashMap<String, f64> =
+            serde_json::from_str(&self.scratch.read("torch.json")).unwrap();
         let mut times = Vec::from_iter(times);
         times.sort_by(|a, b| b.1.total_cmp(&a.1));
         let difference = |(operator, time): &(String, f64)| {
@@ -88,7 +90,11 @@ impl Bench {
         let (few, (time, many)) = (self.watch(&run(200)).1, self.watch(&run(2000)));
         self.targets.at_most("2,000 sampled steps against a plain run", time / plain, 1.1);
         self.targets.at_most("MiB added", many - plain_memory, 1024.0);
-        self.targets.at_most("MiB more than for 200 steps, with 32 allowed for noise", many - few, 32.0);
+        self.targets.at_most(
+            "MiB more than for 200 steps, with 32 allowed for noise",
+            many - few,
+            32.0,
+        );
     }
 
     /// Each sampled launch beside the same launch in a replay with a warm cache.
@@ -107,13 +113,19 @@ impl Bench {
         let bytes = |(own, other): &(Value, Value)| percent(dram_bytes(own), dram_bytes(other));
         let pairs = self.both_ways("-k foo ./loop 100 256 0");
         let near = pairs.iter().filter_map(bytes).filter(|it| it.abs() <= 2.0).count();
-        self.targets.at_least("of 100 launches within 2% of replay's DRAM bytes", near as f64, 95.0);
+        self.targets.at_least(
+            "of 100 launches within 2% of replay's DRAM bytes",
+            near as f64,
+            95.0,
+        );
         for Model { name, .. } in BOTH {
             let mut pairs = self.both_ways(&format!("{STEADY} python3 {name}.py 1"));
             pairs.retain(|(own, _)| number(own, DURATION) >= 20e3);
             let mut sums: HashMap<String, (f64, f64)> = HashMap::new();
             for (own, other) in &pairs {
-                if let Some(count) = own["metrics"]["sm__inst_executed_realtime.sum"]["value"].as_f64() {
+                if let Some(count) =
+                    own["metrics"]["sm__inst_executed_realtime.sum"]["value"].as_f64()
+                {
                     let sum = sums.entry(own["label"].to_string()).or_default();
                     *sum = (sum.0 + count, sum.1 + number(other, INSTRUCTIONS));
                 }
@@ -126,7 +138,10 @@ impl Bench {
                 percent.abs()
             };
             let largest = sums.iter().map(difference).fold(0.0, f64::max);
-            let what = format!("largest difference in instructions of {} kernels of {name}, percent", sums.len());
+            let what = format!(
+                "largest difference in instructions of {} kernels of {name}, percent",
+                sums.len()
+            );
             self.targets.at_most(&what, largest, 2.0);
             let mut spread: Vec<f64> = pairs.iter().filter_map(bytes).collect();
             let [low, middle, high] = [0.05, 0.5, 0.95].map(|share| quantile(&mut spread, share));

@@ -52,9 +52,11 @@ fn start() -> Option<()> {
         return None;
     }
     let link = Link::open(folder).ok()?;
-    let folder = library::loaded_folder().or_else(|| config.cupti.clone());
-    let open = if config.job == Job::Trace { Cupti::open_to_trace } else { Cupti::open };
-    let attached = match folder.map(|folder| open(&folder)) {
+    // PyTorch always loads CUPTI, and carries on when it is refused.
+    let own = library::loaded_folder("libcupti.so")
+        .filter(|_| library::loaded_folder("libtorch").is_none());
+    own.into_iter().for_each(|folder| link.write(&Record::OwnCupti(folder)));
+    let attached = match Cupti::choose(config.cupti.as_ref(), config.job != Job::Trace) {
         Some(Ok(cupti)) => {
             attach(config, link, Box::leak(Box::new(cupti))).map_err(|error| link.problem(&error))
         }
@@ -74,9 +76,16 @@ fn attach(
     link.write(&Record::Library { folder: cupti.folder.clone(), version: cupti.version });
     // Opened now, so that it is never opened under a lock.
     driver::library()?;
-    let subscriber = Subscriber::new(cupti, |notice| guarded(|| overhead::count(|| receive(notice))))?;
+    let subscriber =
+        Subscriber::new(cupti, |notice| guarded(|| overhead::count(|| receive(notice))))?;
     let pid = std::process::id();
-    let agent = AGENT.get_or_init(|| Agent { pid, config, link, cupti, subscriber, exit_handler });
+    let agent = AGENT.get_or_init(|| Agent {
+        pid,
+        config,
+        link,
+        cupti,
+        injection: Some((subscriber, exit_handler)),
+    });
     if let Some(trace) = config.trace {
         timing::start(agent, trace)?;
     }
@@ -92,8 +101,9 @@ fn attach(
 /// Asks CUPTI for the calls that anything in the agent needs now.
 fn listen(agent: &Agent) -> nvidia::Result<()> {
     let needs = lock::needs();
-    agent.subscriber.listen_to_modules_and_contexts(needs.is_some())?;
-    agent.subscriber.listen(|kind, name| {
+    let Some((subscriber, _)) = &agent.injection else { return Ok(()) };
+    subscriber.listen_to_modules_and_contexts(needs.is_some())?;
+    subscriber.listen(|kind, name| {
         needs.is_some_and(|needs| needs.wants(kind, name)) || timing::wants(kind, name)
     })
 }
@@ -146,7 +156,8 @@ fn receive(notice: Notice) {
 
 fn receive_range(call: RangeCall) -> i64 {
     static FIRST: AtomicBool = AtomicBool::new(true);
-    let receive = || { let ends = matches!(call, RangeCall::Pop { .. } | RangeCall::End(_));
+    let receive = || {
+        let ends = matches!(call, RangeCall::Pop { .. } | RangeCall::End(_));
         if ends {
             sites::resolve_python();
         }
@@ -164,7 +175,9 @@ fn receive_range(call: RangeCall) -> i64 {
             FIRST.store(false, Ordering::Relaxed);
             let _ = listen(agent);
         }
-        answer }; guarded(|| overhead::count(receive))
+        answer
+    };
+    guarded(|| overhead::count(receive))
 }
 
 /// The exiting thread's thread-local data, which CUPTI needs, is already gone, so a new one works.

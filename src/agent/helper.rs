@@ -35,7 +35,16 @@ impl<T> Queue<T> {
     }
 }
 
-pub struct Helper(Arc<Queue<Box<dyn FnOnce() + Send>>>);
+type Jobs = Arc<Queue<Option<Box<dyn FnOnce() + Send>>>>;
+
+/// Its thread ends once it is dropped.
+pub struct Helper(Jobs);
+
+impl Drop for Helper {
+    fn drop(&mut self) {
+        self.0.put(None);
+    }
+}
 
 /// The result of a job that may still be running.
 pub struct Promise<T>(Arc<Queue<Option<T>>>);
@@ -57,20 +66,16 @@ pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> std::io::Resul
 
 impl Helper {
     pub fn start() -> std::io::Result<Self> {
-        let jobs: Arc<Queue<Box<dyn FnOnce() + Send>>> = Queue::new();
+        let jobs: Jobs = Queue::new();
         let own = jobs.clone();
-        spawn("gpucount-helper", move || {
-            loop {
-                own.take()()
-            }
-        })?;
+        spawn("gpucount-helper", move || std::iter::from_fn(|| own.take()).for_each(|job| job()))?;
         Ok(Self(jobs))
     }
 
     pub fn run<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> Promise<T> {
         let result = Queue::new();
         let promise = Promise(result.clone());
-        self.0.put(Box::new(move || result.put(catch_unwind(AssertUnwindSafe(job)).ok())));
+        self.0.put(Some(Box::new(move || result.put(catch_unwind(AssertUnwindSafe(job)).ok()))));
         promise
     }
 }

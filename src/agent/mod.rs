@@ -5,6 +5,8 @@
 
 mod entry;
 
+mod embedded;
+
 mod intercept;
 
 pub mod collect;

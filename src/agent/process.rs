@@ -16,8 +16,8 @@ pub struct Agent {
     pub config: &'static AgentConfig,
     pub link: &'static Link,
     pub cupti: &'static Cupti,
-    pub subscriber: Subscriber,
-    pub exit_handler: extern "C" fn(),
+    /// With the exit handler. `None` where the program itself has called the agent in.
+    pub injection: Option<(Subscriber, extern "C" fn())>,
 }
 
 pub static AGENT: OnceLock<Agent> = OnceLock::new();
@@ -66,8 +66,10 @@ impl Agent {
     /// CUPTI, which register theirs as they are first used. So call this after each such first use.
     pub fn renew_exit_handler(&self) {
         static REGISTERED: AtomicU32 = AtomicU32::new(0);
-        if REGISTERED.fetch_add(1, Ordering::Relaxed) < 32 {
-            os::at_exit(self.exit_handler);
+        if let Some((_, handler)) = self.injection
+            && REGISTERED.fetch_add(1, Ordering::Relaxed) < 32
+        {
+            os::at_exit(handler);
         }
     }
 }

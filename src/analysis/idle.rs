@@ -25,8 +25,8 @@ pub struct Idle {
     pub span: f64,
     pub time: f64,
     pub warm_up: f64,
-/// The idle time that gpucount itself is estimated to have caused, which the others leave out.
-pub overhead: f64,
+    /// The idle time that gpucount itself is estimated to have caused, which the others leave out.
+    pub overhead: f64,
     /// By their cause, and the site of the work that ended them.
     pub gaps: BTreeMap<(Cause, Option<u32>), Amount>,
 }
@@ -97,11 +97,11 @@ impl Idle {
         for it in work[first..].iter().filter(|it| it.device == device) {
             let end = *free_from.get_or_insert(it.start);
             let seen = disturbances.outside(end, it.start);
-let gap = seen - lead.spend(it.start, seen - LEAST_GAP);
-idle.overhead += (seen - gap) as f64;
-idle.span += (disturbances.outside(end, it.end()) - (seen - gap)) as f64;
-idle.time += gap as f64;
-free_from = Some(end.max(it.end()));
+            let gap = seen - lead.spend(it.start, seen - LEAST_GAP);
+            idle.overhead += (seen - gap) as f64;
+            idle.span += (disturbances.outside(end, it.end()) - (seen - gap)) as f64;
+            idle.time += gap as f64;
+            free_from = Some(end.max(it.end()));
             if gap > LEAST_GAP {
                 let is_launch = matches!(it.what, What::Kernel(_) | What::Copy { pageable: false });
                 let cause = if gap < LONG_GAP && is_launch {

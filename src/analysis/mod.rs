@@ -4,7 +4,9 @@ pub mod attribution;
 pub mod findings;
 mod idle;
 pub mod kernels;
+pub mod pairs;
 pub mod source;
+mod stalls;
 mod steady;
 pub mod tally;
 

@@ -1,7 +1,8 @@
 //! The source view: stall samples and executed instructions by line and by inlined function.
 
+use crate::catalog::formula::Formula;
 use crate::catalog::text_file::LARGEST_FILE;
-use crate::journal::EXECUTED;
+use crate::journal::{EXECUTED, MEASURES};
 use crate::report::view::{Kernel, View};
 use crate::report::{Report, Status};
 use anyhow::Result;
@@ -15,6 +16,12 @@ pub struct Counts {
     pub executed: Option<i64>,
     pub samples: Option<i64>,
     pub stalls: BTreeMap<String, i64>,
+    /// The samples in which other instructions waited for these.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caused: Option<i64>,
+    /// By the names in `MEASURES`.
+    #[serde(flatten)]
+    pub measures: BTreeMap<String, i64>,
 }
 
 impl Counts {
@@ -24,9 +31,26 @@ impl Counts {
         };
         (self.executed, self.samples) =
             (sum(self.executed, other.executed), sum(self.samples, other.samples));
-        for (reason, count) in &other.stalls {
-            let own = self.stalls.entry(reason.clone()).or_default();
-            *own = own.saturating_add(*count);
+        self.caused = sum(self.caused, other.caused);
+        for (own, other) in
+            [(&mut self.stalls, &other.stalls), (&mut self.measures, &other.measures)]
+        {
+            for (name, count) in other {
+                let own = own.entry(name.clone()).or_default();
+                *own = own.saturating_add(*count);
+            }
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<i64> {
+        match name {
+            EXECUTED => self.executed,
+            "samples" => self.samples,
+            "caused" => self.caused,
+            _ => match name.strip_prefix("stall_") {
+                Some(reason) => self.samples.map(|_| self.stalls.get(reason).copied().unwrap_or(0)),
+                None => self.measures.get(name).copied(),
+            },
         }
     }
 
@@ -59,12 +83,16 @@ pub struct Instruction {
     pub line: Option<i64>,
     pub function: String,
     pub disassembly: Option<String>,
+    #[serde(skip)]
+    pub barriers: Option<u16>,
     #[serde(flatten)]
     pub counts: Counts,
 }
 
 #[derive(Default, Serialize)]
 pub struct KernelSource {
+    #[serde(skip)]
+    pub id: i64,
     pub kernel: String,
     pub label: String,
     /// How many launches have stall samples, and how many have instruction counts.
@@ -108,8 +136,12 @@ pub fn import(report: &Report, folders: &[PathBuf]) -> Result<()> {
 impl KernelSource {
     pub fn new(view: &View, kernel: &Kernel, folders: &[PathBuf]) -> Result<Self> {
         let report = view.report;
-        let mut source =
-            Self { kernel: kernel.name.clone(), label: kernel.label.clone(), ..Self::default() };
+        let mut source = Self {
+            id: kernel.id,
+            kernel: kernel.name.clone(),
+            label: kernel.label.clone(),
+            ..Self::default()
+        };
         let Some([samples, instructions]) = report.plan.source_passes() else {
             source.problems.push("The source view was not collected: profile with --page source or --section SourceCounters.".into());
             return Ok(source);
@@ -124,7 +156,7 @@ impl KernelSource {
         source.sum_up();
         if source.lines.is_empty() {
             source.problems.push(
-                "There are no lines, because its module was not compiled with -lineinfo.".into(),
+                "There are no lines, because its module was not compiled with -lineinfo. Add that flag to nvcc or NVRTC; it does not slow the code.".into(),
             );
         }
         for file in source.lines.iter().map(|line| line.file.clone()).collect::<BTreeSet<_>>() {
@@ -144,6 +176,16 @@ impl KernelSource {
             }
         }
         Ok(source)
+    }
+
+    /// The line for which the formula is largest, if it is above zero anywhere.
+    pub fn worst_line(&self, formula: &Formula) -> Option<&Line> {
+        let score = |line: &Line| {
+            formula.evaluate(|name| line.counts.get(name).map(|it| it as f64).ok_or(())).ok()
+        };
+        let scored =
+            self.lines.iter().filter_map(|line| Some((score(line).filter(|&it| it > 0.0)?, line)));
+        scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|it| it.1)
     }
 
     fn launches_with(
@@ -166,23 +208,28 @@ impl KernelSource {
     }
 
     fn read_instructions(&mut self, report: &Report, kernel: &Kernel) -> Result<()> {
+        let rows = report.instruction_counts(kernel.id)?;
+        let has_measures = rows.iter().any(|row| row.2.starts_with("executed."));
         let zero = Counts {
             executed: (self.counted_launches > 0).then_some(0),
             samples: (self.sampled_launches > 0).then_some(0),
+            measures: MEASURES.iter().filter(|_| has_measures).map(|it| (it.0.into(), 0)).collect(),
             ..Counts::default()
         };
         let mut counted: BTreeMap<(String, i64), Counts> = BTreeMap::new();
-        for (function, offset, kind, count) in report.instruction_counts(kernel.id)? {
-            let one = match kind == EXECUTED {
-                true => Counts { executed: Some(count), ..zero.clone() },
-                false => {
-                    Counts { samples: Some(count), stalls: [(kind, count)].into(), ..zero.clone() }
-                }
-            };
+        for (function, offset, kind, count) in rows {
+            let mut one = zero.clone();
+            match kind.strip_prefix("executed.") {
+                Some(measure) => drop(one.measures.insert(measure.into(), count)),
+                None if kind == EXECUTED => one.executed = Some(count),
+                None => (one.samples, one.stalls) = (Some(count), [(kind, count)].into()),
+            }
             counted.entry((function, offset)).or_default().add(&one);
         }
         let used: BTreeSet<String> = counted.keys().map(|(function, _)| function.clone()).collect();
-        for (function, offset, file, line, inlined, disassembly) in report.code(kernel.id)? {
+        for (function, offset, file, line, inlined, disassembly, barriers) in
+            report.code(kernel.id)?
+        {
             if function.is_empty() || used.contains(&function) {
                 let counts = counted.remove(&(function, offset)).unwrap_or_else(|| zero.clone());
                 self.instructions.push(Instruction {
@@ -191,10 +238,12 @@ impl KernelSource {
                     line,
                     function: inlined.unwrap_or_default(),
                     disassembly,
+                    barriers,
                     counts,
                 });
             }
         }
+        super::stalls::blame(&mut self.instructions);
         // Code of the driver's own, such as printf, has counts but lies in no module of the program.
         let unknown = |((function, offset), counts): ((String, i64), Counts)| Instruction {
             offset,
@@ -202,6 +251,7 @@ impl KernelSource {
             line: None,
             function: crate::names::function(&function),
             disassembly: None,
+            barriers: None,
             counts,
         };
         self.instructions.extend(counted.into_iter().map(unknown));

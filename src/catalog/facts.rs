@@ -10,6 +10,8 @@ pub const DEVICE_PREFIX: &str = "device__attribute_";
 pub struct Facts {
     pub shape: Shape,
     pub resident_blocks: Option<u32>,
+    /// On the whole GPU, for a launch with clusters.
+    pub resident_clusters: Option<u32>,
     pub context: u32,
     pub stream: u32,
 }
@@ -17,7 +19,7 @@ pub struct Facts {
 type Fact = (&'static str, &'static str, fn(&Facts) -> Option<u32>);
 
 /// Each name with its unit. The other `launch__` values are formulas over these.
-pub const LAUNCH_FACTS: [Fact; 16] = [
+pub const LAUNCH_FACTS: [Fact; 17] = [
     ("launch__grid_dim_x", "block", |facts| Some(facts.shape.grid[0])),
     ("launch__grid_dim_y", "block", |facts| Some(facts.shape.grid[1])),
     ("launch__grid_dim_z", "block", |facts| Some(facts.shape.grid[2])),
@@ -32,6 +34,7 @@ pub const LAUNCH_FACTS: [Fact; 16] = [
     ("launch__shared_mem_per_block_dynamic", "byte", |facts| Some(facts.shape.dynamic_shared)),
     ("launch__local_mem_per_thread", "byte", |facts| Some(facts.shape.local)),
     ("launch__occupancy_blocks_by_driver", "block", |facts| facts.resident_blocks),
+    ("launch__cluster_max_active", "", |facts| facts.resident_clusters),
     ("launch__context_id", "", |facts| Some(facts.context)),
     ("launch__stream_id", "", |facts| Some(facts.stream)),
 ];

@@ -167,6 +167,10 @@ impl Term {
 }
 
 impl Formula {
+    pub fn zero() -> Self {
+        Self { text: "0".into(), term: Term::Number(0.0) }
+    }
+
     /// The first error that `value` gives, or a number, which is not finite where it is undefined.
     pub fn evaluate<E>(&self, mut value: impl FnMut(&str) -> Result<f64, E>) -> Result<f64, E> {
         self.term.evaluate(&mut value)

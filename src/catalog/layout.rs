@@ -58,11 +58,29 @@ pub struct Rule {
     pub id: String,
     pub title: String,
     pub when: Formula,
-    /// About how much of the kernel's time is at stake, in percent. It ranks the findings.
+    /// About how much of the kernel's time is at stake, in percent. It ranks a finding that has no gain.
     pub weight: Formula,
     /// Each `{name}` in these two stands for that value.
     pub evidence: String,
     pub advice: String,
+    /// The speed-up that a cure would give, as a factor, and what that takes for granted.
+    pub gain: Option<Formula>,
+    #[serde(default)]
+    pub assumes: String,
+    /// It says what limits the kernel, and so is shown even with nothing to gain.
+    #[serde(default)]
+    pub verdict: bool,
+    /// The IDs of the findings that are its symptoms.
+    #[serde(default)]
+    pub hides: Vec<String>,
+    /// Over the counts of a source line. The line with the largest value is to blame.
+    pub line: Option<Formula>,
+    /// The sections that would say why.
+    #[serde(default)]
+    pub deeper: Vec<String>,
+    /// What to say of the program instead, when it holds for most of its kernels.
+    #[serde(default)]
+    pub once: String,
 }
 
 /// Splits a text into its plain parts, each with the `{name}` that follows it.
@@ -77,6 +95,12 @@ pub fn placeholders(text: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
 
 impl Rule {
     pub fn names(&self) -> Vec<&str> {
+        let of_gain = self.gain.iter().flat_map(Formula::names);
+        self.needs().into_iter().chain(of_gain).collect()
+    }
+
+    /// The values without which it does not fire.
+    pub fn needs(&self) -> Vec<&str> {
         let quoted = [&self.evidence, &self.advice]
             .into_iter()
             .flat_map(|text| placeholders(text))
@@ -104,6 +128,22 @@ impl Layout {
             waiting.extend(definition.into_iter().flat_map(|it| it.body.names()));
         }
         false
+    }
+
+    /// Adds a section with those of the metrics that are behind its sections and have no row.
+    pub fn show_the_rest<'a>(&mut self, metrics: impl Iterator<Item = &'a String>) {
+        let (keys, has_sections) = (self.keys(), self.sections.iter().any(|it| it.id != REQUESTED));
+        let rest = metrics.filter(|name| has_sections && !keys.contains(&name.as_str()));
+        let rows: Vec<Row> = rest
+            .map(|name| Row { key: name.clone(), label: name.clone(), help: String::new() })
+            .collect();
+        let (id, title) = ("OtherMetrics".into(), "Other collected metrics".into());
+        self.sections.extend((!rows.is_empty()).then_some(Section {
+            id,
+            title,
+            description: String::new(),
+            rows,
+        }));
     }
 
     /// The key of every row, once, in order.

@@ -23,11 +23,15 @@ macro_rules! embedded {
 }
 
 /// In the order in which reports show them.
-const SECTIONS: [(&str, &str); 13] = embedded!("sections":
-    "SpeedOfLight", "SpeedOfLight_RooflineChart", "ComputeWorkloadAnalysis", "MemoryWorkloadAnalysis",
+const SECTIONS: [(&str, &str); 17] = embedded!("sections":
+    "SpeedOfLight", "SpeedOfLight_RooflineChart",
+    "SpeedOfLight_HierarchicalDoubleRooflineChart", "SpeedOfLight_HierarchicalSingleRooflineChart",
+    "SpeedOfLight_HierarchicalHalfRooflineChart", "SpeedOfLight_HierarchicalTensorRooflineChart",
+    "ComputeWorkloadAnalysis", "MemoryWorkloadAnalysis",
     "MemoryWorkloadAnalysis_Chart", "MemoryWorkloadAnalysis_Tables", "SchedulerStats", "WarpStateStats",
     "InstructionStats", "LaunchStats", "Occupancy", "SourceCounters", "PmSampling");
-const COUNTERS: [(&str, &str); 3] = embedded!("counters": "common", "launch", "older");
+pub const COUNTERS: [(&str, &str); 6] =
+    embedded!("counters": "common", "launch", "older", "nvprof", "gains", "chips");
 pub const SAMPLED_SECTION: &str = "PmSampling";
 /// Each unknown name is compared with every known one, so only this many get suggestions.
 pub const MOST_SUGGESTIONS: usize = 20;
@@ -143,6 +147,12 @@ impl Catalog {
                 )));
             }
         }
+        for (place, rule) in rules() {
+            if let Some(id) = rule.hides.iter().find(|id| rules().all(|it| it.1.id != **id)) {
+                let near = suggest(id, rules().map(|it| it.1.id.as_str()));
+                return Err(usage(format!("{place}: there is no finding `{id}` to hide{near}")));
+            }
+        }
         let mut depths = BTreeMap::new();
         named
             .values()
@@ -171,7 +181,15 @@ impl Catalog {
         let sets: Vec<String> = if nothing {
             vec![DEFAULT_SET.into()]
         } else {
-            sets.iter().map(|set| set.to_lowercase()).collect()
+            sets.iter()
+                .map(|set| {
+                    if set.eq_ignore_ascii_case("default") {
+                        DEFAULT_SET.into()
+                    } else {
+                        set.to_lowercase()
+                    }
+                })
+                .collect()
         };
         if let Some(set) = sets.iter().find(|set| !self.sets().contains(set.as_str())) {
             return Err(usage(format!(
@@ -180,6 +198,10 @@ impl Catalog {
             )));
         }
         let is_named = |section: &SectionFile, name: &String| {
+            if let Some(expression) = name.strip_prefix("regex:") {
+                let pattern = crate::names::Pattern::new(&format!("regex:(?i){expression}"));
+                return !section.sampled && pattern.is_ok_and(|it| it.matches(&section.id));
+            }
             section.aliases.iter().chain([&section.id]).any(|id| id.eq_ignore_ascii_case(name))
         };
         if let Some(name) = sections
@@ -294,6 +316,9 @@ impl Catalog {
                 named.get(name.as_str()).filter(|_| !layout.definitions.contains_key(&name))
             {
                 let body = entry.body_for(chip).clone();
+                if entry.is_hardware(&body) {
+                    continue;
+                }
                 waiting.extend(body.names().into_iter().map(String::from));
                 layout.definitions.insert(name, Definition { unit: entry.unit.clone(), body });
             }

@@ -3,6 +3,7 @@
 use super::formula::Formula;
 use super::layout::{Body, Rule};
 use super::yaml::{Fields, Node};
+use crate::journal::MEASURES;
 use anyhow::Result;
 
 /// A row of a section, or a short name.
@@ -26,11 +27,18 @@ impl Entry {
         self.overrides.iter().find(applies).map_or(&self.body, |(_, body)| body)
     }
 
+    /// Whether the body is only the hardware's metric of the entry's own name.
+    pub fn is_hardware(&self, body: &Body) -> bool {
+        matches!(body, Body::Formula(it) if it.as_name() == Some(&self.name))
+            && self.name.contains("__")
+    }
+
     pub fn names(&self) -> Vec<&str> {
         self.overrides
             .iter()
             .map(|(_, body)| body)
             .chain([&self.body])
+            .filter(|body| !self.is_hardware(body))
             .flat_map(Body::names)
             .collect()
     }
@@ -56,6 +64,20 @@ pub struct SectionFile {
 fn formula(node: &Node) -> Result<Formula> {
     let text = node.text()?;
     Formula::try_from(text.to_owned()).map_err(|error| node.error(format!("bad formula: {error}")))
+}
+
+fn line_formula(node: &Node) -> Result<Formula> {
+    let (formula, own) = (formula(node)?, ["executed", "samples", "caused"]);
+    let known: Vec<&str> = own.into_iter().chain(MEASURES.map(|it| it.0)).collect();
+    match formula
+        .names()
+        .into_iter()
+        .find(|name| !known.contains(name) && !name.starts_with("stall_"))
+    {
+        Some(name) => Err(node
+            .error(format!("a line has no `{name}`, only {} and stall_REASON", known.join(", ")))),
+        None => Ok(formula),
+    }
 }
 
 fn flag(node: Option<&Node>) -> Result<bool> {
@@ -135,7 +157,14 @@ fn rule(node: &Node) -> Result<(String, Rule)> {
         id: fields.need("id")?.text()?.into(),
         title: fields.need("title")?.text()?.into(),
         when: formula(fields.need("when")?)?,
-        weight: formula(fields.need("weight")?)?,
+        weight: fields.take("weight").map_or(Ok(Formula::zero()), formula)?,
+        gain: fields.take("gain").map(formula).transpose()?,
+        assumes: fields.text("assumes")?,
+        verdict: flag(fields.take("verdict"))?,
+        hides: fields.texts("hides")?,
+        line: fields.take("line").map(line_formula).transpose()?,
+        deeper: fields.texts("deeper")?,
+        once: fields.text("once")?,
         evidence: fields.need("evidence")?.text()?.into(),
         advice: fields.text("advice")?,
     };

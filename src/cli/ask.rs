@@ -36,8 +36,17 @@ pub fn narrow(
     }
     if request.names_any() {
         choose_rows(report, request)?;
+    } else {
+        complete_raw_page(report, output);
     }
     Ok(())
+}
+
+/// The raw page has every metric that was collected.
+pub fn complete_raw_page(report: &mut Report, output: &OutputFlags) {
+    if output.page() == crate::output::Page::Raw {
+        report.layout.show_the_rest(report.plan.metrics.iter().map(|metric| &metric.name));
+    }
 }
 
 /// The mangled names of the kernels with the most time.

@@ -4,7 +4,7 @@ use super::flags::Cli;
 use super::settings::settings;
 use crate::demo;
 use crate::nvidia::driver::Device;
-use crate::nvperf::{HostLibrary, locate, own_program};
+use crate::nvperf::{HostLibrary, locate, own_program, version_in};
 use crate::report::view::View;
 use crate::supervisor::{self, workspace::Workspace};
 use crate::text::plain;
@@ -31,6 +31,11 @@ fn driver() -> Result<String> {
 
 fn cupti(cupti_dir: Option<&Path>) -> Result<String> {
     let mut host = HostLibrary::new(&locate::require(cupti_dir, None)?);
+    if let Some(text) =
+        version_in(&host.folder).and_then(|version| locate::misfit(&host.folder, version, true))
+    {
+        return Err(anyhow!(text));
+    }
     Ok(format!("{} in {}", host.identify()?.version, host.folder.display()))
 }
 
@@ -97,9 +102,8 @@ fn replay(report: &crate::report::Report) -> Result<String> {
 
 pub fn doctor(cupti_dir: Option<&Path>) -> Result<()> {
     let failed = || anyhow!("a check failed");
-    (check("driver", driver()) & check("CUPTI", cupti(cupti_dir)))
-        .then_some(())
-        .ok_or_else(failed)?;
+    let (has_driver, suits) = (check("driver", driver()), check("CUPTI", cupti(cupti_dir)));
+    has_driver.then_some(()).ok_or_else(failed)?;
     let timed = check("timing", timing(cupti_dir));
     let counted = profile(
         &["--metrics", &format!("{},{}", demo::LOADED_SECTORS, demo::MULTIPLY_ADDS)],
@@ -112,5 +116,5 @@ pub fn doctor(cupti_dir: Option<&Path>) -> Result<()> {
         }
         Err(error) => check("counters", Err(error)),
     };
-    (timed && passed).then_some(()).ok_or_else(failed)
+    (suits && timed && passed).then_some(()).ok_or_else(failed)
 }

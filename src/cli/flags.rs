@@ -4,6 +4,7 @@ use clap::builder::BoolishValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 #[derive(Parser)]
 #[command(
@@ -27,6 +28,9 @@ pub struct Cli {
     /// The program to profile, and its arguments; `demo` is the built-in one
     #[arg(trailing_var_arg = true, value_name = "PROGRAM")]
     pub program: Vec<OsString>,
+    /// Take another profiler's flags, and write its layouts; GPUCOUNT_DIALECT, or a link of that name, does the same
+    #[arg(long, value_parser = ["ncu", "nvprof", "none"])]
+    dialect: Option<String>,
     /// Show a report instead of profiling, as `gpucount report` does
     #[arg(short, long, value_name = "FILE", conflicts_with = "program")]
     pub import: Option<PathBuf>,
@@ -51,8 +55,9 @@ pub enum Command {
     Plan(PlanFlags),
     /// Show a report, or build one from the journal of a killed run
     Report {
-        /// Without it, the journal of the latest killed run that had no -o
-        file: Option<PathBuf>,
+        /// With several, one for each rank, their kernels are compared; with none, the journal of the latest killed run that had no -o
+        #[arg(value_name = "FILE")]
+        files: Vec<PathBuf>,
         #[command(flatten, next_help_heading = "What to show")]
         request: RequestFlags,
         #[command(flatten, next_help_heading = "Which launches")]
@@ -230,7 +235,7 @@ pub struct RunFlags {
     #[arg(long)]
     pub keep_going: bool,
     /// End the program once -c launches have been measured
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true, requires = "launch_count")]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     pub kill: Option<bool>,
     /// The most host memory for a snapshot that the device has no room for [default: half of what is available]
     #[arg(long, value_name = "MIB")]
@@ -247,6 +252,9 @@ pub struct RunFlags {
     /// Say where the agent's time went
     #[arg(long)]
     pub verbose: bool,
+    /// For the Python package: wait while the calling process measures its function of this name
+    #[arg(long, hide = true, value_name = "NAME", conflicts_with = "program")]
+    pub for_function: Option<String>,
     /// Leave the folder with the agents' journals in place
     #[arg(long, hide = true)]
     pub keep_journals: bool,
@@ -257,6 +265,9 @@ pub struct OutputFlags {
     /// Save the report as NAME.gpucount; %h is the host, %p the process ID, %q{VAR} a variable
     #[arg(short = 'o', long, value_name = "NAME")]
     pub export: Option<String>,
+    /// Add no extension to the name of -o
+    #[arg(long, hide = true)]
+    pub exact_export: bool,
     /// Replace an existing report
     #[arg(short, long = "force-overwrite")]
     pub force: bool,
@@ -344,6 +355,12 @@ pub struct DiffFlags {
     /// Exit with status 5 if the metric rises by more than this and its spread, or is missing, for any kernel
     #[arg(long, value_name = "METRIC=PERCENT", value_delimiter = ',')]
     pub fail_above: Vec<String>,
+    /// Compare these two kernels, which may be in one report; may be repeated
+    #[arg(long = "match", value_name = "OLD=NEW")]
+    pub matches: Vec<String>,
+    /// Show every row in text, and not only the largest changes
+    #[arg(long)]
+    pub all_rows: bool,
     #[arg(long, default_value = "text", value_parser = ["text", "json", "html"])]
     pub format: String,
     /// Write the results to this file instead of standard output
@@ -405,47 +422,43 @@ const OPTIONAL_BOOLEANS: [&str; 5] = [
     "--cuda-um-cpu-page-faults",
 ];
 
+/// How many of the words belong to the flag that is the first of them.
+pub fn own_flag_length(words: &[OsString]) -> usize {
+    static COMMAND: LazyLock<clap::Command> = LazyLock::new(<Cli as clap::CommandFactory>::command);
+    let [word, next] =
+        [0, 1].map(|at| words.get(at).and_then(|it| it.to_str()).unwrap_or_default());
+    if OPTIONAL_BOOLEANS.contains(&word) {
+        let answers = ["yes", "no", "on", "off", "true", "false", "1", "0"];
+        return 1 + usize::from(answers.iter().any(|it| it.eq_ignore_ascii_case(next)));
+    }
+    let is_named = |flag: &&clap::Arg| {
+        flag.get_long().is_some_and(|long| word == format!("--{long}"))
+            || flag.get_short().is_some_and(|short| word == format!("-{short}"))
+    };
+    let commands = [&*COMMAND].into_iter().chain(COMMAND.find_subcommand("overview"));
+    let flag = commands.flat_map(clap::Command::get_arguments).find(is_named);
+    1 + usize::from(flag.is_some_and(|flag| flag.get_action().takes_values()))
+}
+
 /// Joins `--kill yes` into `--kill=yes`, so that `--kill ./program` can be told from it. The
 /// program's own arguments are left as they are.
 pub fn join_booleans(mut arguments: Vec<OsString>) -> Vec<OsString> {
     let command = <Cli as clap::CommandFactory>::command();
-    let takes_value = |word: &str| {
-        let named = |flag: &&clap::Arg| {
-            flag.get_long().is_some_and(|long| word == format!("--{long}"))
-                || flag.get_short().is_some_and(|short| word == format!("-{short}"))
-        };
-        command
-            .get_arguments()
-            .chain(
-                command
-                    .get_subcommands()
-                    .filter(|it| it.get_name() == "overview")
-                    .flat_map(|it| it.get_arguments()),
-            )
-            .find(named)
-            .is_some_and(|flag| flag.get_action().takes_values())
-    };
-    let is_overview = arguments.get(1).is_some_and(|word| word == "overview");
-    let is_subcommand = !is_overview
-        && arguments.get(1).is_some_and(|word| command.find_subcommand(word).is_some());
-    let mut index = 1 + usize::from(is_overview);
+    let subcommand = arguments.get(1).and_then(|word| command.find_subcommand(word));
+    let has_program = subcommand.is_none_or(|it| it.get_name() == "overview");
+    let mut index = 1 + usize::from(subcommand.is_some());
     while let Some(word) = arguments.get(index).map(|word| word.to_string_lossy().into_owned()) {
-        let next = arguments
-            .get(index + 1)
-            .map(|next| next.to_string_lossy().to_lowercase())
-            .unwrap_or_default();
-        match word.as_str() {
-            flag if OPTIONAL_BOOLEANS.contains(&flag)
-                && ["yes", "no", "on", "off", "true", "false", "1", "0"]
-                    .contains(&next.as_str()) =>
-            {
-                arguments.splice(index..index + 2, [format!("{flag}={next}").into()]);
-            }
-            flag if takes_value(flag) && !OPTIONAL_BOOLEANS.contains(&flag) => index += 1,
-            word if word == "--" || !(word.starts_with('-') || is_subcommand) => break,
-            _ => {}
+        if word == "--" || has_program && !word.starts_with('-') {
+            break;
         }
-        index += 1;
+        index += match own_flag_length(&arguments[index..]) {
+            2 if OPTIONAL_BOOLEANS.contains(&word.as_str()) => {
+                let answer = arguments.remove(index + 1);
+                arguments[index].extend(["=".into(), answer]);
+                1
+            }
+            length => length,
+        };
     }
     arguments
 }
@@ -458,6 +471,7 @@ impl OverviewFlags {
         let replay_mode = Some(crate::journal::Mode::Overview);
         Cli {
             command: None,
+            dialect: None,
             cupti_dir,
             program,
             import: None,

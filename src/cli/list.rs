@@ -125,6 +125,7 @@ fn from_catalog(flags: &ListFlags, cupti_dir: Option<&Path>) -> Result<Table> {
             let short = catalog
                 .counters
                 .iter()
+                .filter(|entry| !entry.is_hardware(entry.body_for(&chip)))
                 .map(|entry| (entry.name.clone(), meaning(entry.body_for(&chip))));
             for (name, meaning) in
                 short.chain(facts::names().map(|name| (name, "from the driver".into())))

@@ -1,6 +1,7 @@
 //! The command line, and one function for each command. Nothing else sees clap.
 
 mod ask;
+mod dialect;
 mod doctor;
 mod flags;
 mod list;
@@ -12,7 +13,7 @@ mod settings;
 use crate::supervisor::reaper;
 use crate::{failure, nvperf};
 use anyhow::Result;
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 use flags::{Cli, Command};
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
@@ -28,7 +29,11 @@ pub fn main() -> ExitCode {
         [_, first, folder] if first == nvperf::WORKER_ARGUMENT => {
             nvperf::worker::serve(folder.as_ref()).map(|()| 0).map_err(Into::into)
         }
-        _ => run(Cli::parse_from(flags::join_booleans(arguments))),
+        [_, first, folder] if first == nvperf::VERSION_ARGUMENT => {
+            let cupti = crate::nvidia::library::Cupti::open_to_trace(folder.as_ref());
+            print(None, |out| Ok(writeln!(out, "{}", cupti?.version)?)).map(|()| 0)
+        }
+        _ => dialect::run(arguments),
     };
     ExitCode::from(result.unwrap_or_else(|error| {
         crate::text::warn(&format!("error: {error:#}"));
@@ -36,7 +41,11 @@ pub fn main() -> ExitCode {
     }))
 }
 
-fn run(cli: Cli) -> Result<u8> {
+/// Writes a report out.
+type Show<'a> =
+    &'a dyn Fn(&crate::report::Report, &crate::output::Options, &mut dyn Write) -> Result<()>;
+
+fn run(cli: Cli, show: Show) -> Result<u8> {
     // With a handler, a file-size limit is an error like a full disk. The program does not inherit it.
     signal_hook::flag::register(
         signal_hook::consts::SIGXFSZ,
@@ -45,19 +54,24 @@ fn run(cli: Cli) -> Result<u8> {
     if let Some(Command::Overview(flags)) = cli.command {
         let budget = std::time::Duration::try_from_secs_f64(flags.budget)
             .map_err(|_| failure::usage("--budget takes a number of seconds, 0 or more"))?;
-        return profile::profile(&flags.expand(cli.cupti_dir), budget);
+        return profile::profile(&flags.expand(cli.cupti_dir), budget, show);
     }
     let cupti_dir = cli.cupti_dir.as_deref();
     cli.ignored.explain();
     match (&cli.command, &cli.import) {
         (None | Some(Command::Overview(_)), None) => {
-            return profile::profile(&cli, Default::default());
+            return profile::profile(&cli, Default::default(), show);
         }
-        (None | Some(Command::Overview(_)), Some(file)) => {
-            reports::show(Some(file), &cli.request, &cli.selection, &cli.output, cupti_dir)
-        }
-        (Some(Command::Report { file, request, selection, output }), _) => {
-            reports::show(file.as_deref(), request, selection, output, cupti_dir)
+        (None | Some(Command::Overview(_)), Some(file)) => reports::show(
+            std::slice::from_ref(file),
+            &cli.request,
+            &cli.selection,
+            &cli.output,
+            cupti_dir,
+            show,
+        ),
+        (Some(Command::Report { files, request, selection, output }), _) => {
+            reports::show(files, request, selection, output, cupti_dir, show)
         }
         (Some(Command::Merge { export, force, files }), _) => {
             return reports::merge(files, export, *force, cupti_dir);
@@ -97,6 +111,10 @@ fn print(
         return buffered(&mut io::stdout().lock())
             .or_else(|error| if closed(&error) { Ok(()) } else { Err(error) });
     };
+    // Opening it anew would cut off what is in it.
+    if path.as_os_str() == "/dev/stderr" {
+        return buffered(&mut io::stderr().lock());
+    }
     let into_file = |path: &std::path::Path| buffered(&mut std::fs::File::create(path)?);
     match path.symlink_metadata() {
         // A device, a pipe or a link is written through, and not replaced.

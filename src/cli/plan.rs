@@ -67,10 +67,10 @@ fn make(flags: &PlanFlags, cupti_dir: Option<&Path>) -> Result<PlanFile> {
         &[],
     )?;
     let layout = catalog.layout(&request, &chip, Some(&plan));
-let warnings = output::unavailable(&plan, &layout, flags.request.strict)?;
-warnings.iter().for_each(|warning| warn(warning));
-if plan.metrics.is_empty() && warnings.len() >= layout.keys().len() {
-return Err(usage(
+    let warnings = output::unavailable(&plan, &layout, flags.request.strict)?;
+    warnings.iter().for_each(|warning| warn(warning));
+    if plan.metrics.is_empty() && warnings.len() >= layout.keys().len() {
+        return Err(usage(
             "none of these metrics exists, so there is nothing to plan: `gpucount list metrics` shows what there is",
         ));
     }

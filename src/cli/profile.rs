@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 
 /// `budget` is how long an overview may replay.
-pub fn profile(cli: &Cli, budget: std::time::Duration) -> Result<u8> {
+pub fn profile(cli: &Cli, budget: std::time::Duration, show: super::Show) -> Result<u8> {
     let mut settings = Settings { budget, ..settings::settings(cli)? };
     let resumed = cli
         .run
@@ -21,8 +21,8 @@ pub fn profile(cli: &Cli, budget: std::time::Duration) -> Result<u8> {
         .as_deref()
         .map(|name| reports::locate(Some(name), cli.cupti_dir.as_deref()))
         .transpose()?;
-    let export =
-        cli.output.export.as_deref().map(save::report_path).transpose()?.or(resumed.clone());
+    let named = if cli.output.exact_export { save::expand } else { save::report_path };
+    let export = cli.output.export.as_deref().map(named).transpose()?.or(resumed.clone());
     let replace = cli.output.force || (resumed.is_some() && export == resumed);
     let inputs: Vec<PathBuf> = cli
         .request
@@ -61,7 +61,7 @@ pub fn profile(cli: &Cli, budget: std::time::Duration) -> Result<u8> {
     if let Some(path) = &resumed {
         Report::open(path)?.copy_to(&workspace.report())?;
     }
-    let Profile { report, status, error } = supervisor::profile(&settings, &mut workspace)?;
+    let Profile { mut report, status, error } = supervisor::profile(&settings, &mut workspace)?;
     error.iter().for_each(|error| warn(&format!("error: {error:#}")));
     let has_results = report.launch_count()? > 0 && (report.has_plan() || report.info.is_traced());
     if has_results || !report.timing(crate::report::timing::COPIES)?.is_empty() {
@@ -73,8 +73,9 @@ pub fn profile(cli: &Cli, budget: std::time::Duration) -> Result<u8> {
         );
         let path =
             save_report(cli, &report, export, replace, error.is_some()).context(kept.clone())?;
+        super::ask::complete_raw_page(&mut report, &cli.output);
         let options = Options { path, ..cli.output.options() };
-        print(log.as_deref(), |out| output::write(&report, &options, out)).context(kept.clone())?;
+        print(log.as_deref(), |out| show(&report, &options, out)).context(kept.clone())?;
         if options.format != Format::Text || log.is_some() {
             output::remarks(&report)?.iter().for_each(|remark| warn(remark));
         }

@@ -64,39 +64,47 @@ pub fn locate(name: Option<&Path>, cupti_dir: Option<&Path>) -> Result<PathBuf> 
 
 /// An error while reading a report that opened is the file's fault.
 fn blame(path: &Path, error: anyhow::Error) -> anyhow::Error {
-    match crate::report::is_io_error(&error) || failure::status_of(&error) != failure::FAILED
-    {
+    match crate::report::is_io_error(&error) || failure::status_of(&error) != failure::FAILED {
         true => error,
         false => usage(format!("the report {} is damaged: {error:#}", path.display())),
     }
 }
 
 pub fn show(
-    name: Option<&Path>,
+    names: &[PathBuf],
     request: &RequestFlags,
     selection: &SelectionFlags,
     flags: &OutputFlags,
     cupti_dir: Option<&Path>,
+    show: super::Show,
 ) -> Result<()> {
     if flags.export.is_some() {
         return Err(usage(
             "-o names the report of a new run; to write these results to a file, use --log-file",
         ));
     }
-    let path = locate(name, cupti_dir)?;
+    let names =
+        names.iter().map(|name| Some(name.as_path())).chain(names.is_empty().then_some(None));
+    let paths = names.map(|name| locate(name, cupti_dir)).collect::<Result<Vec<_>>>()?;
     let log = log_path(
         flags.log_file.as_deref(),
-        &[request.files(), vec![path.clone()]].concat(),
+        &[request.files(), paths.clone()].concat(),
         flags.force,
     )?;
-    let mut report = Report::open(&path)?;
-    super::ask::narrow(&mut report, request, selection, flags)
-        .map_err(|error| blame(&path, error))?;
+    let open = |path: &PathBuf| {
+        let mut report = Report::open(path)?;
+        super::ask::narrow(&mut report, request, selection, flags)
+            .map_err(|error| blame(path, error))?;
+        Ok((path.with_extension("").to_string_lossy().into_owned(), report))
+    };
+    let reports = paths.iter().map(open).collect::<Result<Vec<_>>>()?;
+    let ([path], [(_, report)]) = (&paths[..], &reports[..]) else {
+        return print(log.as_deref(), |out| output::ranks::write(&reports, &flags.options(), out));
+    };
     let options = Options { path: Some(path.clone()), ..flags.options() };
-    print(log.as_deref(), |out| output::write(&report, &options, out))
-        .map_err(|error| blame(&path, error))?;
+    print(log.as_deref(), |out| show(report, &options, out)).map_err(|error| blame(path, error))?;
     if options.format == Format::Csv {
-        output::remarks(&report)?.iter().for_each(|remark| warn(remark));
+        output::remarks(report)?.iter().for_each(|remark| warn(remark));
     }
     Ok(())
 }
@@ -145,9 +153,10 @@ pub fn merge(names: &[PathBuf], export: &str, force: bool, cupti_dir: Option<&Pa
             .with_context(|| format!("{} could not be merged", path.display()))?;
     }
     supervisor::complete(&mut merged, None, cupti_dir).or_else(|error| {
-    let check = |path: &PathBuf| Report::open(path)?.check_counter_data().map_err(|it| blame(path, it));
-    paths.iter().try_for_each(check).and(Err(error))
-})?;
+        let check =
+            |path: &PathBuf| Report::open(path)?.check_counter_data().map_err(|it| blame(path, it));
+        paths.iter().try_for_each(check).and(Err(error))
+    })?;
     merged.save(&target, force)?;
     let lacking: Vec<u32> = merged
         .pass_summaries()?
@@ -199,7 +208,8 @@ pub fn diff(flags: &DiffFlags) -> Result<u8> {
         .iter()
         .map(|text| gate(text, [&old, &new], &catalog))
         .collect::<Result<Vec<_>>>()?;
-    let diff = Diff::new(&old, &new, &gates).map_err(|error| {
+    let is_one = paths[0].canonicalize().ok() == paths[1].canonicalize().ok();
+    let diff = Diff::new([&old, &new], &gates, &flags.matches, is_one).map_err(|error| {
         let reads = crate::report::view::View::new(&old).and_then(|view| view.groups()).is_ok();
         blame(&paths[usize::from(reads)], error)
     })?;
@@ -209,7 +219,7 @@ pub fn diff(flags: &DiffFlags) -> Result<u8> {
         _ => Format::Text,
     };
     let style = if log.is_some() { Style::default() } else { Style::of_standard_output() };
-    print(log.as_deref(), |out| diff.write(format, style, out))?;
+    print(log.as_deref(), |out| diff.write(format, flags.all_rows, style, out))?;
     if format != Format::Text || log.is_some() {
         diff.failures.iter().for_each(|failure| warn(failure));
     }

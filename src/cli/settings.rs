@@ -24,6 +24,9 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 const TOP_LAUNCHES: u64 = 3;
+/// Tells the caller where the run and the agent are, and ends with its input.
+const WAIT_FOR_CALLER: &str =
+    r#"printf '%s\n' "$GPUCOUNT_RUN" "$CUDA_INJECTION64_PATH"; read -r _; exit 0"#;
 
 impl From<NameForm> for NameBase {
     fn from(form: NameForm) -> Self {
@@ -69,7 +72,8 @@ impl RequestFlags {
                 "--metrics names no metric: `gpucount list metrics` shows what there is",
             ));
         }
-        for pattern in metrics.iter().filter(|item| item.starts_with("regex:")) {
+        for pattern in metrics.iter().chain(&self.section).filter(|item| item.starts_with("regex:"))
+        {
             crate::names::Pattern::new(pattern).map_err(usage)?;
         }
         catalog.request(&self.section, &self.set, &metrics, source)
@@ -144,7 +148,7 @@ impl OutputFlags {
             } else {
                 Style::of_standard_output()
             },
-            path: None,
+            ..Options::default()
         }
     }
 }
@@ -222,6 +226,10 @@ fn mode(cli: &Cli, request: &Request) -> Result<Mode> {
     let groups = cli.output.options().group_by.is_some();
     let conflicts = [
         (
+            run.kill == Some(true) && cli.selection.launch_count.is_none(),
+            "--kill needs -c, the number of launches after which to end the program",
+        ),
+        (
             !sampled.is_empty() && !mode.samples(),
             "--section PmSampling is collected by --replay-mode sampled: leave out the other mode",
         ),
@@ -280,16 +288,21 @@ fn sampling(flags: &flags::TraceFlags) -> Result<Sampling> {
     Ok(Sampling { interval, memory: u64::from(flags.pm_sampling_buffer_size.unwrap_or(600)) << 20 })
 }
 
-/// `demo` is the built-in program, unless a program of that name is on the PATH.
+/// A name that is not on the PATH is a program in the current folder, or else the built-in `demo`.
 pub fn command(words: &[OsString]) -> Vec<OsString> {
-    let on_path = || {
-        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
-            .any(|folder| folder.join("demo").is_file())
+    let folders = std::env::var_os("PATH").unwrap_or_default();
+    let is_bare = |name: &OsString| {
+        !name.as_encoded_bytes().contains(&b'/')
+            && !std::env::split_paths(&folders).any(|it| it.join(name).is_file())
     };
-    if words == ["demo"] && !on_path() {
-        vec![crate::nvperf::own_program().into(), "demo".into()]
-    } else {
-        words.into()
+    match words {
+        [name] if name == "demo" && is_bare(name) => {
+            vec![crate::nvperf::own_program().into(), "demo".into()]
+        }
+        [name, rest @ ..] if is_bare(name) && std::path::Path::new(name).is_file() => {
+            [&[std::path::Path::new(".").join(name).into()], rest].concat()
+        }
+        _ => words.into(),
     }
 }
 
@@ -351,9 +364,17 @@ pub fn settings(cli: &Cli) -> Result<Settings> {
         warn("--kill has no effect in a timing run, or where -c counts each launch shape apart");
     }
     Ok(Settings {
-        command: command(&cli.program),
+        command: match &run.for_function {
+            Some(_) => ["sh", "-c", WAIT_FOR_CALLER].map(Into::into).into(),
+            None => command(&cli.program),
+        },
         info: Info {
-            command: cli.program.iter().map(|word| word.to_string_lossy().into()).collect(),
+            command: cli
+                .program
+                .iter()
+                .map(|word| word.to_string_lossy().into())
+                .chain(run.for_function.clone())
+                .collect(),
             mode: (!run.timing_only).then_some(mode),
             cold_cache: run.cache_control != Some(flags::CacheControl::None),
             children: cli.selection.target_processes == flags::Targets::All,
@@ -388,5 +409,7 @@ pub fn settings(cli: &Cli) -> Result<Settings> {
         sampling: sampling(&run.tracing)?,
         budget: Duration::ZERO,
         keep_journals: run.keep_journals,
+        watches_output: cli.output.options().format == Format::Csv
+            && cli.output.log_file.as_deref().is_none_or(|it| it == "stdout"),
     })
 }

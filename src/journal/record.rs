@@ -108,6 +108,8 @@ pub enum Record {
         folder: PathBuf,
         version: u32,
     },
+    /// The program had loaded a CUPTI of its own from here.
+    OwnCupti(PathBuf),
     Device(Device),
     /// A `NeedPlan` follows, and planning can start already.
     Chip(String),
@@ -130,6 +132,11 @@ pub enum Record {
         shape: Shape,
         /// Blocks on one SM, by the driver's occupancy calculator.
         resident_blocks: Option<u32>,
+    },
+    /// How many clusters of a shape fit the GPU at once.
+    Clusters {
+        shape: u64,
+        resident: u32,
     },
     Launch {
         id: LaunchId,
@@ -204,8 +211,19 @@ pub enum Record {
     End,
 }
 
-/// The `kind` of a count of executed warp instructions; any other kind is a stall reason.
+/// The `kind` of a count of executed warp instructions. A kind that does not start so is a stall reason.
 pub const EXECUTED: &str = "executed";
+/// What else is counted for each instruction, with CUPTI's names after `smsp__sass_`. The kind of
+/// such a count is `executed.NAME`.
+pub const MEASURES: [(&str, &[&str]); 7] = [
+    ("threads", &["thread_inst_executed_pred_on"]),
+    ("global_sectors", &["sectors_mem_global"]),
+    ("global_sectors_ideal", &["sectors_mem_global_ideal"]),
+    ("shared_wavefronts", &["l1tex_pipe_lsu_wavefronts_mem_shared"]),
+    ("shared_wavefronts_ideal", &["l1tex_pipe_lsu_wavefronts_mem_shared_ideal"]),
+    ("local_sectors", &["sectors_mem_local"]),
+    ("atomics", &["inst_executed_op_global_atom", "inst_executed_op_global_red"]),
+];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct InstructionCount {
@@ -271,10 +289,14 @@ pub enum Event {
         time: Interval,
     },
     /// What following the program cost its threads, from `start` until the next such event.
-Overhead { start: u64, time: u64,
-/// The program had just waited for the GPU.
-after_wait: bool },
-OsCall { label: u64,
+    Overhead {
+        start: u64,
+        time: u64,
+        /// The program had just waited for the GPU.
+        after_wait: bool,
+    },
+    OsCall {
+        label: u64,
         thread: u32,
         time: Interval,
     },

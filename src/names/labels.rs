@@ -35,7 +35,8 @@ pub fn labels_with(mangled: &[&str], traits: &[Vec<String>]) -> Vec<String> {
             telling.truncate(if opened.is_some() { 1 } else { MOST_WORDS });
             telling.sort_unstable();
             if !telling.is_empty() {
-                let words: Vec<_> = telling.iter().map(|(_, word)| clip(word, LONGEST_WORD)).collect();
+                let words: Vec<_> =
+                    telling.iter().map(|(_, word)| clip(word, LONGEST_WORD)).collect();
                 let start = opened.unwrap_or_else(|| format!("{}<", labels[index]));
                 labels[index] = format!("{start}{}>", words.join(", "));
             }
@@ -66,19 +67,21 @@ fn equal(texts: &[String]) -> Vec<Vec<usize>> {
     groups.into_values().filter(|group| group.len() > 1).collect()
 }
 
-/// The function's name, with what it does where that is only in its template arguments.
 fn base(mangled: &str) -> String {
+    names::function(mangled) + &operation(mangled).map(|it| format!("<{it}>")).unwrap_or_default()
+}
+
+/// What a kernel does, where its name is only a wrapper's.
+pub fn operation(mangled: &str) -> Option<String> {
     let name = names::function(mangled);
     let is_wrapper = WRAPPERS.split(' ').any(|it| name == it) || name.contains("elementwise_");
     let signature = if is_wrapper { names::demangle(mangled) } else { String::new() };
     let arguments = signature.split_once(&format!("{name}<")).map(|it| words(it.1));
     let is_operation = |word: &&str| {
-        !word.starts_with(|it: char| it.is_ascii_digit()) && !TYPES.split_whitespace().any(|it| it == *word)
+        !word.starts_with(|it: char| it.is_ascii_digit())
+            && !TYPES.split_whitespace().any(|it| it == *word)
     };
-    match arguments.into_iter().flatten().find(is_operation) {
-        Some(operation) => format!("{name}<{}>", clip(operation, LONGEST_WORD)),
-        None => name,
-    }
+    arguments?.into_iter().find(is_operation).map(|word| clip(word, LONGEST_WORD))
 }
 
 const WRAPPERS: &str = "Kernel Kernel2 device_kernel reduce_kernel multi_tensor_apply_kernel";
@@ -91,12 +94,15 @@ const FILLERS: &str = "anonymous namespace operator const lambda void std at nat
     BinaryFunctor AUnaryFunctor BUnaryFunctor BinaryOpListAlphaFunctor BinaryOpScalarFunctor";
 /// What PyTorch puts before and after the name of an operation.
 const BEGINNINGS: &str = "CUDAFunctor_ CUDAFunctorOnSelf_ CUDAFunctorOnOther_ launch_";
-const ENDINGS: &str = "_out _cuda _impl _kernel _tensor_scalar _tensor_tensor _functor Functor _scalar Ops";
+const ENDINGS: &str =
+    "_out _cuda _impl _kernel _tensor_scalar _tensor_tensor _functor Functor _scalar Ops";
 
 fn words(signature: &str) -> Vec<&str> {
     let is_torch = signature.contains("at::native");
     let bare = |word| {
-        let word = BEGINNINGS.split(' ').fold(word, |word: &str, it| word.strip_prefix(it).unwrap_or(word));
+        let word = BEGINNINGS
+            .split(' ')
+            .fold(word, |word: &str, it| word.strip_prefix(it).unwrap_or(word));
         ENDINGS.split(' ').fold(word, |word, ending| {
             word.strip_suffix(ending).filter(|it| !it.is_empty()).unwrap_or(word)
         })
@@ -113,15 +119,15 @@ fn words(signature: &str) -> Vec<&str> {
 #[cfg(test)]
 mod tests {
     #[test]
-fn a_wrapper_says_its_operation_and_variants_say_what_differs() {
-    let fill = "_ZN2at6native29vectorized_elementwise_kernelILi4ENS0_11FillFunctorIfEESt5arrayIPcLm1EEEEviT0_T1_";
-    assert_eq!(super::labels(&[fill]), ["vectorized_elementwise_kernel<Fill>"]);
-    let traits = ["2 warps", "8 warps"].map(|warps| vec![warps.into(), "32 registers".into()]);
-    assert_eq!(super::labels_with(&["k", "k"], &traits), ["k (2 warps)", "k (8 warps)"]);
-}
+    fn a_wrapper_says_its_operation_and_variants_say_what_differs() {
+        let fill = "_ZN2at6native29vectorized_elementwise_kernelILi4ENS0_11FillFunctorIfEESt5arrayIPcLm1EEEEviT0_T1_";
+        assert_eq!(super::labels(&[fill]), ["vectorized_elementwise_kernel<Fill>"]);
+        let traits = ["2 warps", "8 warps"].map(|warps| vec![warps.into(), "32 registers".into()]);
+        assert_eq!(super::labels_with(&["k", "k"], &traits), ["k (2 warps)", "k (8 warps)"]);
+    }
 
-#[test]
-fn namesakes_keep_what_tells_them_apart() {
+    #[test]
+    fn namesakes_keep_what_tells_them_apart() {
         let names = [
             "_Z3fooPf",
             "_ZN7cutlass6KernelI9gemm_128xEEvT_",

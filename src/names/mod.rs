@@ -3,7 +3,7 @@
 pub mod labels;
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
-use regex_lite::Regex;
+use fancy_regex::Regex;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -134,7 +134,7 @@ impl Pattern {
     pub fn matches(&self, name: &str) -> bool {
         match self {
             Self::Exact(text) => text == name,
-            Self::Regex(expression) => expression.is_match(name),
+            Self::Regex(expression) => expression.is_match(name).unwrap_or(false),
         }
     }
 }

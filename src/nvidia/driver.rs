@@ -30,6 +30,13 @@ pub fn error_name(code: i32) -> String {
     }
 }
 
+/// The driver's CUDA version, such as 13000, which it gives without being started.
+pub fn version() -> Option<i32> {
+    let mut version = 0_i32;
+    // SAFETY: the pointer is to a local.
+    unsafe { cu!(cuDriverGetVersion(&raw mut version)) }.ok().map(|()| version)
+}
+
 /// Starts the driver, and returns its CUDA version and the number of GPUs.
 pub fn start() -> Result<(i32, u32)> {
     let (mut version, mut count) = (0_i32, 0_u32);
@@ -118,6 +125,16 @@ impl Device {
 pub struct Context(pub(super) usize);
 
 impl Context {
+    /// That of the calling thread.
+    pub fn current() -> Option<Self> {
+        let mut context = Self(0);
+        // SAFETY: the pointer is to a local.
+        unsafe { cu!(cuCtxGetCurrent(&raw mut context.0)) }
+            .ok()
+            .map(|()| context)
+            .filter(|it| it.exists())
+    }
+
     /// A thread may call the driver before it has a context.
     pub fn exists(self) -> bool {
         self.0 != 0
@@ -292,6 +309,25 @@ impl Function {
                 Err(error) => return Err(error),
             }
         }
+    }
+
+    /// A cluster lies within one group of SMs, so fewer may fit than the SMs have room for.
+    pub fn resident_clusters(self, shape: &crate::journal::Shape) -> Option<u32> {
+        use cudarc::driver::sys::{CUlaunchAttribute, CUlaunchAttributeID, CUlaunchConfig};
+        let mut clusters = 0_u32;
+        // SAFETY: zeros are valid for both structs, and the pointers are to locals.
+        let result = unsafe {
+            let (mut size, mut config): (CUlaunchAttribute, CUlaunchConfig) = std::mem::zeroed();
+            size.id = CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+            [size.value.clusterDim.x, size.value.clusterDim.y, size.value.clusterDim.z] =
+                shape.cluster;
+            [config.gridDimX, config.gridDimY, config.gridDimZ] = shape.grid;
+            [config.blockDimX, config.blockDimY, config.blockDimZ] = shape.block;
+            (config.sharedMemBytes, config.attrs, config.numAttrs) =
+                (shape.dynamic_shared, &raw mut size, 1);
+            cu!(cuOccupancyMaxActiveClusters(&raw mut clusters, self.handle, &raw const config))
+        };
+        result.ok().map(|()| clusters)
     }
 
     pub fn resident_blocks(self, threads: u32, dynamic_shared: u32) -> Option<u32> {

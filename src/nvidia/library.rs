@@ -1,10 +1,42 @@
 //! Opens the three libraries that make up CUPTI, all from one folder.
 
 use super::{Api, Error, Result, Shared};
+use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
-/// The first version with the range profiler API: CUDA 12.6.
-const OLDEST: u32 = 24;
+/// The first version with the range profiler API, CUDA 12.6, and the first whose records are known, 12.4.
+const OLDEST_TO_COUNT: u32 = 24;
+const OLDEST_TO_TRACE: u32 = 22;
+pub const COUNTER_LIBRARIES: [&str; 2] = ["libnvperf_host.so", "libnvperf_target.so"];
+
+/// How well a CUPTI suits a driver, worst first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Fit {
+    Unusable,
+    /// It is from an earlier major release, and so traces but counts nothing.
+    Older,
+    /// It is from a later minor release, and may not start.
+    Newer,
+    Good,
+}
+
+impl Fit {
+    /// `driver` is as `cuDriverGetVersion` gives it. Without one, any version can plan.
+    pub fn of(version: u32, driver: Option<i32>, counts: bool) -> Self {
+        let (own, oldest) =
+            (release(version), if counts { OLDEST_TO_COUNT } else { OLDEST_TO_TRACE });
+        match driver.map(|it| (it as u32 / 1000, it as u32 % 1000 / 10)) {
+            _ if (1..oldest).contains(&version) => Self::Unusable,
+            // CUPTI does not give its version where it cannot start.
+            _ if version == 0 => Self::Newer,
+            None => Self::Good,
+            Some(driver) if own.0 > driver.0 => Self::Unusable,
+            Some(driver) if own > driver => Self::Newer,
+            Some(driver) if own.0 < driver.0 && counts => Self::Older,
+            Some(_) => Self::Good,
+        }
+    }
+}
 
 pub struct Cupti {
     pub(super) cupti: Shared,
@@ -16,10 +48,20 @@ pub struct Cupti {
 impl Cupti {
     pub fn open(folder: &Path) -> Result<Self> {
         let main = required_library(folder)?;
+        if let Some(other) =
+            COUNTER_LIBRARIES.into_iter().filter_map(loaded_folder).find(|it| !is_same(it, folder))
+        {
+            return Err(Error::Other(format!(
+                "the program has loaded libnvperf from {}, which the CUPTI in {} would take for its own",
+                other.display(),
+                folder.display()
+            )));
+        }
         // CUPTI asks for these two by bare name, and finds them only if they are already loaded.
         let perf = Shared::open(&folder.join("libnvperf_host.so"), Api::Perf)?;
         Shared::open(&folder.join("libnvperf_target.so"), Api::Perf)?;
-        Self::with(folder, Shared::open(&main, Api::Cupti)?, perf)
+        let cupti = Self::with(folder, Shared::open(&main, Api::Cupti)?, perf)?;
+        cupti.at_least(OLDEST_TO_COUNT)
     }
 
     /// Leaves out the two libraries that only counters need, since each takes 105 MiB as it loads.
@@ -28,33 +70,82 @@ impl Cupti {
         Self::with(folder, cupti, Shared { functions: Default::default(), api: Api::Perf })
     }
 
+    pub fn at_least(self, oldest: u32) -> Result<Self> {
+        if !(1..oldest).contains(&self.version) {
+            return Ok(self);
+        }
+        let [own, needed] = [self.version, oldest].map(version_name);
+        Err(Error::Other(format!(
+            "CUPTI {own} in {} is too old: this needs {needed} or later",
+            self.folder.display()
+        )))
+    }
+
+    /// The copy for a program: the one that it has loaded, unless `offered` was named or suits better.
+    pub fn choose(offered: Option<&Offer>, counts: bool) -> Option<Result<Self>> {
+        let fit = |folder: &PathBuf| {
+            let version = Self::open_to_trace(folder)
+                .ok()
+                .filter(|_| !counts || has_counter_libraries(folder))?
+                .version;
+            Some(Fit::of(version, super::driver::version(), counts))
+        };
+        let suits = |own: &PathBuf| offered.is_none_or(|it| !it.named && fit(own) >= Some(it.fit));
+        let folder =
+            loaded_folder("libcupti.so").filter(suits).or(offered.map(|it| it.folder.clone()))?;
+        Some(match counts {
+            true => Self::open(&folder),
+            false => Self::open_to_trace(&folder).and_then(|it| it.at_least(OLDEST_TO_TRACE)),
+        })
+    }
+
     fn with(folder: &Path, cupti: Shared, perf: Shared) -> Result<Self> {
         let mut version = 0_u32;
+        // With no driver 13.5 leaves it 0, but its host library still plans.
         // SAFETY: the pointer is to a local.
-        let known = unsafe { invoke!(cupti, cuptiGetVersion(&raw mut version)) };
-        // With no driver 13.5 does not give its version, but its host library still plans.
-        if known.is_ok() && version < OLDEST {
-            return Err(Error::Other(format!(
-                "CUPTI {} in {} is too old: gpucount needs 12.6 or later",
-                version_name(version),
-                folder.display()
-            )));
-        }
+        let _ = unsafe { invoke!(cupti, cuptiGetVersion(&raw mut version)) };
         let folder = folder.to_owned();
         Ok(Self { cupti, perf, folder, version })
     }
 }
 
-/// The CUDA release that a CUPTI API version belongs to.
-pub fn version_name(version: u32) -> String {
+/// The CUPTI that the supervisor has found.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Offer {
+    pub folder: PathBuf,
+    pub fit: Fit,
+    /// The user has named it.
+    pub named: bool,
+}
+
+/// The major and minor CUDA release that a CUPTI API version belongs to.
+pub fn release(version: u32) -> (u32, u32) {
     match version {
-        130_000.. => format!("{}.{}.{}", version / 10_000, version / 100 % 100, version % 100),
+        130_000.. => (version / 10_000, version / 100 % 100),
+        27.. => (12, 9),
+        26 => (12, 8),
+        24 | 25 => (12, 6),
+        _ => (12, version.saturating_sub(18)),
+    }
+}
+
+pub fn version_name(version: u32) -> String {
+    let (major, minor) = release(version);
+    match version {
+        130_000.. => format!("{major}.{minor}.{}", version % 100),
         0 => "unknown".into(),
-        27 | 28 => "12.9".into(),
-        26 => "12.8".into(),
-        24 | 25 => "12.6".into(),
+        OLDEST_TO_TRACE.. => format!("{major}.{minor}"),
         _ => format!("API version {version}"),
     }
+}
+
+pub fn has_counter_libraries(folder: &Path) -> bool {
+    folder.join(COUNTER_LIBRARIES[0]).is_file()
+}
+
+/// A folder may hold links to the libraries of another.
+fn is_same(loaded: &Path, folder: &Path) -> bool {
+    folder.join(COUNTER_LIBRARIES[0]).canonicalize().is_ok_and(|real| real.parent() == Some(loaded))
 }
 
 /// The folder's `libcupti.so.NN`, which wheels ship without the unversioned link.
@@ -72,14 +163,11 @@ fn required_library(folder: &Path) -> Result<PathBuf> {
         .ok_or_else(|| Error::Other(format!("{} holds no libcupti.so", folder.display())))
 }
 
-/// The folder of a CUPTI that this process has already loaded.
-pub fn loaded_folder() -> Option<PathBuf> {
+/// The folder of a library that this process has already loaded, by the start of its name.
+pub fn loaded_folder(name: &str) -> Option<PathBuf> {
     let maps = procfs::process::Process::myself().ok()?.maps().ok()?;
     maps.into_iter().find_map(|map| {
         let procfs::process::MMapPath::Path(path) = map.pathname else { return None };
-        path.file_name()?
-            .to_str()?
-            .starts_with("libcupti.so")
-            .then(|| path.parent().map(Path::to_owned))?
+        path.file_name()?.to_str()?.starts_with(name).then(|| path.parent().map(Path::to_owned))?
     })
 }

@@ -87,11 +87,15 @@ pub enum Api {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Error {
-    Status { api: Api, function: &'static str, code: i32 },
+    Status {
+        api: Api,
+        function: &'static str,
+        code: i32,
+    },
     Missing(&'static str),
-/// The hardware sampler's buffer was full.
-Overflow,
-Other(String),
+    /// The hardware sampler's buffer was full.
+    Overflow,
+    Other(String),
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

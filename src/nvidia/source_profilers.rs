@@ -3,7 +3,7 @@
 use super::driver::{Context, Device};
 use super::library::Cupti;
 use super::{Error, Result, c_string, slice, text};
-use crate::journal::{EXECUTED, InstructionCount};
+use crate::journal::{EXECUTED, InstructionCount, MEASURES};
 use std::collections::HashMap;
 use std::ffi::c_char;
 use std::ptr::null;
@@ -189,6 +189,8 @@ pub struct InstructionCounter {
     cupti: &'static Cupti,
     context: usize,
     device: u32,
+    /// The kind of count that each metric gives, by its ID.
+    kinds: HashMap<u64, String>,
 }
 
 impl InstructionCounter {
@@ -200,18 +202,31 @@ impl InstructionCounter {
             granularity: u8,
         }
         let chip = c_string(&cupti.chip(device)?);
-        // SAFETY: all pointers are to locals that outlive the calls.
+        let find = |name: &str| {
+            let name = c_string(&format!("smsp__sass_{name}"));
+            // SAFETY: both names outlive the call.
+            let found = unsafe {
+                call!(cupti.cupti, cuptiSassMetricsGetProperties {
+                    chip: *const c_char = chip.as_ptr(),
+                    name: *const c_char = name.as_ptr(),
+                    id: u64 = 0,
+                    texts: [*const c_char; 2] = [null(); 2],
+                })
+            };
+            found.map(|it| it.id)
+        };
+        let mut kinds = HashMap::from([(find("inst_executed")?, EXECUTED.to_owned())]);
+        for (kind, names) in MEASURES {
+            let known = names.iter().filter_map(|name| find(name).ok());
+            kinds.extend(known.map(|id| (id, format!("{EXECUTED}.{kind}"))));
+        }
+        let mut configs: Vec<Config> =
+            kinds.keys().map(|&metric| Config { metric, granularity: 0 }).collect();
+        // SAFETY: the list is as long as its count, and outlives the call.
         unsafe {
-            let found = call!(cupti.cupti, cuptiSassMetricsGetProperties {
-                chip: *const c_char = chip.as_ptr(),
-                name: *const c_char = c"smsp__sass_inst_executed".as_ptr(),
-                id: u64 = 0,
-                texts: [*const c_char; 2] = [null(); 2],
-            })?;
-            let mut config = Config { metric: found.id, granularity: 0 };
             call!(cupti.cupti, cuptiSassMetricsSetConfig {
-                count: usize = 1,
-                configs: *mut Config = &raw mut config,
+                count: usize = configs.len(),
+                configs: *mut Config = configs.as_mut_ptr(),
                 device: u32 = device.0,
             })?;
             call!(
@@ -219,10 +234,10 @@ impl InstructionCounter {
                 cuptiSassMetricsEnable { context: usize = context.0, lazy: u8 = 1 }
             )?;
         }
-        Ok(Self { cupti, context: context.0, device: device.0 })
+        Ok(Self { cupti, context: context.0, device: device.0, kinds })
     }
 
-    /// The counts so far. CUPTI 13.0 gives none after the first call, even if it is enabled anew.
+    /// The counts since the last call.
     pub fn take(&mut self) -> Result<Vec<InstructionCount>> {
         #[repr(C)]
         struct Data {
@@ -269,16 +284,16 @@ impl InstructionCounter {
                 records.as_mut_ptr() as usize,
             ];
             invoke!(self.cupti.cupti, cuptiSassMetricsFlushData(flush.as_mut_ptr()))?;
-            let totals = values
-                .chunks(needed.instances)
-                .map(|values| values.iter().map(|value| value[1]).sum());
-            let counted = |(record, count): (&Data, u64)| InstructionCount {
-                function: Some(text(record.function)),
-                offset: record.offset.into(),
-                kind: EXECUTED.into(),
-                count,
+            let counted = |(record, values): (&Data, &[[u64; 2]])| {
+                Some(InstructionCount {
+                    kind: self.kinds.get(&values[0][0])?.clone(),
+                    count: Some(values.iter().map(|value| value[1]).sum())
+                        .filter(|&count| count > 0)?,
+                    function: Some(text(record.function)),
+                    offset: record.offset.into(),
+                })
             };
-            Ok(records.iter().zip(totals).filter(|&(_, count)| count > 0).map(counted).collect())
+            Ok(records.iter().zip(values.chunks(needed.instances)).filter_map(counted).collect())
         }
     }
 }

@@ -20,11 +20,11 @@ pub fn folder() -> Option<PathBuf> {
 }
 
 impl Entry {
-    /// The entry belongs to one build of the library in `library`, and one build of gpucount.
+    /// The entry belongs to one build of `library`, and one build of gpucount.
     pub fn new(library: &Path, kind: &str, key: &[u8]) -> Self {
         let path = || {
             let mut hash = Xxh3Default::new();
-            for file in [library.join("libnvperf_host.so"), super::own_program()] {
+            for file in [library.to_owned(), super::own_program()] {
                 let facts = fs::metadata(file).ok()?;
                 hash.update(
                     [facts.len(), facts.mtime() as u64, facts.mtime_nsec() as u64]

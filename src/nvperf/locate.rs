@@ -1,13 +1,44 @@
 //! Finds the folder of the user's CUPTI.
 
 use crate::failure::usage;
-use crate::nvidia::library::main_library;
+use crate::nvidia::driver;
+use crate::nvidia::library::{Fit, Offer, has_counter_libraries, main_library, version_name};
 use anyhow::{Result, anyhow};
 use std::env;
 use std::path::{Path, PathBuf};
 
-pub const ADVICE: &str = "Install CUPTI with `pip install nvidia-cuda-cupti==13.0.85` or with the CUDA toolkit, \
-    and name its folder with --cupti-dir if gpucount does not find it";
+/// The command that installs the CUPTI for this machine's driver.
+fn install_command() -> String {
+    match driver::version().map(|version| (version / 1000, version % 1000 / 10)) {
+        Some((12, minor)) => {
+            format!("pip install 'nvidia-cuda-cupti-cu12>=12.6,<12.{}'", minor.max(6) + 1)
+        }
+        Some((major @ 13.., minor)) => {
+            format!("pip install 'nvidia-cuda-cupti>={major},<{major}.{}'", minor + 1)
+        }
+        _ => "pip install nvidia-cuda-cupti==13.0.85".into(),
+    }
+}
+
+pub fn advice() -> String {
+    format!(
+        "Install CUPTI with `{}` or with the CUDA toolkit, and name its folder with --cupti-dir if gpucount does not find it",
+        install_command()
+    )
+}
+
+/// Names both versions and the cure, unless the CUPTI suits the driver.
+pub fn misfit(folder: &Path, version: u32, counts: bool) -> Option<String> {
+    let driver = driver::version().filter(|&it| Fit::of(version, Some(it), counts) != Fit::Good)?;
+    Some(format!(
+        "CUPTI {} in {} does not suit this driver, which is for CUDA {}.{}. {}",
+        version_name(version),
+        folder.display(),
+        driver / 1000,
+        driver % 1000 / 10,
+        advice()
+    ))
+}
 
 /// Where the libraries lie within a toolkit, and within a Python `site-packages`.
 const IN_TOOLKIT: [&str; 6] = [
@@ -20,24 +51,23 @@ const IN_TOOLKIT: [&str; 6] = [
 ];
 const IN_WHEELS: [&str; 2] = ["nvidia/cu13/lib", "nvidia/cuda_cupti/lib"];
 
-fn within(root: &Path) -> Option<PathBuf> {
-    let mut folders = IN_TOOLKIT.iter().chain(&IN_WHEELS).map(|part| root.join(part));
+fn within(root: &Path, counts: bool) -> impl Iterator<Item = PathBuf> + '_ {
+    let folders = IN_TOOLKIT.iter().chain(&IN_WHEELS).map(|part| root.join(part));
     folders
-        .find(|folder| {
-            folder.join("libnvperf_host.so").is_file() && main_library(folder).is_some()
-        })?
-        .canonicalize()
-        .ok()
+        .filter(move |folder| {
+            main_library(folder).is_some() && (!counts || has_counter_libraries(folder))
+        })
+        .filter_map(|folder| folder.canonicalize().ok())
 }
 
-/// The entries of `folder` whose names start with `prefix`, latest version first.
+/// The entries of `folder` whose names start with `prefix`.
 fn entries(folder: &Path, prefix: &str) -> Vec<PathBuf> {
     let all = folder.read_dir().into_iter().flatten().flatten();
     let mut found: Vec<_> = all
         .filter(|it| it.file_name().to_string_lossy().starts_with(prefix))
         .map(|it| it.path())
         .collect();
-    found.sort_by(|a, b| b.cmp(a));
+    found.sort();
     found
 }
 
@@ -63,7 +93,10 @@ fn roots() -> Vec<PathBuf> {
     let user = listed("HOME").into_iter().map(|home| home.join(".local")).collect();
     let pyenv =
         on_path("python3").iter().flat_map(|root| entries(&root.join("versions"), "")).collect();
+    // A wheel puts the binary into the `bin` of its environment.
+    let own = super::own_program().ancestors().nth(2).map(Path::to_owned).into_iter().collect();
     for prefix in [
+        own,
         listed("VIRTUAL_ENV"),
         listed("CONDA_PREFIX"),
         on_path("python3"),
@@ -80,26 +113,36 @@ fn roots() -> Vec<PathBuf> {
     roots
 }
 
-/// `Ok(None)` if none was named and none is installed.
-pub fn find(named: Option<&Path>) -> Result<Option<PathBuf>> {
-    let Some(folder) = named else { return Ok(roots().iter().find_map(|root| within(root))) };
-    let missing = || {
-        usage(format!(
-            "{} does not hold CUPTI (libcupti.so and libnvperf_host.so). {ADVICE}",
-            folder.display()
-        ))
-    };
-    within(folder).map(Some).ok_or_else(missing)
+/// The best in the named folder, or else the best of all. `Ok(None)` if none is installed.
+pub fn find(named: Option<&Path>, counts: bool) -> Result<Option<Offer>> {
+    let roots = named.map_or_else(roots, |folder| vec![folder.into()]);
+    let mut seen = std::collections::HashSet::new();
+    let folders =
+        roots.iter().flat_map(|root| within(root, counts)).filter(|it| seen.insert(it.clone()));
+    let rated = folders.map(|folder| {
+        let version = super::version_in(&folder);
+        let fit = version.map_or(Fit::Unusable, |it| Fit::of(it, driver::version(), counts));
+        // Of those that are too new the nearest is best, and of the others the latest.
+        let rank = i64::from(version.unwrap_or(0)) * if fit == Fit::Newer { -1 } else { 1 };
+        ((fit, rank), Offer { folder, fit, named: named.is_some() })
+    });
+    match (rated.min_by_key(|it| std::cmp::Reverse(it.0)), named) {
+        (None, Some(folder)) => {
+            let needed = if counts { "libcupti.so and libnvperf_host.so" } else { "libcupti.so" };
+            Err(usage(format!("{} does not hold CUPTI ({needed}). {}", folder.display(), advice())))
+        }
+        (best, _) => Ok(best.map(|it| it.1)),
+    }
 }
 
 pub fn missing() -> anyhow::Error {
-    anyhow!("CUPTI was not found in the program, the CUDA toolkit or any pip wheel. {ADVICE}")
+    anyhow!("CUPTI was not found in the program, the CUDA toolkit or any pip wheel. {}", advice())
 }
 
 /// The named folder, or else `recorded` if it exists on this machine, or else any.
 pub fn require(named: Option<&Path>, recorded: Option<&Path>) -> Result<PathBuf> {
-    match recorded.filter(|_| named.is_none()).and_then(within) {
+    match recorded.filter(|_| named.is_none()).and_then(|folder| within(folder, true).next()) {
         Some(folder) => Ok(folder),
-        None => find(named)?.ok_or_else(missing),
+        None => find(named, true)?.map(|it| it.folder).ok_or_else(missing),
     }
 }

@@ -8,19 +8,35 @@ use crate::nvidia::metric_host::{METRIC_KINDS, MetricHost, MetricKind, Profiler}
 use crate::plan::{DURATION, Metric};
 use anyhow::Result;
 use rayon::prelude::*;
-use regex_lite::RegexBuilder;
+
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 const PERCENT_OF_PEAK: &str = ".avg.pct_of_peak_sustained_elapsed";
 
 /// What a base name alone stands for.
-fn usual_suffixes(kind: MetricKind) -> &'static [&'static str] {
+pub fn usual_suffixes(kind: MetricKind) -> &'static [&'static str] {
     match kind {
         MetricKind::Counter => &[".sum", ".avg", ".min", ".max"],
         MetricKind::Ratio => &[".pct", ".ratio"],
         MetricKind::Throughput => &[PERCENT_OF_PEAK, ".avg.pct_of_peak_sustained_active"],
     }
+}
+
+/// What a pattern can match when it matches none of the usual forms.
+fn other_suffixes(kind: MetricKind) -> impl Iterator<Item = String> {
+    const OF_PEAK: [&str; 2] = [".pct_of_peak_sustained_active", ".pct_of_peak_sustained_elapsed"];
+    const RATES: [&str; 4] =
+        [".per_second", ".per_cycle_active", ".per_cycle_elapsed", ".peak_sustained"];
+    let (rollups, rates): (&[&str], &[&str]) = match kind {
+        MetricKind::Counter => (&[".sum", ".avg", ".min", ".max"], &RATES),
+        MetricKind::Throughput => (&[".sum", ".min", ".max"], &[]),
+        MetricKind::Ratio => (&[], &[]),
+    };
+    let each = move |rollup: &'static &str| {
+        OF_PEAK.iter().chain(rates).map(move |end| format!("{rollup}{end}"))
+    };
+    rollups.iter().flat_map(each).chain((kind == MetricKind::Ratio).then(|| ".max_rate".into()))
 }
 
 #[derive(Serialize, Deserialize)]
@@ -151,13 +167,21 @@ impl<'a> Catalog<'a> {
                 .collect::<Vec<_>>()
         };
         if let Some(expression) = item.strip_prefix("regex:") {
-            let regex = RegexBuilder::new(expression).case_insensitive(true).build();
-            let regex = regex.map_err(|error| {
-                usage(format!("`{expression}` is not a regular expression: {error}"))
-            })?;
-            let matching = |base: &Base| match regex.is_match(&base.name) {
-                true => usual(base),
-                false => usual(base).into_iter().filter(|name| regex.is_match(name)).collect(),
+            Pattern::new(item).map_err(usage)?;
+            let regex = Pattern::new(&format!("regex:(?i){expression}")).map_err(usage)?;
+            let matching = |base: &Base| {
+                let mut names = usual(base);
+                if !regex.matches(&base.name) {
+                    names.retain(|name| regex.matches(name));
+                }
+                if names.is_empty() && expression.contains('.') {
+                    let whole =
+                        other_suffixes(base.kind).map(|suffix| format!("{}{suffix}", base.name));
+                    names.extend(
+                        whole.filter(|name| regex.matches(name) && self.metric(name).is_ok()),
+                    );
+                }
+                names
             };
             let names: Vec<String> = self.bases.values().flat_map(matching).collect();
             return Ok(Some(names)

@@ -26,6 +26,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::Duration;
 
 pub const WORKER_ARGUMENT: &str = "__host";
+pub const VERSION_ARGUMENT: &str = "__version";
 const PATIENCE: Duration = Duration::from_secs(600);
 
 /// What to plan.
@@ -36,6 +37,8 @@ pub struct PlanRequest {
     pub items: Vec<String>,
     /// Keep the library's own schedule.
     pub unpacked: bool,
+    /// Items that sections have gained since a saved plan was made, and that it need not hold.
+    pub newer: Vec<String>,
     pub availability: Vec<u8>,
 }
 
@@ -164,7 +167,7 @@ impl HostLibrary {
     /// Asks, unless this library has answered the same before.
     fn ask_once<T: DeserializeOwned>(&mut self, question: &Question) -> Result<T> {
         let question = postcard::to_stdvec(question)?;
-        let entry = cache::Entry::new(&self.folder, "answer", &question);
+        let entry = cache::Entry::new(&self.folder.join("libnvperf_host.so"), "answer", &question);
         if let Some(answer) = entry
             .read()
             .filter(|_| self.direct.is_none())
@@ -201,7 +204,7 @@ impl HostLibrary {
         Err(anyhow!(
             "NVIDIA's host library in {} {what} ({status}). {}",
             self.folder.display(),
-            locate::ADVICE
+            locate::advice()
         ))
     }
 
@@ -230,6 +233,22 @@ impl Drop for HostLibrary {
     fn drop(&mut self) {
         self.rest();
     }
+}
+
+/// The API version of a folder's CUPTI, which a process of its own finds out. `None` if it does not load.
+pub fn version_in(folder: &Path) -> Option<u32> {
+    let library = crate::nvidia::library::main_library(folder)?;
+    let entry = cache::Entry::new(
+        &library,
+        "version",
+        &crate::nvidia::driver::version().unwrap_or(0).to_le_bytes(),
+    );
+    let ask = || {
+        let output = Command::new(own_program()).arg(VERSION_ARGUMENT).arg(folder).output().ok()?;
+        entry.write(&output.stdout);
+        Some(output.stdout)
+    };
+    str::from_utf8(&entry.read().or_else(ask)?).ok()?.trim().parse().ok()
 }
 
 /// The path of this binary, which still works after the file has been replaced.

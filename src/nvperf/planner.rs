@@ -207,7 +207,9 @@ pub fn check(library: &Library, request: &PlanRequest, skeleton: Plan) -> Result
         ))
     };
     if skeleton.schedule != Schedule::Packed {
-        let again = plan(library, &PlanRequest { unpacked: true, ..request.clone() })?;
+        let items =
+            request.items.iter().filter(|it| !request.newer.contains(it)).cloned().collect();
+        let again = plan(library, &PlanRequest { unpacked: true, items, ..request.clone() })?;
         let same = (again.schedule, &again.passes) == (skeleton.schedule, &skeleton.passes);
         return if same {
             Ok(again)
@@ -234,6 +236,14 @@ pub fn check(library: &Library, request: &PlanRequest, skeleton: Plan) -> Result
             index + 1
         )));
     }
+    let is_newer = |it: &&Metric| request.newer.contains(&it.name) && plan.needs(it).is_empty();
+    let newer: Vec<String> =
+        plan.metrics.iter().filter(is_newer).map(|it| it.name.clone()).collect();
+    plan.metrics.retain(|metric| !newer.contains(&metric.name));
+    let reason = |name: &String| {
+        format!("the plan has no pass for {name}: make it again with `gpucount plan`")
+    };
+    plan.unavailable.extend(newer.iter().map(|name| (name.clone(), reason(name))));
     if let Some(metric) = plan.metrics.iter().find(|metric| plan.needs(metric).is_empty()) {
         return Err(refuse(format!("it lacks a counter of {}", metric.name)));
     }
@@ -309,6 +319,7 @@ pub fn why(library: &Library, chip_name: &str, names: &[String; 2]) -> Result<St
         );
     }
     let request = PlanRequest {
+        newer: Vec::new(),
         chip: chip_name.into(),
         items: names_of(&metrics),
         unpacked: false,

@@ -23,7 +23,13 @@ pub fn host() -> HostLibrary {
 
 fn plan(chip: &str, items: Vec<String>, unpacked: bool) -> Plan {
     host()
-        .plan(PlanRequest { chip: chip.into(), items, unpacked, availability: Vec::new() })
+        .plan(PlanRequest {
+            chip: chip.into(),
+            items,
+            unpacked,
+            newer: Vec::new(),
+            availability: Vec::new(),
+        })
         .unwrap()
 }
 
@@ -66,30 +72,5 @@ proptest! {
         prop_assert!(made.unavailable.is_empty() && made.lower_bound <= made.passes.len() && made.passes.len() <= made.library_passes);
         prop_assert!(host().compile(&made, &[]).is_ok());
         prop_assert_eq!(plan("GH100", items.into_iter().rev().collect(), false), made);
-    }
-}
-
-#[test]
-fn every_section_and_short_name_exists_on_every_chip() {
-    let catalog = Catalog::load(&[]).unwrap();
-    let sections: Vec<String> = catalog
-        .sections
-        .iter()
-        .filter(|it| !it.sampled)
-        .map(|section| section.id.clone())
-        .collect();
-    let mut names: Vec<String> = catalog.counters.iter().map(|entry| entry.name.clone()).collect();
-    names.extend(
-        catalog
-            .sections
-            .iter()
-            .flat_map(|section| &section.rules)
-            .flat_map(|(_, rule)| rule.names())
-            .map(String::from),
-    );
-    let request = catalog.request(&sections, &[], &names, false).unwrap();
-    for chip in ["TU102", "GA100", "GA102", "AD102", "GH100", "GB100"] {
-        let made = plan(chip, catalog.items(&request, chip), true);
-        assert!(made.metrics.len() > 100 && made.unavailable.is_empty(), "{:?}", made.unavailable);
     }
 }

@@ -3,6 +3,7 @@
 use super::numbers::{self, MISSING};
 use super::{Options, Page, dimensions};
 use crate::analysis::Program;
+use crate::journal::MEASURES;
 use crate::names::NameBase;
 use crate::report::sites::Axis;
 use crate::report::timing::{KERNELS, Statistics};
@@ -13,7 +14,7 @@ use anyhow::Result;
 use std::collections::HashMap;
 use std::io::Write;
 
-const LAUNCH_COLUMNS: [&str; 11] = [
+pub const LAUNCH_COLUMNS: [&str; 11] = [
     "ID",
     "Process ID",
     "Process Name",
@@ -28,7 +29,7 @@ const LAUNCH_COLUMNS: [&str; 11] = [
 ];
 
 /// A spreadsheet runs a cell that starts like a formula, so such a text gets a leading apostrophe.
-fn inert(text: &str) -> String {
+pub fn inert(text: &str) -> String {
     let text = plain(text);
     if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
 }
@@ -40,14 +41,45 @@ struct Sheet<'a> {
     names: HashMap<i64, String>,
 }
 
+/// As `inert`, for a cell that may also be a number.
+pub fn cell(text: &str) -> String {
+    if text.replace(',', "").parse::<f64>().is_ok() { text.into() } else { inert(text) }
+}
+
+/// The cells under `LAUNCH_COLUMNS`, which are not yet inert.
+pub fn launch_cells(view: &View, launch: &Launch, name: String) -> [String; 11] {
+    let Launch { process, facts, .. } = launch;
+    let attribute = |part: &str| {
+        view.devices.get(&facts.shape.device)?.attributes.get(&format!("compute_capability_{part}"))
+    };
+    [
+        launch.id.to_string(),
+        process.pid.to_string(),
+        process.name.clone(),
+        process.host.clone(),
+        name,
+        facts.context.to_string(),
+        facts.stream.to_string(),
+        dimensions(facts.shape.block),
+        dimensions(facts.shape.grid),
+        facts.shape.device.to_string(),
+        attribute("major")
+            .zip(attribute("minor"))
+            .map_or(MISSING.into(), |(major, minor)| format!("{major}.{minor}")),
+    ]
+}
+
+pub fn writer<Out: Write>(out: Out) -> csv::Writer<Out> {
+    csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).flexible(true).from_writer(out)
+}
+
 pub fn write<'a>(
     view: &'a View,
     program: Option<&Program>,
     options: &'a Options,
     out: &'a mut dyn Write,
 ) -> Result<()> {
-    let writer = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(out);
-    let mut sheet = Sheet { view, options, writer, names: HashMap::new() };
+    let mut sheet = Sheet { view, options, writer: writer(out), names: HashMap::new() };
     match (options.page, program, options.group_by) {
         (_, Some(program), Some(axis)) => sheet.attribution(program, axis),
         _ if view.report.info.mode.is_none() => sheet.timing(),
@@ -149,30 +181,10 @@ impl Sheet<'_> {
     }
 
     fn launch(&mut self, launch: &Launch, extra: &[String], values: &Values) -> Result<()> {
-        let (view, Launch { process, kernel, facts, .. }) = (self.view, launch);
-        let base = self.options.names.unwrap_or(NameBase::Demangled);
-        let attribute = |part: &str| {
-            view.devices
-                .get(&facts.shape.device)?
-                .attributes
-                .get(&format!("compute_capability_{part}"))
-                .copied()
-        };
-        let mut fixed = vec![
-            launch.id.to_string(),
-            process.pid.to_string(),
-            inert(&process.name),
-            inert(&process.host),
-            self.names.entry(kernel.id).or_insert_with(|| inert(&base.of(&kernel.mangled))).clone(),
-            facts.context.to_string(),
-            facts.stream.to_string(),
-            dimensions(facts.shape.block),
-            dimensions(facts.shape.grid),
-            facts.shape.device.to_string(),
-            attribute("major")
-                .zip(attribute("minor"))
-                .map_or(MISSING.into(), |(major, minor)| format!("{major}.{minor}")),
-        ];
+        let (view, kernel, base) =
+            (self.view, &launch.kernel, self.options.names.unwrap_or(NameBase::Demangled));
+        let name = self.names.entry(kernel.id).or_insert_with(|| base.of(&kernel.mangled)).clone();
+        let mut fixed = launch_cells(view, launch, name).map(|cell| inert(&cell)).to_vec();
         fixed.extend_from_slice(extra);
         let cell = |sheet: &Self, key: &str| match values.get(key).reading {
             Reading::Number(number) => sheet.number(number),
@@ -242,7 +254,12 @@ impl Sheet<'_> {
     }
 
     fn source(&mut self) -> Result<()> {
-        self.row([
+        let sources =
+            super::source::kernels(self.view, self.options).collect::<Result<Vec<_>>>()?;
+        let names = ["caused"].into_iter().chain(MEASURES.map(|it| it.0));
+        let extra: Vec<&str> =
+            names.filter(|name| sources.iter().any(|it| it.total.get(name).is_some())).collect();
+        let fixed = [
             "Kernel Name",
             "File",
             "Line",
@@ -252,9 +269,9 @@ impl Sheet<'_> {
             "Samples",
             "Instructions Executed",
             "Leading Stall",
-        ])?;
-        for source in super::source::kernels(self.view, self.options) {
-            let source = source?;
+        ];
+        self.row(fixed.iter().chain(&extra))?;
+        for source in sources {
             let text = |text: &Option<String>| text.clone().unwrap_or_default();
             let lines = source.lines.iter().filter(|_| source.instructions.is_empty());
             let lines = lines.map(|it| {
@@ -283,12 +300,16 @@ impl Sheet<'_> {
                 )
             });
             for (place, counts) in lines.chain(code) {
-                let figures = [counts.samples, counts.executed]
-                    .map(|count| count.map_or(MISSING.into(), |count| self.number(count as f64)));
+                let figure = |name: &&str| {
+                    counts.get(name).map_or(MISSING.into(), |it| self.number(it as f64))
+                };
                 let texts = [&source.label].into_iter().chain(&place).map(|text| inert(text));
-                self.row(
-                    texts.chain(figures).chain([inert(counts.leading_stall().unwrap_or_default())]),
-                )?;
+                let stall = inert(counts.leading_stall().unwrap_or_default());
+                let cells = texts
+                    .chain(["samples", "executed"].iter().map(figure))
+                    .chain([stall])
+                    .chain(extra.iter().map(figure));
+                self.row(cells.collect::<Vec<_>>())?;
             }
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! The report as JSON, written a launch at a time.
 
-use super::{Options, Page, cache_policy, findings, finishing_command, numbers, remarks};
+use super::{Options, Page, cache_policy, findings::findings, finishing_command, numbers, remarks};
 use crate::analysis::Program;
 use crate::analysis::kernels::KernelTotal;
 use crate::report::summary::Group;
@@ -63,7 +63,7 @@ fn entry(view: &View, options: &Options, launch: &Launch, values: &Values) -> Va
         "grid": (!launch.is_range()).then_some(facts.shape.grid),
         "block": (!launch.is_range()).then_some(facts.shape.block),
         "metrics": metrics(view, values, view.report.layout.keys().into_iter().filter(|key| view.applies(launch, key))),
-        "findings": findings(view, values, options),
+        "findings": findings(view, kernel, values, options),
     })
 }
 
@@ -104,7 +104,7 @@ fn total(view: &View, options: &Options, total: &KernelTotal) -> Value {
         "block": total.same_shape.then_some(total.facts.shape.block),
         "metrics": metrics(view, &values, view.report.layout.keys()),
         "totals": metrics(view, &sum.totals(view), super::sampled::keys(view)),
-        "findings": findings(view, &values, options),
+        "findings": findings(view, &total.kernel, &values, options),
         "cautions": total.replayed.iter().flat_map(|group| &group.cautions).collect::<Vec<_>>(),
     })
 }
@@ -137,6 +137,9 @@ pub fn head(view: &View, program: Option<&Program>, options: &Options) -> Result
         (head["chip"], head["mode"], head["cache"]) =
             (super::chip(report).into(), mode.name().into(), cache_policy(report).into());
         head["finish_with"] = finishing_command(report, options)?.into();
+        if !options.background.common.is_empty() {
+            head["findings"] = json!(options.background.common);
+        }
         if let Some(program) = program {
             head["kernels"] =
                 program.kernels()?.iter().map(|it| total(view, options, it)).collect();
@@ -144,8 +147,7 @@ pub fn head(view: &View, program: Option<&Program>, options: &Options) -> Result
             super::attribution::add_json(program, options, &mut head);
             if let Some(idle) = &program.idle {
                 head["findings"] = json!(super::advice::findings(program, options));
-                head["steady"] =
-                    json!({"span": idle.span, "idle": idle.time, "warm_up": idle.warm_up, "overhead": idle.overhead});
+                head["steady"] = json!({"span": idle.span, "idle": idle.time, "warm_up": idle.warm_up, "overhead": idle.overhead});
             }
         }
         return Ok(head);

@@ -2,8 +2,9 @@
 
 mod advice;
 mod attribution;
-mod csv;
+pub mod csv;
 pub mod diff;
+pub mod findings;
 mod html;
 mod json;
 
@@ -11,15 +12,16 @@ pub mod numbers;
 mod overview;
 mod perfetto;
 pub mod plan;
+pub mod ranks;
 mod sampled;
 mod source;
 pub mod table;
 mod text;
 mod timeline;
-mod timing;
-mod tracks;
+pub mod timing;
+pub mod tracks;
 
-use crate::catalog::layout::{self, Body, Layout, Rule, placeholders};
+use crate::catalog::layout::{self, Body, Layout};
 use crate::failure::usage;
 use crate::names::NameBase;
 use crate::plan::Plan;
@@ -28,10 +30,10 @@ use crate::analysis::Program;
 use crate::journal::Mode;
 use crate::report::Report;
 use crate::report::sites::Axis;
-use crate::report::values::Values;
+
 use crate::report::view::{Kernel, View};
 use anyhow::Result;
-use serde::Serialize;
+
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -71,12 +73,19 @@ pub struct Options {
     pub style: table::Style,
     /// Where the report is saved, for the command that would finish it.
     pub path: Option<PathBuf>,
+    /// Filled in by `prepared`.
+    pub background: findings::Background,
 }
 
 impl Options {
     fn name_of(&self, kernel: &Kernel) -> String {
         self.names.map_or_else(|| kernel.label.clone(), |base| base.of(&kernel.mangled))
     }
+}
+
+/// The options, with what findings need to know of the report.
+pub fn prepared(view: &View, options: &Options) -> Result<Options> {
+    Ok(Options { background: findings::Background::new(view, options)?, ..options.clone() })
 }
 
 pub fn write(report: &Report, options: &Options, out: &mut dyn Write) -> Result<()> {
@@ -86,6 +95,7 @@ pub fn write(report: &Report, options: &Options, out: &mut dyn Write) -> Result<
         .then(|| Program::new(&view))
         .transpose()?;
     let program = program.as_ref();
+    let options = &prepared(&view, options)?;
     let printer = &mut table::Printer { out, style: options.style };
     match (options.format, program, options.group_by) {
         (Format::Text, Some(program), Some(axis)) => attribution::write(program, axis, printer),
@@ -140,41 +150,6 @@ pub fn unavailable(plan: &Plan, layout: &Layout, strict: bool) -> Result<Vec<Str
     }
 }
 
-#[derive(Serialize)]
-struct Finding {
-    id: String,
-    title: String,
-    weight: f64,
-    evidence: String,
-    advice: String,
-}
-
-fn findings(view: &View, values: &Values, options: &Options) -> Vec<Finding> {
-    let fill = |text: &str| -> String {
-        let quote = |name: &str| {
-            numbers::phrase(
-                &values.get(&name.to_lowercase()).reading,
-                view.unit(&name.to_lowercase()),
-            )
-        };
-        placeholders(text)
-            .flat_map(|(plain, name)| [plain.to_owned(), name.map(quote).unwrap_or_default()])
-            .collect()
-    };
-    let finding = |(rule, weight): (&Rule, f64)| Finding {
-        id: rule.id.clone(),
-        title: rule.title.clone(),
-        weight,
-        evidence: fill(&rule.evidence),
-        advice: fill(&rule.advice),
-    };
-    if options.no_findings {
-        Vec::new()
-    } else {
-        values.findings().into_iter().map(finding).collect()
-    }
-}
-
 /// The command that collects what the report lacks, if there is any such thing.
 fn finishing_command(report: &Report, options: &Options) -> Result<Option<String>> {
     let passes = report.pass_summaries()?;
@@ -223,7 +198,7 @@ fn cache_policy(report: &Report) -> &'static str {
     }
 }
 
-fn dimensions([x, y, z]: [u32; 3]) -> String {
+pub fn dimensions([x, y, z]: [u32; 3]) -> String {
     format!("({x}, {y}, {z})")
 }
 

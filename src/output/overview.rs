@@ -51,11 +51,16 @@ pub fn steady_sentence(program: &Program) -> Option<String> {
         ),
     };
     // Below this, the marks would only distract.
-let (about, own) = match idle.overhead > 0.01 * idle.span {
-    true => ("~", format!(" gpucount's own ~{} is left out.", quantity(idle.overhead.round(), "ns"))),
-    false => ("", String::new()),
-};
-Some(format!("{part} {about}{span}, {count} launches and copies took {work}, and the GPU was idle for {about}{share}.{own}{early}"))
+    let (about, own) = match idle.overhead > 0.01 * idle.span {
+        true => (
+            "~",
+            format!(" gpucount's own ~{} is left out.", quantity(idle.overhead.round(), "ns")),
+        ),
+        false => ("", String::new()),
+    };
+    Some(format!(
+        "{part} {about}{span}, {count} launches and copies took {work}, and the GPU was idle for {about}{share}.{own}{early}"
+    ))
 }
 
 pub fn write(
@@ -90,9 +95,9 @@ pub fn write(
         (
             Tone::Faint,
             format!(
-                "{}. {} Replay reached kernels with {replayed}.",
+                "{}. Of the kernels' time, {} was sampled and {replayed} is in replayed kernels.",
                 super::text::gpus(view),
-                sampled::coverage_sentence(view)?
+                quantity(sampled::coverage(view)?.covered, "%")
             ),
         ),
     ];
@@ -163,10 +168,9 @@ impl Screen<'_> {
                 Tone::Warning,
                 0,
                 &format!(
-                    "{rank}. {}: up to {:.digits$} times faster",
+                    "{rank}. {}: up to {}",
                     finding.title,
-                    finding.gain,
-                    digits = if finding.gain < 2.0 { 2 } else { 1 }
+                    super::findings::times_faster(finding.gain)
                 ),
             )?;
             printer.paragraph(
@@ -177,7 +181,12 @@ impl Screen<'_> {
         }
         let kernel = |it: &KernelTotal| {
             let values = it.values(view);
+            let dram = values.get(DRAM_BUSY).number();
+            let busiest =
+                REPLAYED.iter().filter_map(|key| values.get(key).number()).fold(40.0, f64::max);
             let replayed = REPLAYED.map(|key| match values.get(key).reading {
+                // All its launches say more than the one that was replayed with a cold cache.
+                Reading::Text(_) if dram.is_some_and(|it| it >= busiest) => "DRAM".into(),
                 Reading::Text(text) => text,
                 _ => sampled::cell(view, &values, key),
             });

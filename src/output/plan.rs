@@ -35,7 +35,7 @@ pub fn write(plan: &PlanFile, printer: &mut Printer) -> Result<()> {
     for pass in &plan.passes {
         let contents = match pass.kind.as_str() {
             "samples" => "stall samples by instruction, in a run of its own".into(),
-            "instructions" => "executed instructions, in a run for each kernel".into(),
+            "instructions" => "executed instructions, in another run".into(),
             _ if plan.schedule == Schedule::Metrics => "counters".into(),
             _ => format!("{} counters", pass.counters.len()),
         };

@@ -1,11 +1,22 @@
 //! The source view as text.
 
 use super::Options;
+use super::findings::findings;
 use super::numbers::{MISSING, quantity, rounded};
 use super::table::{Printer, Tone};
 use crate::analysis::source::{Counts, KernelSource};
 use crate::report::view::View;
 use anyhow::Result;
+
+/// The columns that a kernel gets if it has such counts. Sectors and wavefronts come with how many
+/// times the ideal they are.
+const EXTRA: [(&str, &str); 5] = [
+    ("Waited for", "caused"),
+    ("Threads", "threads"),
+    ("Global sectors (of ideal)", "global_sectors"),
+    ("Shared wavefronts (of ideal)", "shared_wavefronts"),
+    ("Local sectors", "local_sectors"),
+];
 
 /// The view of each kernel that has a row, with its instructions only where they are wanted.
 pub fn kernels<'a>(
@@ -23,11 +34,12 @@ pub fn kernels<'a>(
         })
 }
 
-fn file_name(path: &str) -> &str {
+pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
 pub fn write(view: &View, options: &Options, printer: &mut Printer) -> Result<()> {
+    let groups = view.groups()?;
     for source in kernels(view, options) {
         let source = source?;
         printer.blank()?;
@@ -36,6 +48,10 @@ pub fn write(view: &View, options: &Options, printer: &mut Printer) -> Result<()
             .problems
             .iter()
             .try_for_each(|problem| printer.paragraph(Tone::Warning, 2, problem))?;
+        for group in groups.iter().filter(|group| group.first.kernel.id == source.id) {
+            let findings = findings(view, &group.first.kernel, &view.group_values(group), options);
+            findings.iter().try_for_each(|finding| finding.write(printer))?;
+        }
         if source.functions.is_empty() {
             continue;
         }
@@ -45,13 +61,36 @@ pub fn write(view: &View, options: &Options, printer: &mut Printer) -> Result<()
             (Some(own), Some(all @ 1..)) => quantity(100.0 * own as f64 / all as f64, "%"),
             _ => MISSING.into(),
         };
+        let extra: Vec<_> =
+            EXTRA.into_iter().filter(|it| source.total.get(it.1) > Some(0)).collect();
         let figures = |counts: &Counts| {
-            [
-                share(counts),
-                count(counts.executed),
-                counts.leading_stall().unwrap_or_default().into(),
-            ]
+            let cell = |&(_, name): &(&str, &str)| match (
+                name,
+                counts.get(name),
+                counts.get(&format!("{name}_ideal")),
+            ) {
+                (_, None | Some(0), _) => String::new(),
+                ("caused", samples, _) => share(&Counts { samples, ..Counts::default() }),
+                ("threads", Some(all), _) => {
+                    format!("{:.1}", all as f64 / counts.executed.unwrap_or(1) as f64)
+                }
+                (_, Some(own), Some(ideal @ 1..)) => {
+                    format!("{} ({:.1}x)", count(Some(own)), own as f64 / ideal as f64)
+                }
+                (_, own, _) => count(own),
+            };
+            let stall = counts.leading_stall().unwrap_or_default().into();
+            [share(counts), count(counts.executed)]
+                .into_iter()
+                .chain(extra.iter().map(cell))
+                .chain([stall])
+                .collect::<Vec<_>>()
         };
+        let heading = |first: [&'static str; 3], last: &[&'static str]| -> Vec<&str> {
+            let middle = extra.iter().map(|it| it.0).chain(["Leading stall"]);
+            first.into_iter().chain(middle).chain(last.iter().copied()).collect()
+        };
+        let aligned = "r".repeat(2 + extra.len());
         let (total, launches) =
             (&source.total, source.sampled_launches.max(source.counted_launches));
         let text = format!(
@@ -95,18 +134,11 @@ pub fn write(view: &View, options: &Options, printer: &mut Printer) -> Result<()
                     .chain(rest)
                     .collect()
             };
-            let heading = [
-                "Offset",
-                "Samples",
-                "Executed",
-                "Leading stall",
-                "Line",
-                "Function",
-                "Instruction",
-            ];
+            let heading =
+                heading(["Offset", "Samples", "Executed"], &["Line", "Function", "Instruction"]);
             printer.table(
                 2,
-                "rrrlLLL",
+                &format!("r{aligned}lLLL"),
                 &heading,
                 &source.instructions.iter().map(row).collect::<Vec<_>>(),
             )?;
@@ -123,8 +155,8 @@ pub fn write(view: &View, options: &Options, printer: &mut Printer) -> Result<()
             };
             printer.table(
                 2,
-                "LrrlL",
-                &["Line", "Samples", "Instructions", "Leading stall", "Source"],
+                &format!("L{aligned}lL"),
+                &heading(["Line", "Samples", "Instructions"], &["Source"]),
                 &source.lines.iter().map(row).collect::<Vec<_>>(),
             )?;
         }

@@ -3,14 +3,15 @@
 use super::numbers::{self, MISSING};
 use super::table::{Printer, Tone};
 use super::{
-    Options, Page, cache_policy, dimensions, findings, finishing_command, remarks, shell_line,
+    Options, Page, cache_policy, dimensions, findings::findings, finishing_command, remarks,
+    shell_line,
 };
 use crate::analysis::Program;
 use crate::catalog::layout::{REQUESTED, Row};
 use crate::plan::{DURATION, pass_list};
 use crate::report::summary::Group;
 use crate::report::values::{Reading, Values};
-use crate::report::view::{Launch, View};
+use crate::report::view::{Kernel, Launch, View};
 use crate::report::{Status, timing};
 use anyhow::Result;
 use std::io::Write;
@@ -46,6 +47,7 @@ pub fn write<'a>(
         return text.sampled(program, many);
     }
     text.heading()?;
+    options.background.common.iter().try_for_each(|finding| finding.write(&mut text.printer))?;
     if options.page == Page::Source {
         super::source::write(view, options, &mut text.printer)?;
     } else if view.pools_launches() || options.per_kernel.unwrap_or(many) {
@@ -122,7 +124,7 @@ impl Text<'_> {
             );
             self.printer.paragraph(Tone::Strong, 0, &title)?;
             self.body(
-                &it.values(view),
+                (&it.kernel, &it.values(view)),
                 None,
                 None,
                 it.replayed.iter().flat_map(|group| &group.cautions),
@@ -158,7 +160,7 @@ impl Text<'_> {
             )
         });
         self.body(
-            &self.view.values(launch),
+            (&launch.kernel, &self.view.values(launch)),
             Some(launch),
             None,
             launch.cautions.iter().chain(&varying),
@@ -167,7 +169,7 @@ impl Text<'_> {
 
     fn body<'c>(
         &mut self,
-        values: &Values,
+        (kernel, values): (&Kernel, &Values),
         launch: Option<&Launch>,
         group: Option<&Group>,
         cautions: impl Iterator<Item = &'c String>,
@@ -193,14 +195,8 @@ impl Text<'_> {
                 self.options.page == Page::Raw || section.id == REQUESTED,
             )?;
         }
-        for finding in findings(self.view, values, self.options) {
-            self.printer.paragraph(Tone::Warning, 2, &format!("Finding: {}", finding.title))?;
-            self.printer.paragraph(
-                Tone::Plain,
-                4,
-                &format!("{} {}", finding.evidence, finding.advice),
-            )?;
-        }
+        let findings = findings(self.view, kernel, values, self.options);
+        findings.iter().try_for_each(|finding| finding.write(&mut self.printer))?;
         Ok(())
     }
 
@@ -321,10 +317,10 @@ impl Text<'_> {
                     .map(|(_, key)| numbers::phrase(&values.get(key).reading, view.unit(key))),
             );
             row.extend(
-                findings(view, &values, self.options)
+                findings(view, &group.first.kernel, &values, self.options)
                     .into_iter()
                     .take(1)
-                    .map(|finding| finding.title),
+                    .map(|finding| finding.headline()),
             );
             row
         };
@@ -367,7 +363,7 @@ impl Text<'_> {
                 ),
             )?;
             self.body(
-                &view.group_values(group),
+                (&group.first.kernel, &view.group_values(group)),
                 Some(&group.first),
                 Some(group),
                 group.cautions.iter(),
@@ -419,13 +415,13 @@ impl Text<'_> {
         if passes.iter().all(|pass| pass.status == Status::Ok) {
             let noun = if passes.len() == 1 { "pass" } else { "passes" };
             let (lacking, total) = (self.kernels_lacking()?, report.launch_count()?);
-let fewest = passes.iter().map(|pass| pass.launches).min().unwrap_or(total);
+            let fewest = passes.iter().map(|pass| pass.launches).min().unwrap_or(total);
             let extent = match lacking {
                 _ if report.info.is_incomplete() => "collected for the launches shown".into(),
                 0 if fewest < total && !self.view.pools_launches() => {
-    format!("collected for {fewest} of {total} launches")
-}
-0 => "all collected".into(),
+                    format!("collected for {fewest} of {total} launches")
+                }
+                0 => "all collected".into(),
                 _ => format!(
                     "but {lacking} kernels were launched too seldom to get them all; `gpucount overview` or --replay-mode sampled covers every kernel"
                 ),

@@ -177,7 +177,7 @@ pub fn write(
     Ok(())
 }
 
-fn unified_memory(view: &View, printer: &mut Printer) -> Result<()> {
+pub fn unified_memory(view: &View, printer: &mut Printer) -> Result<()> {
     let memory = view.report.unified_memory()?;
     if memory.explanations.is_empty() && memory.by_allocation.is_empty() {
         return Ok(());

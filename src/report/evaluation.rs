@@ -51,14 +51,14 @@ impl Report {
     }
 
     /// Fails if any counter data no longer unpacks.
-pub fn check_counter_data(&self) -> Result<()> {
-    self.each("SELECT data FROM images", (), |row| {
-        let unpacked = crate::journal::decompress(&row.get::<_, Vec<u8>>(0)?);
-        unpacked.map(drop).map_err(|error| anyhow::anyhow!("{error}"))
-    })
-}
+    pub fn check_counter_data(&self) -> Result<()> {
+        self.each("SELECT data FROM images", (), |row| {
+            let unpacked = crate::journal::decompress(&row.get::<_, Vec<u8>>(0)?);
+            unpacked.map(drop).map_err(|error| anyhow::anyhow!("{error}"))
+        })
+    }
 
-/// Returns the last launch that it took.
+    /// Returns the last launch that it took.
     fn evaluate_batch(
         &mut self,
         host: &mut HostLibrary,

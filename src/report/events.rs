@@ -195,11 +195,11 @@ impl Report {
     }
 
     /// What following the program cost it: starts, times, and whether each came after a wait.
-pub fn overheads(&self) -> Result<Vec<(i64, i64, bool)>> {
-    self.rows("SELECT start, time, after_wait FROM overheads ORDER BY start", ())
-}
+    pub fn overheads(&self) -> Result<Vec<(i64, i64, bool)>> {
+        self.rows("SELECT start, time, after_wait FROM overheads ORDER BY start", ())
+    }
 
-/// By device, metric and time.
+    /// By device, metric and time.
     pub fn counter_points(&self) -> Result<Vec<Point>> {
         self.all("SELECT device, metric, start, duration, value FROM counter_rows WHERE value IS NOT NULL ORDER BY 1, 2, 3", (), |row| {
             let (device, metric, start, duration, value): (_, u32, _, _, _) = row.try_into()?;

@@ -103,6 +103,12 @@ impl Report {
                     (process, context, stream, correlation, time as i64, id.occurrence, self.row_mode(mode).name(), id.shape as i64, mode == Mode::Cupti),
                 )?;
             }
+            Record::Clusters { shape, resident } => {
+                self.run(
+                    "INSERT OR IGNORE INTO shape_clusters VALUES (?, ?)",
+                    (shape as i64, resident),
+                )?;
+            }
             Record::Seen { shape, count } => {
                 self.run(
                     "INSERT OR REPLACE INTO shape_counts SELECT ?, id, ? FROM shapes WHERE key = ?",

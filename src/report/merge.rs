@@ -93,6 +93,7 @@ impl Report {
         for (select, insert) in [
             ("SELECT text FROM notes", "INSERT OR IGNORE INTO notes VALUES (?)"),
             ("SELECT * FROM devices", "INSERT OR IGNORE INTO devices VALUES (?, ?, ?)"),
+            ("SELECT * FROM shape_clusters", "INSERT OR IGNORE INTO shape_clusters VALUES (?, ?)"),
             ("SELECT * FROM sources", "INSERT OR IGNORE INTO sources VALUES (?, ?)"),
             ("SELECT key, text FROM labels", "INSERT OR IGNORE INTO labels VALUES (NULL, ?, ?)"),
             (
@@ -108,9 +109,9 @@ impl Report {
                 "INSERT OR IGNORE INTO shapes SELECT NULL, ?3, id, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19 FROM kernels WHERE key = ?1",
             ),
             (
-                "SELECT function, offset, f.key, line, n.key, disassembly, k.key FROM instructions i JOIN kernels k ON k.id = i.kernel \
+                "SELECT function, offset, f.key, line, n.key, disassembly, barriers, k.key FROM instructions i JOIN kernels k ON k.id = i.kernel \
                  LEFT JOIN labels f ON f.id = i.file LEFT JOIN labels n ON n.id = i.inlined",
-                "INSERT OR IGNORE INTO instructions SELECT id, ?, ?, (SELECT id FROM labels WHERE key = ?), ?, (SELECT id FROM labels WHERE key = ?), ? FROM kernels WHERE key = ?",
+                "INSERT OR IGNORE INTO instructions SELECT id, ?, ?, (SELECT id FROM labels WHERE key = ?), ?, (SELECT id FROM labels WHERE key = ?), ?, ? FROM kernels WHERE key = ?",
             ),
         ] {
             self.import(other, select, (), insert)?;
@@ -169,7 +170,7 @@ impl Report {
                 }
                 (Status::Ok, None) if pass > counter_passes && self.pass_succeeded(own, pass, None)? => self.import(
                     other,
-                    "SELECT ?, function, offset, count, t.key FROM instruction_counts c JOIN labels t ON t.id = c.kind WHERE launch = ? AND (t.text = 'executed') = ?",
+                    "SELECT ?, function, offset, count, t.key FROM instruction_counts c JOIN labels t ON t.id = c.kind WHERE launch = ? AND (t.text LIKE 'executed%') = ?",
                     (own, theirs, pass == counter_passes + 2),
                     "INSERT OR IGNORE INTO instruction_counts SELECT ?, ?, ?, id, ? FROM labels WHERE key = ?",
                 )?,

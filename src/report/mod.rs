@@ -20,8 +20,8 @@ pub mod unified;
 pub mod values;
 pub mod view;
 
-pub use sql::is_io_error;
 pub use passes::{PassSummary, Status};
+pub use sql::is_io_error;
 
 use crate::catalog::Request;
 use crate::catalog::layout::Layout;

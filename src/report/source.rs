@@ -3,8 +3,9 @@
 use super::{Report, Status};
 use anyhow::Result;
 
-/// An instruction's function, offset, file, line, inlined functions and text.
-pub type Code = (String, i64, Option<String>, Option<i64>, Option<String>, Option<String>);
+/// An instruction's function, offset, file, line, inlined functions, text and scoreboards.
+pub type Code =
+    (String, i64, Option<String>, Option<i64>, Option<String>, Option<String>, Option<u16>);
 
 impl Report {
     pub(super) fn add_code(&self, kernel: u64, cubin: &[u8]) -> Result<()> {
@@ -24,14 +25,15 @@ impl Report {
                 it.place.map(|(_, line)| line as i64),
                 inlined,
                 it.text,
+                it.barriers,
             );
-            self.run("INSERT OR IGNORE INTO instructions VALUES (?, ?, ?, ?, ?, ?, ?)", row)?;
+            self.run("INSERT OR IGNORE INTO instructions VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)?;
         }
         Ok(())
     }
 
     pub fn code(&self, kernel: i64) -> Result<Vec<Code>> {
-        let sql = "SELECT function, offset, f.text, line, n.text, disassembly FROM instructions i \
+        let sql = "SELECT function, offset, f.text, line, n.text, disassembly, barriers FROM instructions i \
             LEFT JOIN labels f ON f.id = i.file LEFT JOIN labels n ON n.id = i.inlined WHERE kernel = ? ORDER BY function, offset";
         self.rows(sql, [kernel])
     }

@@ -335,18 +335,23 @@ fn laid_out_by_the_header() -> Vec<u8> {
 
 #[test]
 fn faults_and_migrations_are_decoded_and_tied_to_allocations_and_kernels() {
-    let (mut timeline, mut sites) = (Timeline::new(&Selection::default()).unwrap(), Sites::default());
+    let (mut timeline, mut sites) =
+        (Timeline::new(&Selection::default()).unwrap(), Sites::default());
     for record in laid_out_by_the_header().chunks(256) {
         assert!(timeline.add(
-            decode(record, |address| if address == 77 { b"_Z5touchPi" } else { b"" }).unwrap(), &mut sites, |_, id| format!("call{id}")
+            decode(record, |address| if address == 77 { b"_Z5touchPi" } else { b"" }).unwrap(),
+            &mut sites,
+            |_, id| format!("call{id}")
         ));
     }
     let allocation = Record::Events(vec![
         crate::journal::Event::Managed { address: 0x10_0000, bytes: 1 << 16, time: 1 },
         crate::journal::Event::FaultCounters(0),
     ]);
-    let info =
-        Info { trace: Trace { api: true, gpu_faults: true, cpu_faults: true, ..Trace::default() }, ..Info::default() };
+    let info = Info {
+        trace: Trace { api: true, gpu_faults: true, cpu_faults: true, ..Trace::default() },
+        ..Info::default()
+    };
     let mut report = filled(
         Report::create(":memory:".as_ref(), info).unwrap(),
         [allocation].into_iter().chain(timeline.take(&mut sites)),

@@ -3,12 +3,15 @@
 use super::Report;
 use crate::catalog::LONGEST_CHAIN;
 use crate::catalog::facts::{DEVICE_PREFIX, Facts, LAUNCH_FACTS};
+use crate::catalog::formula::Formula;
 use crate::catalog::layout::{Body, Layout, Rule};
 use crate::plan::DURATION;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 
 pub const UNDEFINED: &str = "undefined";
+/// A cure that gains less is not worth advising.
+const LEAST_GAIN: f64 = 1.1;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reading {
@@ -103,6 +106,13 @@ pub fn unit<'a>(name: &'a str, Report { layout, plan, info, .. }: &'a Report) ->
         .unwrap_or_default()
 }
 
+#[derive(Clone, Copy)]
+pub struct Fired<'a> {
+    pub rule: &'a Rule,
+    pub weight: f64,
+    pub gain: Option<f64>,
+}
+
 type Lookup<'a, Key, Answer> = Box<dyn Fn(&Key) -> Answer + 'a>;
 
 /// Works out the layout's formulas from values that are given.
@@ -182,26 +192,32 @@ impl<'a> Values<'a> {
         }
     }
 
-    /// The rules that fire, with their weights, heaviest first. One that lacks a value does not.
-    pub fn findings(&self) -> Vec<(&'a Rule, f64)> {
-        let number = |name: &str| self.get(name).number().ok_or(());
-        let fired = |rule: &'a Rule| {
-            rule.when
-                .evaluate(number)
+    /// The findings that no other explains, largest gain first. A rule that lacks a value does not fire.
+    pub fn findings(&self) -> Vec<Fired<'a>> {
+        let number = |formula: &Formula| {
+            formula
+                .evaluate(|name| self.get(name).number().ok_or(()))
                 .ok()
-                .filter(|&verdict| verdict.is_finite() && verdict != 0.0)?;
-            let complete =
-                rule.names().iter().all(|name| self.get(&name.to_lowercase()).is_present());
-            Some((
-                rule,
-                rule.weight
-                    .evaluate(number)
-                    .ok()
-                    .filter(|weight| complete && weight.is_finite())?,
-            ))
+                .filter(|it| it.is_finite())
         };
-        let mut findings: Vec<_> = self.layout.rules.iter().filter_map(fired).collect();
-        findings.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let fired = |rule: &'a Rule| {
+            number(&rule.when).filter(|&verdict| verdict != 0.0)?;
+            let complete =
+                rule.needs().iter().all(|name| self.get(&name.to_lowercase()).is_present());
+            let gain = rule.gain.as_ref().and_then(number).map(|gain| gain.max(1.0));
+            let matters = rule.verdict || gain.is_none_or(|gain| gain >= LEAST_GAIN);
+            Some(Fired {
+                rule,
+                weight: number(&rule.weight).filter(|_| complete && matters)?,
+                gain,
+            })
+        };
+        let all: Vec<Fired> = self.layout.rules.iter().filter_map(fired).collect();
+        let is_symptom =
+            |it: &Fired| all.iter().any(|cause| cause.rule.hides.contains(&it.rule.id));
+        let mut findings: Vec<Fired> = all.iter().filter(|it| !is_symptom(it)).copied().collect();
+        let rank = |it: &Fired| it.gain.unwrap_or(100.0 / (100.0 - it.weight.min(99.0)));
+        findings.sort_by(|a, b| rank(b).total_cmp(&rank(a)).then(b.weight.total_cmp(&a.weight)));
         findings
     }
 }

@@ -100,7 +100,7 @@ pub struct View<'a> {
     pub kernels: BTreeMap<i64, Rc<Kernel>>,
     pub devices: BTreeMap<u32, Device>,
     processes: HashMap<i64, Rc<Process>>,
-    shapes: HashMap<i64, (i64, Shape, Option<u32>)>,
+    shapes: HashMap<i64, (i64, Facts)>,
     /// Indices in the plan, by name in lower case.
     metrics: HashMap<String, usize>,
     covers: RefCell<HashMap<Vec<u32>, Covers>>,
@@ -119,7 +119,9 @@ fn traits(report: &Report, kernel: i64) -> Result<Vec<String>> {
         ("dynamic_shared + static_shared", "B shared"),
     ];
     let find = |(value, unit)| {
-        let sql = format!("SELECT min({value}) || ' {unit}' FROM shapes WHERE kernel = ? HAVING min({value}) = max({value})");
+        let sql = format!(
+            "SELECT min({value}) || ' {unit}' FROM shapes WHERE kernel = ? HAVING min({value}) = max({value})"
+        );
         report.one(&sql, [kernel]).transpose()
     };
     each.into_iter().filter_map(find).collect()
@@ -145,10 +147,12 @@ impl<'a> View<'a> {
             names.retain(|&name| seen.insert(name));
         }
         let traits = match report.info.is_traced() {
-    true => Vec::new(),
-    false => kernels.iter().map(|kernel| traits(report, kernel.0)).collect::<Result<_>>()?,
-};
-let labels = crate::names::labels::labels_with(&names, &traits);
+            true => Vec::new(),
+            false => {
+                kernels.iter().map(|kernel| traits(report, kernel.0)).collect::<Result<_>>()?
+            }
+        };
+        let labels = crate::names::labels::labels_with(&names, &traits);
         let labels: Vec<String> = places.into_iter().map(|place| labels[place].clone()).collect();
         let kernel =
             |((id, name, mangled), label)| (id, Rc::new(Kernel { id, name, mangled, label }));
@@ -156,29 +160,37 @@ let labels = crate::names::labels::labels_with(&names, &traits);
         let device = |(id, name, attributes): (u32, String, String)| {
             Ok((id, Device { name, attributes: serde_json::from_str(&attributes)? }))
         };
-        let shapes = report.all("SELECT * FROM shapes", (), |row| {
-            let triple = |first: usize| {
-                Ok::<_, rusqlite::Error>([
-                    row.get(first)?,
-                    row.get(first + 1)?,
-                    row.get(first + 2)?,
-                ])
-            };
-            let [dynamic_shared, static_shared, registers] = triple(13)?;
-            let (device, local) = (row.get(3)?, row.get(16)?);
-            let shape = Shape {
-                kernel: 0,
-                device,
-                grid: triple(4)?,
-                block: triple(7)?,
-                cluster: triple(10)?,
-                dynamic_shared,
-                static_shared,
-                registers,
-                local,
-            };
-            Ok((row.get(0)?, (row.get(2)?, shape, row.get(17)?)))
-        })?;
+        let shapes =
+            report.all("SELECT * FROM shapes LEFT JOIN shape_clusters USING (key)", (), |row| {
+                let triple = |first: usize| {
+                    Ok::<_, rusqlite::Error>([
+                        row.get(first)?,
+                        row.get(first + 1)?,
+                        row.get(first + 2)?,
+                    ])
+                };
+                let [dynamic_shared, static_shared, registers] = triple(13)?;
+                let (device, local) = (row.get(3)?, row.get(16)?);
+                let shape = Shape {
+                    kernel: 0,
+                    device,
+                    grid: triple(4)?,
+                    block: triple(7)?,
+                    cluster: triple(10)?,
+                    dynamic_shared,
+                    static_shared,
+                    registers,
+                    local,
+                };
+                let (resident_blocks, resident_clusters) = (row.get(17)?, row.get(18)?);
+                Ok((
+                    row.get(0)?,
+                    (
+                        row.get(2)?,
+                        Facts { shape, resident_blocks, resident_clusters, ..Facts::default() },
+                    ),
+                ))
+            })?;
         Ok(Self {
             report,
             kernels: kernels.into_iter().zip(labels).map(kernel).collect(),
@@ -235,8 +247,8 @@ let labels = crate::names::labels::labels_with(&names, &traits);
 
     /// A shape's kernel, and the facts that its launches share.
     pub fn shape(&self, id: i64) -> Option<(&Rc<Kernel>, Facts)> {
-        let &(kernel, shape, resident_blocks) = self.shapes.get(&id)?;
-        Some((self.kernels.get(&kernel)?, Facts { shape, resident_blocks, ..Facts::default() }))
+        let &(kernel, facts) = self.shapes.get(&id)?;
+        Some((self.kernels.get(&kernel)?, facts))
     }
 
     /// Whether a row has a meaning for the launch or range.

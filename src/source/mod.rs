@@ -7,7 +7,7 @@ use crate::names;
 use crate::nvidia::cubin::Elf;
 
 use anyhow::Result;
-use object::{Object, ObjectSymbol, SymbolKind};
+use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 use std::collections::HashMap;
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -69,6 +69,16 @@ pub struct Instruction {
     /// The inlined functions around it, joined by `WITHIN`.
     pub inlined: String,
     pub text: Option<String>,
+    /// The scoreboards that it waits for, plus 64 times those that it sets.
+    pub barriers: Option<u16>,
+}
+
+/// Since Volta, bits 110 to 121 of an instruction hold the scoreboard that it sets when it has written,
+/// the one that it sets when it has read, and a mask of those it waits for. 7 is none.
+fn barriers(instruction: [u8; INSTRUCTION_BYTES]) -> u16 {
+    let control = (u128::from_le_bytes(instruction) >> 110) as u16;
+    let set = ((1 << (control & 7)) | (1 << (control >> 3 & 7))) & 63;
+    (control >> 6 & 63) + 64 * set
 }
 
 pub fn instructions(cubin: &[u8], mangled: &str) -> Result<Vec<Instruction>> {
@@ -101,6 +111,10 @@ pub fn instructions(cubin: &[u8], mangled: &str) -> Result<Vec<Instruction>> {
             HashMap::new()
         };
         let places = places.get(&section).map_or(&[][..], Vec::as_slice);
+        let code = elf
+            .section_by_index(object::SectionIndex(section))
+            .and_then(|it| it.data())
+            .unwrap_or_default();
         for offset in (0..symbol.size().min(cubin.len() as u64)).step_by(INSTRUCTION_BYTES) {
             let place = places[..places.partition_point(|place| place.offset <= offset)]
                 .last()
@@ -120,6 +134,9 @@ pub fn instructions(cubin: &[u8], mangled: &str) -> Result<Vec<Instruction>> {
                 place: place.map(|place| (place.file.clone(), place.line)),
                 inlined: chain,
                 text: texts.get(&offset).cloned(),
+                barriers: code
+                    .get(offset as usize..)
+                    .and_then(|rest| Some(barriers(*rest.first_chunk()?))),
             });
         }
     }

@@ -5,7 +5,7 @@ use crate::journal::Problem;
 use crate::names;
 use crate::nvidia::driver;
 use crate::nvperf::locate;
-use crate::selection::Selection;
+use crate::selection::{MOST_RANGE_NAMES, RangePattern, Selection};
 
 const TIMING_WORKS: &str = "--timing-only needs no counters, and works here";
 
@@ -21,7 +21,7 @@ pub fn require_driver() -> anyhow::Result<()> {
 pub fn problem(problem: Problem, detail: &str) -> String {
     match problem {
         Problem::NoCupti if detail.is_empty() => locate::missing().to_string(),
-        Problem::NoCupti => format!("CUPTI could not be loaded: {detail}. {}", locate::ADVICE),
+        Problem::NoCupti => format!("CUPTI could not be loaded: {detail}. {}", locate::advice()),
         Problem::Internal => format!("gpucount's agent failed and let the program go on without it: {detail}. Please report this"),
         Problem::Cupti(35) => format!(
             "ERR_NVGPUCTRPERM: this user may not read the GPU's counters. Run as root, or have the driver loaded with \
@@ -33,7 +33,7 @@ pub fn problem(problem: Problem, detail: &str) -> String {
              `dcgmi profile --pause`. {TIMING_WORKS}"
         ),
         Problem::Cupti(39) => "something else in the program subscribed to CUPTI first, and CUPTI takes only one subscriber. \
-             CounterLease off the framework's own profiler (such as torch.profiler) or the other tool"
+             Turn off the framework's own profiler (such as torch.profiler) or the other tool"
             .into(),
         Problem::Cupti(33 | 40) => "the hypervisor does not let this virtual GPU be profiled: its administrator must enable profiling for it".into(),
         Problem::Cupti(41) => "the GPU is in confidential-computing mode, which forbids profiling unless it is set to devtools".into(),
@@ -53,6 +53,26 @@ together, put an NVTX range around them and use --replay-mode range --nvtx-inclu
 
 pub const NO_RANGE: &str = "nothing was profiled: no GPU work was launched within a range. Name an NVTX range with \
 --nvtx-include NAME/, or call cudaProfilerStart and cudaProfilerStop";
+
+/// A line for each NVTX filter that none of the ranges seen could match.
+pub fn unmatched_ranges(selection: &Selection, seen: &[String]) -> impl Iterator<Item = String> {
+    // With no names at all, the program may have ended before its agent could list them.
+    let is_known = (1..MOST_RANGE_NAMES).contains(&seen.len())
+        || seen.is_empty() && selection.nvtx_include.is_empty();
+    let is_unmatched = move |text: &&String| {
+        is_known && RangePattern::new(text).is_ok_and(|it| !it.may_match(seen))
+    };
+    let filters = selection.nvtx_include.iter().chain(&selection.nvtx_exclude);
+    filters.filter(is_unmatched).map(|text| format!("the NVTX filter `{text}` matched no range"))
+}
+
+pub fn own_cupti(folder: &std::path::Path) -> String {
+    format!(
+        "the program has loaded CUPTI itself, from {}. A process can have only one subscriber, and that is gpucount, \
+         so the program's own CUPTI calls are refused (error 39). If that ended it, turn its own profiling off",
+        folder.display()
+    )
+}
 
 pub fn no_cuda(children: bool) -> String {
     let scope = if children {

@@ -153,6 +153,14 @@ impl Session<'_> {
             String::new()
         };
         self.progress.say(&format!("{run}{reason}"));
+        if let Some(folder) = self
+            .history
+            .own_cupti
+            .as_ref()
+            .filter(|_| !outcome.stopped && !outcome.exit.is_success())
+        {
+            self.progress.say(&causes::own_cupti(folder));
+        }
         if outcome.may_need_concurrency() && self.report.tried_count()? > 0 {
             self.progress.say(causes::SERIALISED);
             self.report.note(causes::SERIALISED)?;

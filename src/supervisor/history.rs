@@ -85,6 +85,9 @@ pub struct History {
     pub given_up: Vec<(i64, u32)>,
     pub banned: Vec<(i64, LaunchId)>,
     pub ranges: Vec<String>,
+    pub own_cupti: Option<std::path::PathBuf>,
+    /// What is wrong with the version of CUPTI that the agents use.
+    pub misfit: Option<String>,
 }
 
 /// What the report holds at the end.

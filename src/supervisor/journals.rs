@@ -55,6 +55,7 @@ fn needs_attention(record: &Record) -> bool {
         record,
         Hello { .. }
             | Library { .. }
+            | Record::OwnCupti(_)
             | Chip(_)
             | NeedPlan { .. }
             | NeedSamplingPlan { .. }

@@ -10,6 +10,7 @@ pub mod planning;
 mod progress;
 pub mod reaper;
 pub mod recover;
+mod relay;
 mod run;
 mod strategy;
 mod tree;
@@ -56,6 +57,8 @@ pub struct Settings {
     pub sampling_period: Option<u32>,
     pub verbose: bool,
     pub keep_journals: bool,
+    /// The results follow the program's output, and must start on a line of their own.
+    pub watches_output: bool,
     pub sampling: Sampling,
     pub budget: Duration,
 }
@@ -93,6 +96,12 @@ fn job_size() -> Option<(&'static str, u32)> {
     let size = |name: &'static str| {
         Some((name, std::env::var(name).ok()?.parse().ok().filter(|&size| size > 1)?))
     };
+    // A batch script is told the size of its job too, but is no rank of it.
+    let is_set = |name| std::env::var_os(name).is_some();
+    let is_script = is_set("SLURM_JOB_ID")
+        && !is_set("SLURM_STEP_ID")
+        && std::env::var("SLURM_PROCID").is_ok_and(|it| it == "0");
+    let of_slurm = (is_set("SLURM_PROCID") && !is_script).then_some("SLURM_NTASKS");
     [
         "OMPI_COMM_WORLD_SIZE",
         "PMI_SIZE",
@@ -101,6 +110,7 @@ fn job_size() -> Option<(&'static str, u32)> {
         "WORLD_SIZE",
     ]
     .into_iter()
+    .chain(of_slurm)
     .find_map(size)
 }
 
@@ -145,7 +155,7 @@ pub fn complete(
 }
 
 pub fn profile(settings: &Settings, workspace: &mut Workspace) -> Result<Profile> {
-    let cupti = locate::find(settings.cupti_dir.as_deref())?;
+    let cupti = locate::find(settings.cupti_dir.as_deref(), settings.info.mode.is_some())?;
     let agent = workspace.unpack_agent()?;
     let report = match settings.resume {
         true => Report::open_to_write(&workspace.report())?,
@@ -258,6 +268,9 @@ impl Session<'_> {
                 }
                 _ => causes::no_match(&info.selection, &report.kernel_names()?, &history.ranges),
             });
+        }
+        if launches > 0 {
+            causes::unmatched_ranges(&info.selection, &history.ranges).for_each(|text| warn(&text));
         }
         let mut causes: BTreeMap<&str, Vec<u32>> = BTreeMap::new();
         for pass in

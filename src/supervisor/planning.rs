@@ -26,8 +26,16 @@ impl Planner<'_> {
     /// With no availability image, this is the plan that `gpucount plan` shows.
     pub fn plan(&self, host: &mut HostLibrary, chip: &str, availability: &[u8]) -> Result<Plan> {
         let items = self.catalog.items(&self.catalog.split(self.request).1, chip);
+        let asked =
+            self.catalog.items(&Request { sections: Vec::new(), ..self.request.clone() }, chip);
+        let is_newer = |item: &&String| {
+            let listed =
+                |file: &PlanFile| file.passes.iter().any(|pass| pass.metrics.contains(item));
+            !(self.file.is_none_or(listed) || asked.contains(item))
+        };
         let request = PlanRequest {
             chip: chip.into(),
+            newer: items.iter().filter(is_newer).cloned().collect(),
             items,
             unpacked: self.unpacked,
             availability: availability.into(),

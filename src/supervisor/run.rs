@@ -8,6 +8,7 @@ use super::history::Outcome;
 use super::input::Input;
 use super::journals::Journals;
 use super::reaper::REAPER_ARGUMENT;
+use super::relay::Relay;
 use super::strategy::Task;
 use super::workspace::OS_TRACER_FILE;
 use crate::config::{self, AgentConfig, Job};
@@ -25,12 +26,13 @@ use std::time::{Duration, Instant};
 const POLL: Duration = Duration::from_millis(2);
 const OUTPUT_FILE: &str = "output";
 const EXIT_FILE: &str = "exit";
+const KEEP_TUNING: &str = "TRITON_CACHE_AUTOTUNING";
 const PMIX_STORE: &str = "PMIX_MCA_gds";
 
 /// What every run of the program is started with.
 pub struct Launcher {
     pub agent: PathBuf,
-    pub cupti: Option<PathBuf>,
+    pub cupti: Option<crate::nvidia::library::Offer>,
     pub input: Input,
 }
 
@@ -46,6 +48,7 @@ struct Run {
     folder: PathBuf,
     journals: Journals,
     reaper: Child,
+    relay: Option<Relay>,
     start: Instant,
     /// When the agents were told to finish.
     winding_down: Option<Instant>,
@@ -73,6 +76,7 @@ impl Drop for Run {
     fn drop(&mut self) {
         self.end_program();
         let _ = self.reaper.wait();
+        self.relay.take().into_iter().for_each(Relay::finish);
     }
 }
 
@@ -163,15 +167,28 @@ impl Session<'_> {
             command.env("LD_PRELOAD", libraries);
         }
         // With PMIx's usual store, a rank can join its job only once.
-if info.reruns() && super::job_size().is_some() && std::env::var_os(PMIX_STORE).is_none() {
-    command.env(PMIX_STORE, "hash");
-}
-if self.history.started > 0 {
+        if info.reruns() && super::job_size().is_some() && std::env::var_os(PMIX_STORE).is_none() {
+            command.env(PMIX_STORE, "hash");
+        }
+        // Triton's tuner could otherwise choose another variant in each run.
+        let runs_again = info.reruns() || info.request.source;
+        if runs_again
+            && !info.selection.nvtx_include.is_empty()
+            && std::env::var_os(KEEP_TUNING).is_none()
+        {
+            command.env(KEEP_TUNING, "1");
+        }
+        if self.history.started > 0 {
             let output = File::create(folder.join(OUTPUT_FILE))?;
             command.stdout(output.try_clone()?).stderr(output);
         }
+        let relay = (self.history.started == 0 && settings.watches_output)
+            .then(|| Relay::start(&mut command));
+        let relay = relay.transpose()?.flatten();
         self.history.started += 1;
         let reaper = command.spawn().context("gpucount could not start the program's reaper")?;
+        // It holds the other end of the relay's pipe.
+        drop(command);
         let mut journals = Journals::new(&folder);
         journals.reaper = Some(reaper.id());
         let outcome = Outcome::new(task.job);
@@ -180,6 +197,7 @@ if self.history.started > 0 {
             folder,
             journals,
             reaper,
+            relay,
             start: Instant::now(),
             winding_down: None,
             told: Default::default(),

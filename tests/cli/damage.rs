@@ -37,7 +37,8 @@ proptest! {
 fn a_flipped_bit_in_a_new_report_changes_nothing_or_is_said() {
     let scratch = Scratch::new();
     scratch.gpucount("merge -o good pass-8.gpucount passes-1-7.gpucount").expect(0);
-    let (bytes, good) = (std::fs::read(scratch.path("good.gpucount")).unwrap(), scratch.report("good"));
+    let (bytes, good) =
+        (std::fs::read(scratch.path("good.gpucount")).unwrap(), scratch.report("good"));
     let mut noticed = 0;
     for at in (100..bytes.len()).step_by(bytes.len() / 60) {
         let mut bytes = bytes.clone();

@@ -15,7 +15,7 @@ fn browse(arguments: &str, steps: &str) -> String {
         .replacen("<style>", WATCH, 1);
     let report = "document.body.textContent = 'RESULT' + JSON.stringify([seen, errors, performance.getEntriesByType('resource')]) + 'END'";
     let helpers = "const all = (query) => [...document.querySelectorAll(query)], seen = [];";
-    scratch.write("page.html", format!("{page}<script>{helpers} {steps}; {report}</script>"));
+    scratch.write("page.html", format!("{page}<script>{helpers} try {{ {steps} }} catch (error) {{ errors.push(error.stack) }} {report}</script>"));
     let flags = "--headless --disable-gpu --no-first-run --disable-background-networking --disable-component-update --disable-sync";
     let dump = scratch.shell(&format!("chromium {flags} $([ $(id -u) = 0 ] && echo --no-sandbox) --user-data-dir=profile --dump-dom file://$PWD/page.html")).expect(0).out;
     dump.rsplit("RESULT").next().unwrap().split("END").next().unwrap().into()
@@ -50,7 +50,7 @@ fn timing_runs_partial_reports_and_diffs_have_pages_too() {
 fn a_roofline_that_lacks_its_counts_says_so() {
     let steps = "const plot = roofline((key) => (/^(peak|bandwidth)_/.test(key) ? 1e12 : null));
         seen.push(plot.lastChild.textContent)";
-    let expected = r#"[["flop for each byte; n/a: FP64, FP32, FP16, Tensor"],[],[]]"#;
+    let expected = r#"[["flop for each byte; n/a: FP64, FP32, FP16, Tensor, FP64 tensor, FP8, INT8, FP4"],[],[]]"#;
     assert_eq!(browse("report h100", steps), expected);
 }
 

@@ -4,6 +4,8 @@
 mod support;
 
 mod damage;
+mod dialects;
+mod findings;
 mod html;
 mod plans;
 

@@ -10,15 +10,17 @@ fn the_four_lists_take_no_more_passes_than_the_librarys_schedule() {
     for (name, library, passes, split) in [
         ("throughput", 9, 8, 0),
         ("kernel-agent", 12, 10, 3),
-        ("accel-sim", 6, 6, 3),
+        ("accel-sim", 6, 6, 0),
         ("nersc-roofline", 2, 2, 0),
     ] {
-        let plan = Scratch::new().gpucount(&format!("{PLAN} --metrics @{name}.txt")).expect(0).json();
+        let plan =
+            Scratch::new().gpucount(&format!("{PLAN} --metrics @{name}.txt")).expect(0).json();
         assert_eq!(plan["library_passes"], library, "{name}");
         assert_eq!(list(&plan["passes"]).len(), passes, "{name}");
         assert_eq!(plan["split_metrics"], split, "{name}");
         let planned = plan["passes"].to_string();
-        let wanted = std::fs::read_to_string(repository().join(format!("tests/requests/{name}.txt")));
+        let wanted =
+            std::fs::read_to_string(repository().join(format!("tests/requests/{name}.txt")));
         let lacking = |metric: &&str| !planned.contains(metric) && !metric.starts_with("launch__");
         for metric in wanted.unwrap().lines().filter(lacking) {
             assert!(plan["unavailable"].to_string().contains(metric), "{metric} is in no pass");
@@ -172,6 +174,37 @@ fn a_broken_section_is_refused_with_its_file_and_line() {
 fn a_request_of_only_unknown_names_is_refused() {
     let scratch = Scratch::new();
     scratch.gpucount(&format!("{PLAN} --metrics nonsense")).expect(2).says("nonsense");
-    scratch.write("many.txt", (0..20_000).map(|it| format!("no__such_{it}.sum\n")).collect::<String>());
+    scratch.write(
+        "many.txt",
+        (0..20_000).map(|it| format!("no__such_{it}.sum\n")).collect::<String>(),
+    );
     scratch.gpucount(&format!("{PLAN} --metrics @many.txt")).expect(2);
+}
+
+#[test]
+fn every_row_has_a_metric_or_is_absent_on_every_chip_of_every_library() {
+    let scratch = Scratch::new();
+    let names = |what: &str| {
+        let listed = scratch.gpucount(&format!("list {what} --format json")).expect(0).json();
+        Vec::from_iter(list(&listed).iter().map(|it| it["name"].as_str().unwrap().to_owned()))
+            .join(",")
+    };
+    let request = format!("--section 'regex:.' --metrics {}", names("counters"));
+    for library in
+        ["DIR", "12_8", "12_9", "13_5"].map(|it| format!("--cupti-dir $GPUCOUNT_CUPTI_{it}"))
+    {
+        let chips =
+            scratch.gpucount(&format!("list chips --format json {library}")).expect(0).json();
+        let chips = list(&chips)
+            .iter()
+            .map(|it| it["chip"].as_str().unwrap())
+            .filter(|it| !it.starts_with("GV"));
+        assert!(chips.clone().count() > 20);
+        for chip in chips {
+            let ran = scratch
+                .gpucount(&format!("plan --chip {chip} {request} {library} --format json"))
+                .expect(0);
+            assert_eq!(ran.json()["unavailable"].to_string(), "{}", "{chip} with {library}");
+        }
+    }
 }

@@ -121,7 +121,8 @@ fn the_manuals_queries_run() {
 
 #[test]
 fn an_old_report_is_read_without_being_written() {
-    let (scratch, before) = (Scratch::new(), std::fs::read(repository().join("tests/recordings/h100.gpucount")));
+    let (scratch, before) =
+        (Scratch::new(), std::fs::read(repository().join("tests/recordings/h100.gpucount")));
     scratch.shell("mkdir fixed; cp -L h100.gpucount fixed; chmod a-w fixed/* fixed").expect(0);
     assert_eq!(launches(&scratch.report("fixed/h100")).len(), 12);
     assert_eq!(std::fs::read(scratch.path("fixed/h100.gpucount")).unwrap(), before.unwrap());
@@ -131,7 +132,11 @@ fn an_old_report_is_read_without_being_written() {
 #[test]
 fn no_output_replaces_an_input_or_another_report() {
     let scratch = Scratch::new();
-    scratch.shell("for name in a b c; do cp -L h100.gpucount $name.gpucount; done; ln -s b.gpucount link").expect(0);
+    scratch
+        .shell(
+            "for name in a b c; do cp -L h100.gpucount $name.gpucount; done; ln -s b.gpucount link",
+        )
+        .expect(0);
     for command in [
         "diff a b --log-file b.gpucount",
         "diff a b -f --log-file link",
@@ -157,10 +162,14 @@ fn a_pipe_a_file_size_limit_and_a_timing_report_get_their_own_answers() {
 #[test]
 fn import_honours_filters_sections_and_metrics() {
     let scratch = Scratch::new();
-    let report = scratch.gpucount("--import h100 -k foo -s 1 -c 2 --metrics duration --format json").expect(0).json();
+    let report = scratch
+        .gpucount("--import h100 -k foo -s 1 -c 2 --metrics duration --format json")
+        .expect(0)
+        .json();
     assert_eq!(launches(&report).iter().map(|it| &it["id"]).collect::<Vec<_>>(), [3, 6]);
     assert_eq!(report["launches"][0]["metrics"].as_object().unwrap().len(), 1);
-    let shown = scratch.gpucount("report h100 --section Occupancy").expect(0).says("Achieved occupancy");
+    let shown =
+        scratch.gpucount("report h100 --section Occupancy").expect(0).says("Achieved occupancy");
     assert!(!shown.out.contains("Speed of light"));
     scratch.gpucount("report h100 -k absent").expect(4);
     scratch.gpucount("report h100 --group-by module").expect(2).says("gpucount overview");

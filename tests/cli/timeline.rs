@@ -15,7 +15,7 @@ fn checked_kernels(scratch: &Scratch, report: &str) -> Vec<Value> {
     let mut begun = HashSet::new();
     for event in list(&trace["traceEvents"]) {
         let (pid, name) = (event["pid"].as_i64().unwrap(), event["name"].as_str().unwrap());
-        
+
         let id = format!("{pid} {} {}", event["cat"], event["id2"]["local"]);
         match event["ph"].as_str().unwrap() {
             "M" => assert!(
@@ -31,7 +31,7 @@ fn checked_kernels(scratch: &Scratch, report: &str) -> Vec<Value> {
             "b" => assert!(nanoseconds(&event["ts"]) >= 0 && begun.insert(id), "{event}"),
             "e" => assert!(nanoseconds(&event["ts"]) >= 0 && begun.remove(&id), "{event}"),
             "s" | "f" => assert!(event["id"].is_u64() && nanoseconds(&event["ts"]) >= 0),
-other => panic!("unknown phase {other}"),
+            other => panic!("unknown phase {other}"),
         }
     }
     assert!(begun.is_empty(), "{begun:?}");

@@ -5,7 +5,8 @@ use serde_json::Value;
 
 /// The share of the steady GPU time that these rows have.
 fn share<'a>(report: &Value, rows: impl Iterator<Item = &'a Value>) -> f64 {
-    rows.map(|it| it["steady_time"].as_f64().unwrap()).sum::<f64>() / report["steady_gpu_time"].as_f64().unwrap()
+    rows.map(|it| it["steady_time"].as_f64().unwrap()).sum::<f64>()
+        / report["steady_gpu_time"].as_f64().unwrap()
 }
 
 on_gpu! {

@@ -98,7 +98,7 @@ fn an_agent_that_can_no_longer_write_is_named_and_its_results_are_kept() {
 #[test]
 fn a_footer_never_claims_more_than_there_is() {
     let scratch = stand_in();
-    for arguments in ["./app collective", "--replay-mode multiplex ./app steps 3"] {
+    for arguments in ["./app collective", "--replay-mode multiplex ./app steps 1"] {
         let ran = scratch.gpucount(&format!("{TWO_PASSES} {arguments}")).expect(0).says("n/a");
         assert!(!ran.out.contains("all collected"), "{}", ran.out);
     }

@@ -4,13 +4,17 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod dialects;
 mod failures;
+mod libraries;
 mod modes;
 mod overview;
 mod processes;
+mod python;
 mod ranges;
-mod sampled;
 mod replay;
+mod sampled;
+mod slurm;
 
 use serde_json::Value;
 use std::path::PathBuf;
@@ -29,14 +33,15 @@ static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
         .arg(&folder)
         .status();
     assert!(build.unwrap().success());
-    for name in ["passes-1-7", "pass-8"] {
+    let mut count = 0..;
+    for name in ["passes-1-7", "pass-8", "light-pass-1", "light-other-passes"] {
         let path = repository().join(format!("tests/recordings/{name}.gpucount"));
         let flags = rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY;
         let report = rusqlite::Connection::open_with_flags(path, flags).unwrap();
-        let sql = "SELECT DISTINCT pass, data FROM launch_passes p JOIN images i ON i.id = p.image";
+        let sql = "SELECT DISTINCT pass, data FROM launch_passes p JOIN images i ON i.id = p.image ORDER BY 1";
         let mut query = report.prepare(sql).unwrap();
         for row in query.query_map((), |row| <(u32, Vec<u8>)>::try_from(row)).unwrap() {
-            let (pass, data) = row.unwrap();
+            let (pass, (_, data)) = (count.next().unwrap(), row.unwrap());
             let image = zstd::decode_all(&data[..]).unwrap();
             std::fs::write(folder.join(format!("pass-{pass}")), image).unwrap();
         }

@@ -71,3 +71,30 @@ fn the_source_view_reruns_the_program_for_its_passes() {
     let total = &report["source"][0]["total"];
     assert!(total["samples"] == 3 && total["executed"] == 3, "{total}");
 }
+
+#[test]
+fn a_plan_of_an_earlier_release_runs_although_its_sections_have_grown() {
+    let scratch = stand_in();
+    let (report, _) = scratch.profile("--plan plan-format-1.yaml ./app one", 0);
+    assert_eq!(statuses(&report), ["ok"; 8]);
+    scratch.shell("sed 's/^sections:.*/sections: [MemoryWorkloadAnalysis]/' plan-format-1.yaml > grown.yaml").expect(0);
+    scratch.gpucount("--plan grown.yaml ./app one").expect(0).says("the plan has no pass for");
+}
+
+#[test]
+fn reruns_match_launches_by_the_selection_when_others_vary() {
+    let scratch = stand_in();
+    scratch.write("tuner.sh", "echo >> runs; exec ./app tuned $(wc -l < runs)");
+    let flags = "--replay-mode application --page source --nvtx-include best/";
+    let (report, _) = replayed(&scratch, &format!("{flags} sh tuner.sh"), 0);
+    assert_eq!((statuses(&report), whole(&report)), (vec!["ok"; 4], vec![true; 2]));
+}
+
+#[test]
+fn a_small_grid_is_said_once_when_most_kernels_have_one() {
+    let ran = stand_in()
+        .gpucount("--section LaunchStats ./app varied")
+        .expect(0)
+        .says("5 of the 5 kernels");
+    assert_eq!(ran.out.matches("too small").count(), 1);
+}

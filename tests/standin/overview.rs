@@ -4,9 +4,8 @@ use crate::*;
 
 #[track_caller]
 fn overview(scratch: &Scratch, arguments: &str) -> (Value, Ran) {
-    let ran = scratch.gpucount(&format!("overview -f -o run {arguments}")).says("result ok");
-    // The recording lacks some counters of SpeedOfLight, so their passes fail.
-    assert!([0, 3].contains(&ran.status), "{}", ran.err);
+    let ran =
+        scratch.gpucount(&format!("overview -f -o run {arguments}")).expect(0).says("result ok");
     (scratch.report("run"), ran)
 }
 
@@ -50,15 +49,8 @@ fn idle_time_is_blamed_on_the_call_and_the_native_line() {
 }
 
 const SCRIPT: &str = r#"
-import ctypes, os, sys
-cuda, word = ctypes.CDLL("libcuda.so.1"), ctypes.c_uint64
-context, module, foo, cell, one = word(), word(), word(), word(), word(1)
-cuda.cuInit(0), cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0), cuda.cuCtxSetCurrent(context)
-cuda.cuModuleLoad(ctypes.byref(module), os.environb[b"STANDIN_FOLDER"] + b"/kernels.so")
-cuda.cuModuleGetFunction(ctypes.byref(foo), module, b"foo"), cuda.cuMemAlloc_v2(ctypes.byref(cell), word(8))
-parameters = (word * 3)(*map(ctypes.addressof, [cell, one, one]))
-def launch():
-    cuda.cuLaunchKernel(foo, 1, 1, 1, 32, 1, 1, 0, None, parameters, None)
+import sys
+from driver import cuda, launch
 for _ in range(7):
     launch()
 cuda.cuCtxSynchronize()
@@ -70,20 +62,27 @@ fn python_lines_are_found_and_the_interpreter_is_left_alone() {
     let mut scratch = stand_in();
     scratch.write("script.py", SCRIPT);
     scratch.write("own/sitecustomize.py", "import sys; sys.customized = True");
-    scratch.set("PYTHONPATH", "own");
+    scratch.set(
+        "PYTHONPATH",
+        format!("own:{}", repository().join("tests/standin/programs").display()),
+    );
     let (report, _) = overview(&scratch, "--budget 0 python3 script.py");
-    let lines: Vec<_> = list(&report["lines"]).iter().map(|it| (&it["line"], &it["count"])).collect();
-    assert_eq!(lines, [(&10.into(), &7.into()), (&12.into(), &0.into())]);
-    scratch.gpucount("report run --group-by line").expect(0).says("script.py:10 launch");
+    let lines: Vec<_> =
+        list(&report["lines"]).iter().map(|it| (&it["line"], &it["count"])).collect();
+    assert_eq!(lines, [(&18.into(), &7.into()), (&5.into(), &0.into())]);
+    scratch.gpucount("report run --group-by line").expect(0).says("driver.py:18 launch");
 }
 
 #[test]
 fn a_saved_report_answers_filters() {
     let scratch = stand_in();
     overview(&scratch, "--budget 0 ./app steps 6");
-    for (filter, kernels) in [("-k foo -c 2", [("foo", 2)]), ("--nvtx-include inner", [("spin_fma", 6)])] {
+    for (filter, kernels) in
+        [("-k foo -c 2", [("foo", 2)]), ("--nvtx-include inner", [("spin_fma", 6)])]
+    {
         let report = scratch.report(&format!("run {filter}"));
-        let found = list(&report["kernels"]).iter().map(|it| (it["kernel"].as_str(), it["count"].as_i64()));
+        let found =
+            list(&report["kernels"]).iter().map(|it| (it["kernel"].as_str(), it["count"].as_i64()));
         assert_eq!(Vec::from_iter(found), kernels.map(|(name, count)| (Some(name), Some(count))));
     }
     scratch.gpucount("report run -k foo").expect(0).says("Shares are of those alone");

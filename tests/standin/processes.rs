@@ -16,7 +16,8 @@ fn with_program(script: &str) -> Scratch {
 #[test]
 fn a_deadline_names_the_kernel_and_ends_the_whole_tree() {
     let scratch = with_program(&format!("{STUBBORN}; ./app hang"));
-    let (report, ran) = scratch.profile("--metrics duration --pass-timeout 1 -k hang sh program", 3);
+    let (report, ran) =
+        scratch.profile("--metrics duration --pass-timeout 1 -k hang sh program", 3);
     ran.says("kernel hang (launch 0), during pass 1");
     assert_eq!((statuses(&report), column(&report, DURATION)), (vec!["timeout"], vec![None]));
     scratch.shell(NONE_LEFT).expect(0);
@@ -86,7 +87,7 @@ fn what_is_missing_or_forbidden_is_named() {
         .expect(2)
         .says("there is no pass 9");
     let scratch = Scratch::new();
- scratch.shell("CUDA_VISIBLE_DEVICES= $G demo").expect(1).says("NVIDIA driver");
-let profiled = scratch.shell("CUDA_VISIBLE_DEVICES= $G -- demo").expect(1);
+    scratch.shell("CUDA_VISIBLE_DEVICES= $G demo").expect(1).says("NVIDIA driver");
+    let profiled = scratch.shell("CUDA_VISIBLE_DEVICES= $G -- demo").expect(1);
     assert_eq!(profiled.err.matches("NVIDIA driver").count(), 1);
 }

@@ -60,7 +60,9 @@ fn passes_take_turns_and_a_lost_one_costs_only_its_own_metrics() {
         sampled.map(|(_, metric)| !metric["value"].is_null()).collect::<Vec<_>>()
     };
     let (report, _) = scratch.profile(&request, 0);
-    assert!(report["sampling"]["passes"].as_u64().unwrap() > 1 && !present(&report).contains(&false));
+    assert!(
+        report["sampling"]["passes"].as_u64().unwrap() > 1 && !present(&report).contains(&false)
+    );
     scratch.set("STANDIN_FAIL", "cuptiPmSamplingSetConfig=999@2");
     let present = present(&scratch.profile(&request, 3).0);
     assert!(present.contains(&true) && present.contains(&false));

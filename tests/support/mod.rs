@@ -198,5 +198,50 @@ pub fn assert_near(value: f64, expected: f64, percent: f64) {
 /// The row of this name in a table of operators, ranges or calls.
 #[track_caller]
 pub fn entry<'a>(table: &'a Value, name: &str) -> &'a Value {
-    list(table).iter().find(|row| row["name"] == name).unwrap_or_else(|| panic!("no {name} in {table}"))
+    list(table)
+        .iter()
+        .find(|row| row["name"] == name)
+        .unwrap_or_else(|| panic!("no {name} in {table}"))
+}
+
+/// Checks that a kernel's first finding has this ID and line, and a gain within these bounds.
+#[track_caller]
+fn check_first_finding(
+    report: &Value,
+    (kernel, id, line): (&str, &str, Option<u64>),
+    [low, high]: [f64; 2],
+) {
+    let first = &named(&report["launches"], kernel)["findings"][0];
+    let gain = first["gain"].as_f64().unwrap_or(0.0);
+    assert!(
+        first["id"] == id && first["line"].as_u64() == line && (low..=high).contains(&gain),
+        "{kernel}: {first}"
+    );
+}
+
+/// The gains are those measured on an H100, and estimates are within a factor of two.
+pub fn check_faults(report: &Value) {
+    for (kernel, id, line, gain) in [
+        ("strided", "uncoalesced_access", 11, 2.4),
+        ("banks", "bank_conflicts", 22, 21.0),
+        ("diverge", "divergence", 30, 6.5),
+        ("doubles", "accidental_fp64", 51, 8.0),
+    ] {
+        check_first_finding(report, (kernel, id, Some(line)), [gain / 2.0, gain * 2.0]);
+    }
+    check_first_finding(report, ("contend", "contended_atomics", Some(41)), [10.0, 1080.0]);
+    check_first_finding(report, ("healthy", "memory_bound", None), [1.0, 1.25]);
+    assert_eq!(list(&named(&report["launches"], "healthy")["findings"]).len(), 1);
+}
+
+pub fn check_more_faults(report: &Value) {
+    for (kernel, id, line, gain) in [
+        ("records", "uncoalesced_access", Some(11), 7.1),
+        ("histogram", "contended_atomics", Some(20), 35.8),
+        ("buckets", "local_array", Some(33), 32.5),
+        ("lopsided", "uneven_sms", None, 8.8),
+        ("tail", "tail_wave", None, 1.4),
+    ] {
+        check_first_finding(report, (kernel, id, line), [gain / 2.0, gain * 2.0]);
+    }
 }

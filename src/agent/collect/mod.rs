@@ -1,6 +1,6 @@
 //! The ways of collecting. Each is a `Collector`, which measures launches, ranges or intervals.
 
-mod counters;
+pub mod counters;
 mod direct;
 mod enlist;
 mod instruments;

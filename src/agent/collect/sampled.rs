@@ -27,6 +27,12 @@ const TURN: Duration = Duration::from_millis(25);
 /// with the run, so that the report grows only with its logarithm.
 const EAGER_SAMPLES: u64 = 100_000;
 
+/// A new configuration holds the program up for a third of a second, so a better interval waits
+/// until the run is this old.
+const SETTLED: Duration = Duration::from_secs(6);
+/// After an overflow, as on a busy host, bursts are half as long, up to this many times.
+const MOST_HALVINGS: u32 = 3;
+
 /// What the program's threads tell the sampling thread.
 #[derive(Default)]
 struct Signals {
@@ -43,6 +49,7 @@ struct Rota {
     lost: BTreeSet<u32>,
     last_pass: u32,
     samples: u64,
+    halvings: u32,
     began: Instant,
 }
 
@@ -71,10 +78,10 @@ impl Rota {
             let (pass, best) =
                 (passes.min_by_key(|&pass| (pass <= self.last_pass, pass))?, self.interval());
             self.last_pass = pass;
-            // A new configuration takes a third of a second, in which the driver may hold the program up.
+
             let suits = |burst: &Burst| {
                 burst.pass == pass
-                    && best.is_none_or(|best| {
+                    && best.filter(|_| self.began.elapsed() > SETTLED).is_none_or(|best| {
                         best.max(burst.interval) < 2 * best.min(burst.interval) + 1
                     })
             };
@@ -84,10 +91,15 @@ impl Rota {
                     self.device,
                     pass,
                     &self.plan[pass as usize - 1],
-                    best.unwrap_or(interval::FIRST),
+                    (best.unwrap_or(interval::FIRST), self.halvings),
                 )
             };
-            let burst = last.take().filter(suits).map_or_else(new, Ok);
+            let (since, kept) = (link::now(), last.take().filter(suits));
+            let is_new = kept.is_none();
+            let burst = kept.map_or_else(new, Ok);
+            if is_new {
+                self.agent.link.write(&Record::Disturbed(Interval::between(since, link::now())));
+            }
             match burst.and_then(|mut burst| burst.start().map(|()| burst)) {
                 Ok(burst) => return Some(burst),
                 Err(error) => self.lose(pass, &error),
@@ -102,23 +114,26 @@ impl Rota {
                 std::thread::sleep(POLL);
             }
         };
-        let mut overflowed = false;
-loop { let takes_turns = self.plan.len() - self.lost.len() > 1;
+
+        loop {
+            let takes_turns = self.plan.len() - self.lost.len() > 1;
             wait_until(&|| {
                 burst.is_full()
                     || !signals.wanted.load(Relaxed)
                     || takes_turns && burst.age() > TURN && signals.launched.load(Relaxed)
             });
-            match burst.finish() {
-                Ok(samples) => { overflowed = false; self.samples += samples.lengths.len() as u64;
+            let finished = burst.finish();
+            let overflowed = finished == Err(Error::Overflow);
+            match finished {
+                Ok(samples) => {
+                    self.samples += samples.lengths.len() as u64;
                     self.agent.link.write(&Record::Samples(samples));
                 }
-
-                // On a busy host this thread may be late to stop a burst.
-Err(Error::Overflow) if !signals.quit.load(Relaxed) && burst.shorten() => overflowed = true,
-Err(error) => self.lose(burst.pass, &error), }
-let last = Some(burst)
-                .filter(|burst| !burst.lease.is_over() && !self.lost.contains(&burst.pass));
+                Err(_) if overflowed && self.halvings < MOST_HALVINGS => self.halvings += 1,
+                Err(error) => self.lose(burst.pass, &error),
+            }
+            let last = Some(burst)
+                .filter(|it| !(overflowed || it.lease.is_over() || self.lost.contains(&it.pass)));
             let pause = if self.samples < EAGER_SAMPLES {
                 Duration::ZERO
             } else {
@@ -132,8 +147,13 @@ let last = Some(burst)
                     && signals.launched.load(Relaxed)
             });
             let Some(next) = (!signals.quit.load(Relaxed)).then(|| self.start_next(last)).flatten()
-            else { return overflowed.then(|| self.lose(self.last_pass, &Error::Overflow)).unwrap_or_default(); };
- burst = next;
+            else {
+                if overflowed && self.samples == 0 {
+                    self.lose(self.last_pass, &Error::Overflow);
+                }
+                return;
+            };
+            burst = next;
         }
     }
 }
@@ -174,6 +194,7 @@ impl Sampled {
             lost: BTreeSet::new(),
             last_pass: 0,
             samples: 0,
+            halvings: 0,
             began: Instant::now(),
         })
     }

@@ -1,7 +1,4 @@
-//! The passes of the source view, which count by instruction.
-//!
-//! Stall samples are taken around one launch at a time. CUPTI gives executed instructions only once
-//! in a process, so those are read at the end, as totals for each kernel.
+//! The passes of the source view, which count by instruction, around one launch at a time.
 
 use super::enlist::{self, Ended};
 use super::instruments::Instruments;
@@ -18,25 +15,17 @@ use crate::nvidia::calls::Call;
 use crate::nvidia::driver::{self, Context};
 use crate::nvidia::source_profilers::{InstructionCounter, Sampler};
 use crate::nvidia::{Error, Result};
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 enum Tool {
     Sampler(Sampler, CounterLease),
     Counter(InstructionCounter),
 }
 
-/// The launches of the kernels of one name while instructions are being counted.
-#[derive(Default)]
-struct Tally {
-    kernels: HashSet<u64>,
-    selected: Vec<LaunchId>,
-    all: usize,
-}
-
 pub struct Source {
     agent: &'static Agent,
     held: Option<(Context, Tool)>,
-    tallies: BTreeMap<String, Tally>,
+
     cubins_sent: HashSet<u64>,
     pass: u32,
     instruments: Instruments,
@@ -57,25 +46,11 @@ impl Source {
         Self {
             agent,
             held: None,
-            tallies: BTreeMap::new(),
+
             cubins_sent: HashSet::new(),
             pass,
             instruments: Instruments::new(agent),
             running: None,
-        }
-    }
-
-    /// Whether counts are waiting to be read.
-    fn is_counting(&self) -> bool {
-        matches!(self.held, Some((_, Tool::Counter(_))))
-    }
-
-    /// Call it for every launch, selected or not, after `begin`.
-    fn observe(&mut self, kernel: u64, mangled: &str) {
-        if self.is_counting() {
-            let tally = self.tallies.entry(mangled.into()).or_default();
-            tally.kernels.insert(kernel);
-            tally.all += 1;
         }
     }
 
@@ -100,20 +75,22 @@ impl Source {
         }
         match &mut self.held {
             Some((_, Tool::Sampler(sampler, _))) => sampler.start(),
-            _ => Ok(()),
+            // What unselected launches have counted is thrown away.
+            Some((_, Tool::Counter(counter))) => counter.take().map(drop),
+            None => Ok(()),
         }
     }
 
     /// Call it once a selected launch has ended.
     fn end(&mut self, pick: &Pick, pass: u32) -> Result<()> {
-        match &mut self.held {
-            Some((_, Tool::Sampler(sampler, _))) => {
-                self.agent.link.write(&record(pick.id, pass, sampler.stop()?, &pick.kernel.mangled))
-            }
-            _ => {
-                self.tallies.entry(pick.kernel.mangled.clone()).or_default().selected.push(pick.id)
-            }
-        }
+        let counts = match &mut self.held {
+            Some((_, Tool::Sampler(sampler, _))) => sampler.stop()?,
+            Some((_, Tool::Counter(counter))) => Some(counter.take()?)
+                .filter(|counts| !counts.is_empty())
+                .ok_or(Error::Other("CUPTI gave no counts for the kernel".into()))?,
+            None => return Ok(()),
+        };
+        self.agent.link.write(&record(pick.id, pass, counts, &pick.kernel.mangled));
         Ok(())
     }
 
@@ -122,54 +99,11 @@ impl Source {
     }
 
     fn let_go(&mut self) {
-        let Some((context, tool)) = self.held.take() else { return };
-        let counts = context.enter(|| match tool {
-            Tool::Counter(mut counter) => driver::synchronize().and_then(|()| counter.take()),
-            Tool::Sampler(..) => Ok(Vec::new()),
-        });
-        if let Job::Instructions { pass } = self.agent.config.job {
-            self.write_totals(pass, counts.flatten());
+        if let Some((context, tool)) = self.held.take() {
+            let _ = context.enter(|| drop(tool));
         }
     }
 
-    /// A kernel's total goes with its first selected launch.
-    fn write_totals(&mut self, pass: u32, counts: Result<Vec<InstructionCount>>) {
-        let (link, tallies) = (self.agent.link, std::mem::take(&mut self.tallies));
-        for (name, Tally { kernels, selected, all }) in
-            tallies.iter().filter(|(_, tally)| !tally.selected.is_empty())
-        {
-            // A function that kernels call can be put down to a kernel only if there is just one.
-            let belongs = |count: &&InstructionCount| {
-                tallies.len() == 1 || count.function.as_ref() == Some(name)
-            };
-            let own = counts
-                .as_ref()
-                .map_err(Clone::clone)
-                .map(|counts| counts.iter().filter(belongs).cloned().collect::<Vec<_>>());
-            let mut own = match own {
-                Ok(_) if kernels.len() > 1 => Err(Error::Other(
-                    "CUPTI counts by name, and several kernels have this one".into(),
-                )),
-                Ok(own) if own.is_empty() => {
-                    Err(Error::Other("CUPTI gave no counts for the kernel".into()))
-                }
-                own => own,
-            };
-            match &mut own {
-                Ok(own) => selected.iter().for_each(|&launch| {
-                    link.write(&record(launch, pass, std::mem::take(own), name))
-                }),
-                Err(error) => link.lost(selected, &[pass], error),
-            }
-            if own.is_ok() && *all > selected.len() {
-                let name = crate::names::function(name);
-                link.note(format!("the instructions by line of {name} are totals over {all} launches, not only the {} selected", selected.len()));
-            }
-        }
-    }
-}
-
-impl Source {
     fn measure(&mut self, state: &mut State, call: &Call, mut picks: Vec<Pick>) -> Attempt<Next> {
         let pick = picks.pop().filter(|_| call.kind() == Kind::Launch);
         let pick = pick
@@ -191,13 +125,11 @@ impl Collector for Source {
     }
 
     fn launch(&mut self, state: &mut State, call: &Call, picks: Vec<Pick>) -> Next {
-        let kernels: Vec<_> =
-            picks.iter().map(|pick| (pick.shape.kernel, pick.kernel.clone())).collect();
         enlist::write_rows(state, call, &picks, Mode::Application);
         let next = enlist::measure(state, call, picks, Ok(vec![self.pass]), |state, picks, _| {
             self.measure(state, call, picks)
         });
-        kernels.iter().for_each(|(key, kernel)| self.observe(*key, &kernel.mangled));
+
         next.unwrap_or(Next::Go)
     }
 
@@ -224,7 +156,7 @@ impl Collector for Source {
             }
             Ended::Faulted(error) => link.lost(&[pick.id], &[pass], error),
         }
-        link.stage(if self.is_counting() { Stage::Holding } else { Stage::Idle });
+        link.stage(Stage::Idle);
     }
 
     fn tick(&mut self, _: &mut State) {

@@ -166,7 +166,7 @@ pub fn start(agent: &'static Agent, trace: Trace) -> Result<()> {
         );
     }
     cupti.receive_activity(|activities, lost| guarded(|| receive(activities, lost)))?;
-    agent.subscriber.listen_to_start()?;
+    agent.injection.iter().try_for_each(|(subscriber, _)| subscriber.listen_to_start())?;
     tracer.hold(!agent.link.forked);
     tracer.switch(started || always_on)
 }
@@ -258,12 +258,14 @@ pub fn leaving(call: &Call) {
         tracer.add(&format!("cu{}", call.name()), |label| Event::SlowCall { label, thread, time });
     }
     let waited = matches!(call.kind(), Kind::Wait | Kind::Download);
-if tracer.agent.config.job == Job::Count(Mode::Overview) && (waited || queues_work(call.kind(), call.name())) {
-    overhead::add(overhead::EACH_LAUNCH);
-    let event = overhead::take(waited).filter(|_| tracer.started.load(Ordering::Relaxed));
-    event.into_iter().for_each(|event| lock(&tracer.timeline).events.push(event));
-}
-if let Some(span) = call.managed_allocation() {
+    if tracer.agent.config.job == Job::Count(Mode::Overview)
+        && (waited || queues_work(call.kind(), call.name()))
+    {
+        overhead::add(overhead::EACH_LAUNCH);
+        let event = overhead::take(waited).filter(|_| tracer.started.load(Ordering::Relaxed));
+        event.into_iter().for_each(|event| lock(&tracer.timeline).events.push(event));
+    }
+    if let Some(span) = call.managed_allocation() {
         lock(&tracer.timeline).events.push(Event::Managed {
             address: span.address,
             bytes: span.bytes,
@@ -291,9 +293,9 @@ fn describe_devices(tracer: &Tracer) {
 pub fn range_ended(range: &Range) {
     // The operators that gpucount itself has asked for are in the sites.
     let Some(tracer) = TRACER.get() else { return };
-if range.source != Source::Program && tracer.trace.python {
-    return overhead::add(overhead::EACH_OPERATOR);
-}
+    if range.source != Source::Program && tracer.trace.python {
+        return overhead::add(overhead::EACH_OPERATOR);
+    }
     if own_agent().is_some() {
         let time = Interval::between(range.start, link::now());
         tracer.add(&range.label, |label| Event::Range { label, thread: range.thread, time });

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// What PyTorch itself spends on naming an operator, and CUPTI on tracing a launch, in nanoseconds.
 /// The agent cannot time these; docs/performance.md says how they were measured.
-pub const EACH_OPERATOR: u64 = 2_000;
+pub const EACH_OPERATOR: u64 = 3_500;
 pub const EACH_LAUNCH: u64 = 2_000;
 /// One event covers at least this long, unless the program waits sooner.
 const STRETCH: u64 = 1_000_000;
@@ -39,5 +39,9 @@ pub fn take(waited: bool) -> Option<Event> {
         return None;
     }
     let time = TIME.swap(0, Relaxed);
-    began.replace((now, waited)).map(|(start, after_wait)| Event::Overhead { start, time, after_wait })
+    began.replace((now, waited)).map(|(start, after_wait)| Event::Overhead {
+        start,
+        time,
+        after_wait,
+    })
 }

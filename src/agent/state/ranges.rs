@@ -4,14 +4,11 @@ use crate::agent::helper::lock;
 use crate::agent::link::{self, Link};
 use crate::journal::Record;
 use crate::nvidia::nvtx::RangeCall;
-use crate::selection::RangePattern;
+use crate::selection::{MOST_RANGE_NAMES, RangePattern};
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard};
-
-/// How many names are kept for the message that says that no range matched.
-const MOST_NAMES: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Source {
@@ -92,7 +89,7 @@ impl Open {
     fn begin(&mut self, domain: &str, name: &str, suffix: &str) -> Range {
         let (name, source) = parse(name);
         let label = if domain.is_empty() { name.into() } else { format!("{domain}@{name}") };
-        if self.names.len() < MOST_NAMES && source == Source::Program {
+        if self.names.len() < MOST_RANGE_NAMES && source == Source::Program {
             self.names.insert(format!("{label}{suffix}"));
         }
         self.last_id += 1;

@@ -15,6 +15,9 @@ use crate::selection::{Candidate, Filter};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+/// Keeps the occurrence of a launch that no earlier run selected apart from those of its rows.
+const UNMATCHED: u32 = 1 << 31;
+
 /// Why a launch must run outside any window or pass.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Untouchable {
@@ -40,6 +43,9 @@ pub struct LaunchSelector {
 
     assignment: Option<Assignment>,
     occurrences: HashMap<u64, u32>,
+    /// Where ranges bound the selection, the launches outside them may vary from run to run, as an
+    /// autotuner's do. So each selected launch of a shape is the next of those that were selected before.
+    in_order: HashMap<u64, std::vec::IntoIter<u32>>,
     described: HashSet<u64>,
     devices: HashSet<u32>,
 }
@@ -53,6 +59,7 @@ impl LaunchSelector {
 
             assignment: None,
             occurrences: HashMap::new(),
+            in_order: HashMap::new(),
             described: HashSet::new(),
             devices: HashSet::new(),
         })
@@ -61,7 +68,21 @@ impl LaunchSelector {
     fn assignment(&mut self) -> Result<&Assignment> {
         match self.assignment {
             Some(ref assignment) => Ok(assignment),
-            None => Ok(self.assignment.insert(self.agent.link.answer(ASSIGNMENT_EXTENSION)?)),
+            None => {
+                let assignment: Assignment = self.agent.link.answer(ASSIGNMENT_EXTENSION)?;
+                let is_bounded =
+                    self.filter.uses_ranges() || self.agent.config.selection.wait_for_start;
+                let mut known: Vec<LaunchId> =
+                    assignment.known.keys().copied().filter(|_| is_bounded).collect();
+                known.sort_unstable_by_key(|id| (id.shape, id.occurrence));
+                for ids in known.chunk_by(|a, b| a.shape == b.shape) {
+                    self.in_order.insert(
+                        ids[0].shape,
+                        Vec::from_iter(ids.iter().map(|id| id.occurrence)).into_iter(),
+                    );
+                }
+                Ok(self.assignment.insert(assignment))
+            }
         }
     }
 
@@ -125,7 +146,17 @@ impl LaunchSelector {
         let chosen = self
             .filter
             .select(candidate, self.filter.started && self.filter.ranges_allow(ranges::is_open));
-        pick.selected = self.wants(pick.id, chosen);
+        pick.selected = match self.in_order.get_mut(&pick.id.shape) {
+            Some(known) => {
+                let earlier = chosen.then(|| known.next()).flatten();
+                pick.id.occurrence = earlier.unwrap_or(pick.id.occurrence | UNMATCHED);
+                if self.assignment.as_ref().is_some_and(|it| it.bans(pick.id)) {
+                    pick.untouchable.get_or_insert(Untouchable::Banned);
+                }
+                self.wants(pick.id, chosen)
+            }
+            None => self.wants(pick.id, chosen),
+        };
     }
 
     /// Gives a range or a whole graph a row, as if it were a kernel with no grid, if it is selected.
@@ -189,7 +220,8 @@ impl LaunchSelector {
     /// Nothing more can be selected. After a complete listing the count no longer decides that.
     pub fn is_satisfied(&self) -> bool {
         let seen = |id: &LaunchId| {
-            self.occurrences.get(&id.shape).is_some_and(|&count| count > id.occurrence)
+            self.in_order.get(&id.shape).is_some_and(|rest| rest.len() == 0)
+                || self.occurrences.get(&id.shape).is_some_and(|&count| count > id.occurrence)
         };
         self.filter.remaining() == Some(0)
             && self.assignment.as_ref().is_none_or(|assignment| {
@@ -209,6 +241,10 @@ impl LaunchSelector {
     }
 
     pub fn describe(&mut self, Pick { shape, kernel, .. }: &Pick) {
+        let is_new = shape.cluster != [0; 3] && !self.described.contains(&shape.key());
+        if let Some(resident) = is_new.then(|| kernel.function.resident_clusters(shape)).flatten() {
+            self.agent.link.write(&Record::Clusters { shape: shape.key(), resident });
+        }
         let threads = shape.block.iter().fold(1_u32, |all, &side| all.saturating_mul(side));
         self.describe_shape(*shape, || {
             kernel.function.resident_blocks(threads, shape.dynamic_shared)

@@ -1,10 +1,12 @@
 // Each chart takes a function from a row's key to its number, which gives null where there is none.
 const LEVELS = [["dram", "DRAM", "var(--accent)"], ["l2", "L2", "var(--good)"], ["l1", "L1", "var(--warn)"]];
-const PRECISIONS = [["fp64", "FP64"], ["fp32", "FP32"], ["fp16", "FP16"], ["tensor", "Tensor"]];
+const PRECISIONS = [["fp64", "FP64"], ["fp32", "FP32"], ["fp16", "FP16"], ["tensor", "Tensor"],
+  ["tensor_fp64", "FP64 tensor"], ["tensor_fp8", "FP8"], ["tensor_int8", "INT8"], ["tensor_fp4", "FP4"]];
 
-function roofline(number) {
+function roofline(number, section) {
+  const isShown = ([key]) => section?.rows.some((row) => row.key === `peak_${key}`) ?? true;
   const levels = LEVELS.filter(([key]) => number(`bandwidth_${key}`) > 0);
-  const peaks = PRECISIONS.map(([key, name]) => ({ name, peak: number(`peak_${key}`), rate: number(`rate_${key}`), flop: number(`flop_${key}`) }))
+  const peaks = PRECISIONS.filter(isShown).map(([key, name]) => ({ name, peak: number(`peak_${key}`), rate: number(`rate_${key}`), flop: number(`flop_${key}`) }))
     .filter(({ peak }) => peak > 0);
   if (!levels.length || !peaks.length) return el("p", { class: "faint" }, "There is no plot, because the peaks are missing.");
   const busiest = Math.max(...peaks.map(({ rate }) => rate ?? 0));
@@ -79,4 +81,5 @@ function stalls(number, section) {
     }));
 }
 
-const CHARTS = new Map([["SpeedOfLight_RooflineChart", roofline], ["MemoryWorkloadAnalysis_Chart", traffic], ["WarpStateStats", stalls]]);
+const CHARTS = new Map([...["", "HierarchicalDouble", "HierarchicalSingle", "HierarchicalHalf", "HierarchicalTensor"]
+  .map((kind) => [`SpeedOfLight_${kind}RooflineChart`, roofline]),  ["MemoryWorkloadAnalysis_Chart", traffic], ["WarpStateStats", stalls]]);

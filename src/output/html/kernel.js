@@ -16,19 +16,41 @@ function sectionCard(section, metrics, launches) {
     chart ? [chart, el("details", {}, el("summary", {}, "All values"), rows)] : rows);
 }
 
+const lineId = (file, line) => `line-${line}-${file}`;
+
+function findingCard({ title, evidence, advice, gain, assumes, saves, file, line, command }) {
+  const show = (event) => (event.preventDefault(), document.getElementById(lineId(file, line))?.focus());
+  return el("div", { class: "finding" },
+    el("h3", {}, title, line != null && [", at ", el("a", { href: "#", click: show }, `${file.split("/").pop()}:${line}`)],
+      gain >= 1.05 && `: about ${quantity(+gain.toPrecision(3))} times faster if cured`),
+    el("p", {}, evidence), el("p", { class: "faint" }, advice),
+    gain >= 1.05 && el("p", { class: "faint" }, saves != null && `A cure would save about ${quantity(saves, "ns")} in the whole program. `,
+      assumes && `The gain assumes that ${assumes}`),
+    command && el("p", {}, "To find out why: ", el("code", {}, command)));
+}
+
 function sourceView({ source, excerpts }) {
   const share = (counts) => (source.total.samples > 0 && counts.samples != null ? (100 * counts.samples) / source.total.samples : null);
   const hottest = source.lines.reduce((most, line) => Math.max(most, share(line)), 1e-9);
+  const ofIdeal = (key) => (line) => `${quantity(line[key])} (${(line[key] / line[`${key}_ideal`]).toFixed(1)}x)`;
+  const extra = [
+    ["Waited for", "caused", (line) => quantity(share({ samples: line.caused }), "%")],
+    ["Threads", "threads", (line) => (line.threads / line.executed).toFixed(1)],
+    ["Global sectors (of ideal)", "global_sectors", ofIdeal("global_sectors")],
+    ["Shared wavefronts (of ideal)", "shared_wavefronts", ofIdeal("shared_wavefronts")],
+    ["Local sectors", "local_sectors", (line) => quantity(line.local_sectors)],
+  ].filter(([, key]) => source.total[key] > 0);
   const files = [...new Set(source.lines.map(({ file }) => file))].map((file) => {
     const counted = new Map(source.lines.filter((line) => line.file === file).map((line) => [line.line, line]));
     const lines = Object.hasOwn(excerpts, file) ? excerpts[file] : [...counted.keys()].map((number) => [number, ""]);
     return el("section", { class: "card" }, el("h3", {}, file), el("div", { class: "scroll" }, el("table", { class: "source" },
-      el("tr", {}, ["Line", "Samples", "Instructions"].map((title) => el("th", { class: "number" }, title)), el("th", {}, "Leading stall"), el("th", { style: "width:100%" }, "Source")),
+      el("tr", {}, ["Line", "Samples", "Instructions", ...extra.map(([title]) => title)].map((title) => el("th", { class: "number" }, title)), el("th", {}, "Leading stall"), el("th", { style: "width:100%" }, "Source")),
       lines.map(([number, text], index) => {
         const line = counted.get(number), stall = Object.entries(line?.stalls ?? {}).sort((a, b) => b[1] - a[1])[0];
         return [index > 0 && lines[index - 1][0] !== number - 1 && el("tr", {}, el("td", { class: "number faint" }, "⋮")),
-          el("tr", { class: line && "hot", style: line && `--heat:${share(line) / hottest}` }, el("td", { class: "number faint" }, number),
+          el("tr", { id: lineId(file, number), tabindex: -1, class: line && "hot", style: line && `--heat:${share(line) / hottest}` }, el("td", { class: "number faint" }, number),
             el("td", { class: "number" }, line && quantity(share(line), "%")), el("td", { class: "number" }, line && quantity(line.executed)),
+            extra.map(([, key, show]) => el("td", { class: "number" }, line?.[key] > 0 && show(line))),
             el("td", {}, stall?.[0]), el("td", { class: "code" }, text))];
       }))));
   });
@@ -67,8 +89,7 @@ function kernelView(report, index) {
     el("h2", { tabindex: -1 }, clip(kernel.label, 300)),
     el("details", {}, el("summary", { class: "faint" }, "Full name"), el("pre", {}, detail.signature)),
     notes(kernel.cautions.map((text) => `Caution: ${text}.`)),
-    kernel.findings.map(({ title, evidence, advice }) =>
-      el("div", { class: "finding" }, el("h3", {}, title), el("p", {}, evidence), el("p", { class: "faint" }, advice))),
+    kernel.findings.map(findingCard),
     scope, cards, detail.source && sourceView(detail),
     detail.launches.length > 1 && [el("h2", {}, "Launches"), table([
       { title: "Launch", value: (row) => row[0], show: (row) => el("button", { click: () => showLaunch(row) }, `${row[0]}`) },

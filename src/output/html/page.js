@@ -65,7 +65,8 @@ function counters(report) {
   }
   return [
     el("p", { class: "faint" }, `${report.gpu} (${report.chip}), CUPTI ${report.library}. Replay: ${report.mode}. Cache: ${report.cache}. Clocks: left alone.`),
-    notes(report.notes), report.passes.some(({ status }) => status !== "ok") && notes(["Some passes are incomplete: see the end of the page."]),
+    notes(report.notes), (report.findings ?? []).map(findingCard),
+    report.passes.some(({ status }) => status !== "ok") && notes(["Some passes are incomplete: see the end of the page."]),
     el("h2", {}, "Kernels"), list, view, passMatrix(report),
   ];
 }
@@ -92,10 +93,13 @@ function timing(report) {
 
 function comparison(diff) {
   const side = (title, key) => ({ title, unit: "", value: (row) => row[key].value, show: (row) => el("span", { title: row[key].reason }, quantity(row[key].value, row.unit)) });
-  return [notes(diff.failures, "failed"), notes(diff.notes), diff.kernels.map((kernel) => [
-    el("h2", {}, clip(kernel.label, 300)), el("p", { class: "faint" }, `Launches: ${kernel.old_count}, then ${kernel.new_count}.`),
+  return [notes(diff.failures, "failed"), notes(diff.notes), diff.kernels.sort((a, b) => Math.abs(b.new_time - b.old_time) - Math.abs(a.new_time - a.old_time)).map((kernel) => [
+    el("h2", {}, clip(kernel.label, 300), kernel.new_label && ` against ${clip(kernel.new_label, 300)}`),
+    el("p", { class: "faint" }, `Launches: ${kernel.old_count}, then ${kernel.new_count}. Time: ${quantity(kernel.old_time, "ns")}, then ${quantity(kernel.new_time, "ns")}.`),
+    notes([...kernel.findings_gone.map((title) => `Gone: ${title}`), ...kernel.findings_new.map((title) => `New: ${title}`)]),
     table([{ title: "Metric", value: (row) => row.metric }, side("Old", "old"), side("New", "new"),
-      { title: "Change", unit: "", value: (row) => row.percent, show: ({ percent }) => `${percent > 0 ? "+" : ""}${quantity(percent, "%")}` }], kernel.metrics),
+      { title: "Change", unit: "", value: (row) => row.percent, show: ({ percent }) => `${percent > 0 ? "+" : ""}${quantity(percent, "%")}` }],
+    kernel.metrics.filter((row) => (row.old.value ?? row.new.value) != null)),
   ])];
 }
 

@@ -9,6 +9,11 @@ ALTER TABLE copy_rows ADD COLUMN correlation INTEGER;
 ALTER TABLE copy_rows ADD COLUMN pageable INTEGER;
 ALTER TABLE copy_rows ADD COLUMN site INTEGER;
 
+-- The scoreboards of an instruction: those it waits for, plus 64 times those it sets.
+ALTER TABLE instructions ADD COLUMN barriers INTEGER;
+-- How many clusters fit the GPU at once, by the key of a shape.
+CREATE TABLE shape_clusters (key INTEGER PRIMARY KEY, resident INTEGER);
+
 CREATE TABLE os_rows (process INTEGER, label INTEGER, thread INTEGER, start INTEGER, duration INTEGER);
 -- Driver calls of 50 us or more, in a run that samples.
 CREATE TABLE slow_call_rows (process INTEGER, label INTEGER, thread INTEGER, start INTEGER, duration INTEGER);

@@ -5,7 +5,7 @@ use crate::config::{self, Assignment, Job};
 use crate::failure::usage;
 use crate::journal::{LaunchId, Mode, Problem, Record};
 use crate::nvidia::library::version_name;
-use crate::nvperf::HostLibrary;
+use crate::nvperf::{HostLibrary, locate};
 use crate::plan::{Plan, Schedule};
 use crate::report::{Info, Status};
 use crate::supervisor::history::Blame;
@@ -37,6 +37,7 @@ impl Session<'_> {
                 )?;
             }
             Record::Library { folder, version } => {
+                self.history.misfit = locate::misfit(&folder, version, run.task.job != Job::Trace);
                 let info = &mut self.report.info;
                 (info.library, info.library_folder) = (version_name(version), Some(folder));
                 if evaluates(run.task.job) {
@@ -87,7 +88,16 @@ impl Session<'_> {
                     .library_folder
                     .as_ref()
                     .map(|folder| format!(" [CUPTI {} in {}]", info.library, folder.display()));
-                let text = causes::problem(problem, &detail) + &library.unwrap_or_default();
+                let may_follow =
+                    matches!(problem, Problem::Unusable | Problem::Cupti(..=25 | 27 | 46..));
+                let misfit = self
+                    .history
+                    .misfit
+                    .as_ref()
+                    .filter(|_| may_follow)
+                    .map(|text| format!(". {text}"));
+                let text =
+                    causes::problem(problem, &detail) + &misfit.or(library).unwrap_or_default();
                 // Said at once, since the program may go on for long with nothing being measured.
                 if !self.report.notes()?.contains(&text)
                     && (self.history.problem.is_none() || problem == Problem::Unrestored)
@@ -102,6 +112,7 @@ impl Session<'_> {
                     self.history.problem.get_or_insert(text);
                 }
             }
+            Record::OwnCupti(folder) => self.history.own_cupti = Some(folder),
             Record::RangeName(name) => self.history.ranges.push(name),
             Record::Satisfied if self.settings.kill => run.wind_down(),
             Record::Costs(costs) => costs

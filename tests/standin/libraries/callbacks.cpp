@@ -21,7 +21,7 @@ static void call(unsigned id, bool leaving, const void* parameters, int* result,
   CUpti_CallbackData data{CUpti_ApiCallbackSite(leaving), nullptr, parameters, result};
   cuCtxGetCurrent(&data.context);
   data.contextUid = data.context ? data.context->device + 1 : 0, data.correlationId = correlation;
-  if (leaving) keep({.call = {CUPTI_ACTIVITY_KIND_DRIVER, id, start, now(), unsigned(getpid()), unsigned(gettid()), correlation}});
+  if (leaving && start) keep({.call = {CUPTI_ACTIVITY_KIND_DRIVER, id, start, now(), unsigned(getpid()), unsigned(gettid()), correlation}});
   if (enabled[CUPTI_CB_DOMAIN_DRIVER_API][id]) subscriber(nullptr, CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
   start = now();
 }

@@ -6,7 +6,7 @@
 
 #include "tool.h"
 
-static bool sampling, counting, flushed;
+static bool sampling, counting;
 static auto& sampled = forever<std::deque<CUfunction>>();
 static auto& counted = forever<std::map<CUfunction, u64>>();
 
@@ -37,17 +37,13 @@ CUPTI(cuptiSassMetricsUnsetConfig, CUpti_SassMetricsUnsetConfig_Params) { return
 CUPTI(cuptiSassMetricsEnable, CUpti_SassMetricsEnable_Params) { return counting = true, 0; }
 CUPTI(cuptiSassMetricsDisable, CUpti_SassMetricsDisable_Params) { return counting = false; }
 
-// As on hardware, a process gets counts once.
 CUPTI(cuptiSassMetricsGetDataProperties, CUpti_SassMetricsGetDataProperties_Params) {
-  return p->numOfPatchedInstructionRecords = flushed ? 0 : counted.size(), p->numOfInstances = metrics.size(), 0;
+  return p->numOfPatchedInstructionRecords = counted.size() * metrics.size(), p->numOfInstances = 1, 0;
 }
 
 CUPTI(cuptiSassMetricsFlushData, CUpti_SassMetricsFlushData_Params) {
   auto record = p->pMetricsData;
-  for (auto [function, count] : counted) {
-    record->functionName = function->name.c_str();
-    for (size_t index = 0; index < metrics.size(); index++) record->pInstanceValues[index] = {metrics[index].metricId, count};
-    record++;
-  }
-  return flushed = true, 0;
+  for (auto [function, count] : counted)
+    for (auto& metric : metrics) record->functionName = function->name.c_str(), record++->pInstanceValues[0] = {metric.metricId, count};
+  return counted.clear(), 0;
 }

@@ -28,13 +28,14 @@ static CUpti_RangeProfiler_Object* profiler;
 static auto& lock = forever<std::mutex>();
 static auto& prefixes = forever<std::map<const uint8_t*, Bytes>>();
 
-// The eight passes of `loop`, where each kernel follows the one that empties the cache.
+// The recorded passes of `loop`, where each kernel follows the one that empties the cache.
 static const std::vector<Bytes>& recordings() {
   static auto& all = *[] {
     auto images = new std::vector<Bytes>;
     NVPW(InitializeHost);
-    for (int pass = 1; pass <= 8; pass++) {
+    for (int pass = 0;; pass++) {
       std::ifstream file(std::string(getenv("STANDIN_FOLDER")) + "/pass-" + std::to_string(pass), std::ios::binary | std::ios::ate);
+      if (!file) break;
       images->emplace_back(size_t(file.tellg()));
       file.seekg(0).read((char*)images->back().data(), images->back().size());
     }

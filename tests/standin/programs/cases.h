@@ -160,3 +160,6 @@ CASE(idles) {
   for (u64 round = 0; round < number; round++) cuMemcpyHtoD(buffer, host.data(), host.size()), step(), value(), poll(nullptr, 0, 20);
   return value() == number;
 }
+
+CASE(tuned) { return repeat(number), nvtxRangePushA("best"), repeat(2), nvtxRangePop(), value() == number + 2; }
+CASE(varied) { return step(), launch("add_setting"), launch("add_variable"), value() == 1; }

@@ -52,7 +52,7 @@ pub fn choose(costs: &Costs, done: &HashSet<u64>, budget: Duration) -> Targets {
             / time as f64;
         let short = costs[&kernel]
             .iter()
-            .filter(|(_, (count, own))| (*own as f64) < 0.5 * typical * *count as f64);
+            .filter(|(_, (count, own))| (*own as f64) < 0.7 * typical * *count as f64);
         (kernel, short.map(|(&shape, _)| shape).collect())
     };
     needed.take(budget.div_duration_f64(EACH) as usize).map(target).collect()

@@ -14,8 +14,9 @@ use crate::nvidia::pm_sampler::PmSampler;
 use crate::nvidia::{Error, Result};
 use std::time::{Duration, Instant};
 
-/// The hardware's record of a sample is at most this fraction of its size in an image.
-const RECORD_SHARE: usize = 3;
+/// The share of a burst's memory that the hardware's buffer gets. On an H100 its record of a sample
+/// is a third to a half of the sample's size in an image.
+const BUFFER_SHARE: f64 = 0.4;
 
 pub struct Burst {
     agent: &'static Agent,
@@ -37,18 +38,17 @@ impl Burst {
         device: Device,
         pass: u32,
         (config, metrics): &(Vec<u8>, Vec<String>),
-        interval: u64,
+        (interval, halvings): (u64, u32),
     ) -> Result<Self> {
         let lease = CounterLease::take(agent, device)?;
         let mut sampler = PmSampler::enable(agent.cupti, device)?;
         let memory = agent.config.sampling.memory as usize;
-let buffer = (memory / (RECORD_SHARE + 1)).next_multiple_of(2 << 20);
-patiently(|| sampler.configure(config, buffer, interval))?;
-// CUPTI knows the size of a sample only once it has the configuration.
-let each = sampler.image_size(metrics, 64)? / 64 + 1;
-let capacity = ((memory - buffer) / each).clamp(256, 1 << 20);
-if std::env::var_os("GC_DEBUG").is_some() { eprintln!("DEBUG each {each} capacity {capacity} buffer {buffer} interval {interval}"); }
-let chip = agent.cupti.chip(device)?;
+        let buffer = ((memory as f64 * BUFFER_SHARE) as usize).next_multiple_of(2 << 20);
+        patiently(|| sampler.configure(config, buffer, interval))?;
+        // CUPTI knows the size of a sample only once it has the configuration.
+        let each = sampler.image_size(metrics, 64)? / 64 + 1;
+        let capacity = (((memory - buffer) / each) >> halvings).clamp(256, 1 << 20);
+        let chip = agent.cupti.chip(device)?;
         Ok(Self {
             agent,
             sampler,
@@ -75,13 +75,7 @@ let chip = agent.cupti.chip(device)?;
         self.began.elapsed()
     }
 
-    /// Makes later bursts half as long. Returns whether they could still be shortened.
-pub fn shorten(&mut self) -> bool {
-    self.capacity /= 2;
-    self.capacity >= 256
-}
-
-pub fn is_full(&self) -> bool {
+    pub fn is_full(&self) -> bool {
         self.age() + Duration::from_millis(3)
             >= Duration::from_nanos(self.interval * u64::from(self.capacity))
     }
@@ -90,8 +84,7 @@ pub fn is_full(&self) -> bool {
     pub fn finish(&mut self) -> Result<Samples> {
         // The last sample has to be completed too.
         std::thread::sleep(Duration::from_nanos(self.interval));
-        let asked = self.age(); self.sampler.stop()?;
-if std::env::var_os("GC_DEBUG").is_some() { eprintln!("DEBUG stop asked {asked:?} done {:?}", self.age()); }
+        self.sampler.stop()?;
         let expected =
             (self.age().as_nanos() as u64 / self.interval + 64).min(self.capacity.into());
         let mut image = HugePages::new(self.sampler.image_size(&self.metrics, expected as u32)?)?;

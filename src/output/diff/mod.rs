@@ -1,8 +1,12 @@
 //! Two reports side by side, kernel by kernel, and the gate that fails on a rise.
 
+mod text;
+
 use super::Format;
-use super::numbers::{self, MISSING};
-use super::table::{Printer, Style, Tone};
+use super::numbers;
+use super::table::{Printer, Style};
+use crate::analysis::pairs::{self, Named};
+use crate::catalog::layout::{Rule, placeholders};
 use crate::failure::usage;
 use crate::names::labels;
 use crate::plan::DURATION;
@@ -11,6 +15,7 @@ use crate::report::view::View;
 use crate::report::{Report, timing};
 use anyhow::Result;
 use serde::Serialize;
+use std::collections::HashMap;
 use std::io::Write;
 
 /// A rise counts only beyond this many standard errors of the difference.
@@ -31,10 +36,13 @@ pub struct Figure {
 }
 
 struct Kernel {
-    /// The mangled name, and which of the report's kernels of that name it is.
-    key: (String, String),
+    mangled: String,
+    label: String,
     count: u64,
+    /// Of all its launches, in nanoseconds.
+    time: Option<f64>,
     figures: Vec<(String, String, Figure)>,
+    findings: Vec<Rule>,
 }
 
 #[derive(Serialize)]
@@ -52,7 +60,17 @@ pub struct Compared {
     pub label: String,
     pub old_count: u64,
     pub new_count: u64,
+    /// Where the new report has another name for it.
+    pub new_label: Option<String>,
+    pub old_time: Option<f64>,
+    pub new_time: Option<f64>,
+    /// The titles of the findings that only one side has.
+    pub findings_gone: Vec<String>,
+    pub findings_new: Vec<String>,
     pub metrics: Vec<Change>,
+    /// The values that those findings quote.
+    #[serde(skip)]
+    evidence: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -61,6 +79,9 @@ pub struct Diff {
     pub notes: Vec<String>,
     pub kernels: Vec<Compared>,
     pub failures: Vec<String>,
+    /// Each row's label, by its key.
+    #[serde(skip)]
+    labels: HashMap<String, String>,
 }
 
 fn figure(reading: Reading, deviation: Option<f64>, samples: u64) -> Option<Figure> {
@@ -74,16 +95,21 @@ fn figure(reading: Reading, deviation: Option<f64>, samples: u64) -> Option<Figu
 
 fn kernels(report: &Report, gates: &[Gate]) -> Result<Vec<Kernel>> {
     if report.info.is_traced() {
-        let kernel = |it: timing::Statistics| {
+        let timed = report.timing(timing::KERNELS)?;
+        let labels = labels::labels(&super::timing::names_of(&timed));
+        let kernel = |(it, label): (timing::Statistics, String)| {
             let duration = figure(Reading::Number(it.mean), Some(it.deviation), it.count as u64)
                 .map(|figure| (DURATION.into(), "ns".into(), figure));
             Kernel {
-                key: (it.name, String::new()),
+                mangled: it.name,
+                label,
+                time: Some(it.total),
+                findings: Vec::new(),
                 count: it.count as u64,
                 figures: duration.into_iter().collect(),
             }
         };
-        return Ok(report.timing(timing::KERNELS)?.into_iter().map(kernel).collect());
+        return Ok(timed.into_iter().zip(labels).map(kernel).collect());
     }
     let view = View::new(report)?;
     let mut keys = report.layout.keys();
@@ -114,15 +140,11 @@ fn kernels(report: &Report, gates: &[Gate]) -> Result<Vec<Kernel>> {
                 figure(reading, group.deviation(key), value.samples.unwrap_or(1))?,
             ))
         };
-        let earlier = groups
-            .iter()
-            .filter(|it| it.first.kernel.mangled == first.kernel.mangled && it.first.id < first.id)
-            .count();
         Kernel {
-            key: (
-                first.kernel.mangled.clone(),
-                if earlier > 0 { earlier.to_string() } else { String::new() },
-            ),
+            mangled: first.kernel.mangled.clone(),
+            label: first.kernel.label.clone(),
+            time: group.time,
+            findings: values.findings().into_iter().map(|it| it.rule.clone()).collect(),
             count: group.count,
             figures: keys.iter().filter_map(entry).collect(),
         }
@@ -131,26 +153,32 @@ fn kernels(report: &Report, gates: &[Gate]) -> Result<Vec<Kernel>> {
 }
 
 impl Diff {
-    pub fn new(old: &Report, new: &Report, gates: &[Gate]) -> Result<Self> {
-        let (before, after) = (kernels(old, gates)?, kernels(new, gates)?);
-        let added = after.iter().filter(|kernel| before.iter().all(|old| old.key != kernel.key));
-        let keys: Vec<_> = before.iter().chain(added).map(|kernel| &kernel.key).collect();
-        let labels = labels::labels(&keys.iter().map(|key| key.0.as_str()).collect::<Vec<_>>());
-        let mut diff =
-            Self { format: 1, notes: Vec::new(), kernels: Vec::new(), failures: Vec::new() };
-        for (key, label) in keys.into_iter().zip(labels) {
-            let [old, new] =
-                [&before, &after].map(|side| side.iter().find(|kernel| kernel.key == *key));
-            let [old_count, new_count] =
-                [old, new].map(|kernel| kernel.map_or(0, |kernel| kernel.count));
-            diff.kernels.push(Compared {
-                kernel: crate::names::function(&key.0),
-                label,
-                old_count,
-                new_count,
-                metrics: changes(old, new),
-            });
+    /// `matches` pairs kernels by hand. Within one report, only those pairs are compared.
+    pub fn new(
+        [old, new]: [&Report; 2],
+        gates: &[Gate],
+        matches: &[String],
+        is_one: bool,
+    ) -> Result<Self> {
+        let sides = [kernels(old, gates)?, kernels(new, gates)?];
+        let [before, after] = sides.each_ref().map(|side| {
+            Vec::from_iter(side.iter().map(|it| Named { mangled: &it.mangled, label: &it.label }))
+        });
+        let mut pairs = pairs::named(&before, &after, matches)?;
+        if !is_one || pairs.is_empty() {
+            pairs = pairs::complete(&before, &after, pairs);
         }
+        let compared =
+            |pair: pairs::Pair| compare([0, 1].map(|side| pair[side].map(|it| &sides[side][it])));
+        let rows =
+            [old, new].into_iter().flat_map(|it| &it.layout.sections).flat_map(|it| &it.rows);
+        let mut diff = Self {
+            format: 1,
+            notes: Vec::new(),
+            kernels: pairs.into_iter().filter_map(compared).collect(),
+            failures: Vec::new(),
+            labels: rows.rev().map(|row| (row.key.clone(), row.label.clone())).collect(),
+        };
         if old.info.mode.is_some() && new.info.mode.is_some() && old.plan.chip != new.plan.chip {
             diff.notes.push(format!(
                 "The reports are from different chips, {} and {}.",
@@ -209,51 +237,46 @@ impl Diff {
         Ok(())
     }
 
-    pub fn write(&self, format: Format, style: Style, out: &mut dyn Write) -> Result<()> {
+    pub fn write(
+        &self,
+        format: Format,
+        all_rows: bool,
+        style: Style,
+        out: &mut dyn Write,
+    ) -> Result<()> {
         match format {
             Format::Json => writeln!(out, "{:#}", serde_json::json!(self))?,
             Format::Html => super::html::page(out, |out| {
                 super::html::data(out, "report", &serde_json::json!({"diff": self}))
             })?,
-            _ => self.write_text(&mut Printer { out, style })?,
+            _ => text::write(self, all_rows, &mut Printer { out, style })?,
         }
         Ok(out.flush()?)
     }
+}
 
-    fn write_text(&self, printer: &mut Printer) -> Result<()> {
-        for kernel in &self.kernels {
-            printer.paragraph(
-                Tone::Strong,
-                0,
-                &format!(
-                    "{}, launches: {} then {}",
-                    kernel.label, kernel.old_count, kernel.new_count
-                ),
-            )?;
-            let row = |change: &Change| {
-                let [old, new] = [&change.old, &change.new].map(|it| {
-                    it.value.map_or(MISSING.into(), |value| numbers::quantity(value, &change.unit))
-                });
-                vec![
-                    change.metric.clone(),
-                    old,
-                    new,
-                    change.percent.map_or(MISSING.into(), |percent| format!("{percent:+.1}%")),
-                ]
-            };
-            printer.table(
-                2,
-                "Lrrr",
-                &["Metric", "Old", "New", "Change"],
-                &kernel.metrics.iter().map(row).collect::<Vec<_>>(),
-            )?;
-            printer.blank()?;
-        }
-        self.notes.iter().try_for_each(|note| printer.paragraph(Tone::Warning, 0, note))?;
-        Ok(self.failures.iter().try_for_each(|failure| {
-            printer.paragraph(Tone::Warning, 0, &format!("FAILED {failure}"))
-        })?)
-    }
+fn compare([old, new]: [Option<&Kernel>; 2]) -> Option<Compared> {
+    let first = old.or(new)?;
+    let [gone, came] = [old.zip(new), new.zip(old)].map(|both| {
+        let only = both.into_iter().flat_map(|(own, other)| {
+            own.findings.iter().filter(move |rule| other.findings.iter().all(|it| it.id != rule.id))
+        });
+        Vec::from_iter(only)
+    });
+    let quoted = gone.iter().chain(&came).flat_map(|rule| placeholders(&rule.evidence));
+    Some(Compared {
+        kernel: crate::names::function(&first.mangled),
+        label: first.label.clone(),
+        old_count: old.map_or(0, |it| it.count),
+        new_count: new.map_or(0, |it| it.count),
+        new_label: new.map(|it| it.label.clone()).filter(|label| *label != first.label),
+        old_time: old.and_then(|it| it.time),
+        new_time: new.and_then(|it| it.time),
+        findings_gone: gone.iter().map(|rule| rule.title.clone()).collect(),
+        findings_new: came.iter().map(|rule| rule.title.clone()).collect(),
+        metrics: changes(old, new),
+        evidence: quoted.filter_map(|it| Some(it.1?.to_lowercase())).collect(),
+    })
 }
 
 fn changes(old: Option<&Kernel>, new: Option<&Kernel>) -> Vec<Change> {

@@ -1,0 +1,77 @@
+//! The Python package.
+
+use crate::*;
+
+#[track_caller]
+fn python(script: &str) -> Ran {
+    let mut scratch = stand_in();
+    let folders = ["src/python", "tests/standin/programs"].map(|it| repository().join(it));
+    scratch.set("PYTHONPATH", std::env::join_paths(folders).unwrap());
+    scratch.set("GPUCOUNT_BINARY", binary());
+    scratch.set("PYTHONDONTWRITEBYTECODE", "1");
+    scratch.write("script.py", format!("import gpucount\nSECTORS = '{SECTORS}'\n{script}"));
+    scratch.shell("python3 script.py").expect(0)
+}
+
+#[test]
+fn a_report_shows_itself_and_a_missing_value_is_none_with_its_reason() {
+    let ran = python(
+        r#"
+report = gpucount.load("passes-1-7.gpucount")
+name, metric = next(it for it in report.launches[0]["metrics"].items() if it[1]["value"] is None)
+frame = report.to_pandas()
+assert frame[name].isna().all() and frame.attrs["reasons"][0, name] == metric["reason"]
+assert list(frame["kernel"]) == ["foo", "spin_fma", "count_threads"] and len(report.kernels) == 3
+assert report._repr_html_().startswith("<iframe") and "<script" not in report._repr_html_()
+print(report)
+"#,
+    );
+    ran.says("pass 8 not run");
+}
+
+#[test]
+fn profile_returns_a_report_or_raises_the_cause() {
+    let ran = python(
+        r#"
+report = gpucount.profile(["./app", "loop", "2"], metrics=[SECTORS], flags=["-k", "foo"])
+assert [it["metrics"][SECTORS]["value"] for it in report.launches] == [1048576] * 2
+report.save("kept.gpucount")
+assert gpucount.load("kept.gpucount").kernels == report.kernels
+try:
+    gpucount.profile(["./app", "nothing"])
+except gpucount.Error as error:
+    print("raised:", error)
+"#,
+    );
+    ran.says("raised: gpucount: nothing was profiled");
+}
+
+#[test]
+fn measure_counts_a_function_and_survives_its_exceptions() {
+    let ran = python(
+        r#"
+import os, signal, time
+from driver import launch
+calls, metrics = [], [SECTORS, "l1tex__data_bank_reads.sum"]
+def twice():
+    calls.append("call"), launch(), launch()
+def count():
+    report = gpucount.measure(twice, metrics=metrics, reset=lambda: calls.append("reset"))
+    assert report.launches[0]["kernel"] == "twice"
+    return report.launches[0]["metrics"][SECTORS]["value"], len(os.listdir("/proc/self/fd"))
+first = count()
+assert first[0] == 2 * 1048576 and calls[:4] == ["reset", "call"] * 2
+for failing in (lambda: (launch(), 1 / 0), lambda: (os.kill(os.getpid(), signal.SIGINT), time.sleep(9))):
+    try:
+        gpucount.measure(failing, metrics=metrics)
+    except (ZeroDivisionError, KeyboardInterrupt) as error:
+        print(type(error).__name__)
+    assert count() == first
+try:
+    gpucount.measure(twice, sections="Nonsense")
+except gpucount.Error as error:
+    print(error)
+"#,
+    );
+    ran.says("ZeroDivisionError KeyboardInterrupt").says("there is no section Nonsense");
+}
