@@ -3,21 +3,25 @@
   metric: dram__bytes_read.sum
   overrides:
     - {chips: [GA10B, GB10B, GB10C, GB20B, GB20C], absent: this chip shares the system's memory and has no DRAM counters}
+    - {chips: [GB202@12.8, GB203@12.8, GB205@12.8], metric: dram__bytes_read.sum}
     - {chips: [GB20, GR], metric: dram__bytes_op_read.sum}
 - name: dram__bytes_write.sum
   metric: dram__bytes_write.sum
   overrides:
     - {chips: [GA10B, GB10B, GB10C, GB20B, GB20C], absent: this chip shares the system's memory and has no DRAM counters}
+    - {chips: [GB202@12.8, GB203@12.8, GB205@12.8], metric: dram__bytes_write.sum}
     - {chips: [GB20, GR], metric: dram__bytes_op_write.sum}
 - name: dram__sectors_read.sum
   metric: dram__sectors_read.sum
   overrides:
     - {chips: [GA10B, GB10B, GB10C, GB20B, GB20C], absent: this chip shares the system's memory and has no DRAM counters}
+    - {chips: [GB202@12.8, GB203@12.8, GB205@12.8], metric: dram__sectors_read.sum}
     - {chips: [GB20, GR], metric: dram__sectors_op_read.sum}
 - name: dram__sectors_write.sum
   metric: dram__sectors_write.sum
   overrides:
     - {chips: [GA10B, GB10B, GB10C, GB20B, GB20C], absent: this chip shares the system's memory and has no DRAM counters}
+    - {chips: [GB202@12.8, GB203@12.8, GB205@12.8], metric: dram__sectors_write.sum}
     - {chips: [GB20, GR], metric: dram__sectors_op_write.sum}
 - name: dram__bytes.sum
   metric: dram__bytes.sum

@@ -54,6 +54,11 @@ pub struct Catalog {
     pub counters: Vec<Entry>,
 }
 
+/// What overrides are matched against. Some metrics' names depend on the library as well as the chip.
+pub fn target(chip: &str, library: &str) -> String {
+    format!("{chip}@{library}")
+}
+
 /// Whether the host library is the one to ask about a name.
 fn is_metric(name: &str) -> bool {
     name.contains("__") && !facts::is_own(name)
@@ -235,6 +240,7 @@ impl Catalog {
     /// The layout for a chip. With no plan yet, patterns stay as they were written.
     pub fn layout(&self, request: &Request, chip: &str, plan: Option<&Plan>) -> Layout {
         let (mut layout, named) = (Layout::default(), self.named());
+let chip = &plan.map_or(chip.into(), |plan| target(chip, &plan.library));
         for section in self.sections.iter().filter(|section| request.sections.contains(&section.id))
         {
             let row = |entry: &Entry| {

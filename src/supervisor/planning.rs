@@ -1,6 +1,6 @@
 //! Gets the plan for the chip and the library that an agent has found.
 
-use crate::catalog::{Catalog, Request};
+use crate::catalog::{Catalog, Request, target};
 use crate::config::CompiledPlan;
 use crate::failure::usage;
 use crate::journal::Mode;
@@ -25,9 +25,10 @@ pub struct Planner<'a> {
 impl Planner<'_> {
     /// With no availability image, this is the plan that `gpucount plan` shows.
     pub fn plan(&self, host: &mut HostLibrary, chip: &str, availability: &[u8]) -> Result<Plan> {
-        let items = self.catalog.items(&self.catalog.split(self.request).1, chip);
+        let target = &target(chip, &host.identify()?.version);
+let items = self.catalog.items(&self.catalog.split(self.request).1, target);
         let asked =
-            self.catalog.items(&Request { sections: Vec::new(), ..self.request.clone() }, chip);
+            self.catalog.items(&Request { sections: Vec::new(), ..self.request.clone() }, target);
         let is_newer = |item: &&String| {
             let listed =
                 |file: &PlanFile| file.passes.iter().any(|pass| pass.metrics.contains(item));

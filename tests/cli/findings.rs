@@ -57,7 +57,7 @@ fn several_reports_give_each_kernels_slowest_rank() {
     let scratch = Scratch::new();
     scratch.shell("cp -L timing.gpucount slow.gpucount").expect(0);
     let slow = rusqlite::Connection::open(scratch.path("slow.gpucount")).unwrap();
-    slow.execute("UPDATE timing SET total = 4 * total", ()).unwrap();
+    slow.execute("UPDATE timing_summary SET total = 4 * total", ()).unwrap();
     let kernel = scratch.report("timing slow timing")["kernels"][0].take();
     assert!(
         kernel["slowest"] == "slow"

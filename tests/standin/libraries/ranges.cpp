@@ -97,7 +97,7 @@ static Bytes prefix_of(const CUpti_Profiler_CounterDataImageOptions* options) {
   return {options->pCounterDataPrefix, options->pCounterDataPrefix + options->counterDataPrefixSize};
 }
 
-CUPTI(cuptiProfilerInitialize, CUpti_Profiler_Initialize_Params) { return 0; }
+CUPTI(cuptiProfilerInitialize, CUpti_Profiler_Initialize_Params) { return attach(), 0; }
 CUPTI(cuptiProfilerDeviceSupported, CUpti_Profiler_DeviceSupported_Params) { return 0; }
 CUPTI(cuptiDeviceGetChipName, CUpti_Device_GetChipName_Params) { return p->pChipName = p->deviceIndex && getenv("STANDIN_MIXED") ? "GA100" : "GH100", 0; }
 CUPTI(cuptiProfilerGetCounterAvailability, CUpti_Profiler_GetCounterAvailability_Params) { return p->counterAvailabilityImageSize = 0; }

@@ -13,6 +13,7 @@
   }                                                                   \
   static int body_##name(type* p)
 
+void attach();
 bool launching(CUfunction);
 void count_in_range(const Ran&);
 void count_in_samples(const Ran&);
