@@ -49,7 +49,7 @@
    formula: "32 * l2_read_transactions / duration * 1e9"}
 - {name: system_read_transactions, unit: sector, help: "L2 read sectors of host memory",
    formula: "lts__t_sectors_aperture_sysmem_op_read.sum",
-   overrides: [{chips: [GB10B, GB10C, GB20B, GB20C], metric: lts__t_sectors_aperture_sysmem_op_read.sum}, {chips: [GB, GR], metric: syslts__t_sectors_aperture_sysmem_op_read.sum}]}
+   overrides: [{chips: [GB10B, GB10C, GB20B, GB20C], metric: lts__t_sectors_aperture_sysmem_op_read.sum}, {chips: [GR], absent: CUPTI 13.5 cannot count host-memory sectors on this chip}, {chips: [GB], metric: syslts__t_sectors_aperture_sysmem_op_read.sum}]}
 - {name: dram_write_transactions, unit: sector, help: "DRAM write sectors of 32 bytes",
    formula: "dram__sectors_write.sum"}
 - {name: dram_write_throughput, unit: byte/s, help: "The DRAM write rate",
@@ -60,7 +60,7 @@
    formula: "32 * l2_write_transactions / duration * 1e9"}
 - {name: system_write_transactions, unit: sector, help: "L2 write sectors of host memory",
    formula: "lts__t_sectors_aperture_sysmem_op_write.sum",
-   overrides: [{chips: [GB10B, GB10C, GB20B, GB20C], metric: lts__t_sectors_aperture_sysmem_op_write.sum}, {chips: [GB, GR], metric: syslts__t_sectors_aperture_sysmem_op_write.sum}]}
+   overrides: [{chips: [GB10B, GB10C, GB20B, GB20C], metric: lts__t_sectors_aperture_sysmem_op_write.sum}, {chips: [GR], absent: CUPTI 13.5 cannot count host-memory sectors on this chip}, {chips: [GB], metric: syslts__t_sectors_aperture_sysmem_op_write.sum}]}
 - {name: atomic_transactions, unit: sector, help: "Sectors of global atomics and reductions",
    formula: "l1tex__t_sectors_pipe_lsu_mem_global_op_atom.sum + l1tex__t_sectors_pipe_lsu_mem_global_op_red.sum"}
 - {name: l2_global_load_bytes, unit: byte, help: "The bytes of global loads that go on to L2",

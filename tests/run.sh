@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs every test that needs no GPU. It needs cargo, a C compiler, pip and Chromium.
+# Runs every test that needs no GPU. It needs cargo, g++, pip, pandas, Chromium, Node.js and Open MPI.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 GPUCOUNT_CUPTI_DIR=$(tests/cupti.sh)

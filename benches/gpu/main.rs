@@ -234,6 +234,7 @@ fn main() -> ExitCode {
         ("memory", Bench::memory),
         ("models", |bench| models::BOTH.into_iter().for_each(|model| bench.model(model))),
         ("long", Bench::long_run),
+        ("function", Bench::function),
         ("accuracy", Bench::accuracy),
         ("training", Bench::training),
         ("multiplex", Bench::multiplex),

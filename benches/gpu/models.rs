@@ -46,8 +46,8 @@ fn quantile(values: &mut [f64], share: f64) -> f64 {
 impl Bench {
     pub fn model(&mut self, Model { name, steps, slowdown, finding }: Model) {
         let program = format!("python3 {name}.py {steps}");
-        // The first start fills the file cache and the plans' cache.
-        self.run(&format!("$G overview --budget 0.3 {STEADY} python3 {name}.py 4"));
+        // Fills the cache of plans.
+        self.run("$G overview ./loop 200 16 0");
         let plain = self.run(&program);
         let sampled = self.run(&format!("$G {SAMPLED} {STEADY} {program}"));
         let ratio = step_time(&sampled) / step_time(&plain);
@@ -82,6 +82,18 @@ impl Bench {
         };
         let largest = times.iter().take(8).map(difference).fold(0.0, f64::max);
         self.targets.at_most("largest difference from torch.profiler, percent", largest, 5.0);
+    }
+
+    pub fn function(&mut self) {
+        let package = repository().join("src/python");
+        let variables = format!("PYTHONPATH={} GPUCOUNT_BINARY=$G", package.display());
+        let ran =
+            self.run(&format!("{variables} GPUCOUNT_CACHE_DIR=$PWD/empty python3 measured.py"));
+        let times =
+            ran.err.lines().filter_map(|line| line.split_once(" s to measure")?.0.parse().ok());
+        let times: Vec<f64> = times.collect();
+        self.targets.at_most("seconds for the first measure(), with no plan cached", times[0], 2.0);
+        self.targets.at_most("seconds for a later one", times[1].max(times[2]), 1.0);
     }
 
     pub fn long_run(&mut self) {

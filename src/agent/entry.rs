@@ -62,7 +62,8 @@ fn start() -> Option<()> {
         }
         failure => {
             let text = failure.and_then(Result::err).map(|error| error.to_string());
-            Err(link.write(&Record::Problem(Problem::NoCupti, text.unwrap_or_default())))
+            link.write(&Record::Problem(Problem::NoCupti, text.unwrap_or_default()));
+            Err(())
         }
     };
     attached.map_err(|()| link.write(&Record::End)).ok()

@@ -1,5 +1,6 @@
 //! When the busiest GPU had nothing to do in the steady part, and what the host did meanwhile.
 
+use super::steady::WarmUp;
 use super::tally::{Amount, Disturbances};
 use crate::report::Report;
 use crate::report::events::{Category, What, Work};
@@ -54,13 +55,14 @@ impl Lead {
 }
 
 impl Idle {
-    /// `work` is in the order of time, and steady from `first` on.
+    /// `work` is in the order of time.
     pub fn new(
         report: &Report,
         work: &[Work],
-        first: usize,
+        warm_up: &WarmUp,
         disturbances: &Disturbances,
     ) -> Result<Self> {
+        let first = warm_up.first_steady;
         let mut busy: HashMap<u16, i64> = HashMap::new();
         work[first..].iter().for_each(|it| *busy.entry(it.device).or_default() += it.duration);
         let Some((&device, _)) = busy.iter().max_by_key(|&(&device, &time)| (time, device)) else {
@@ -94,8 +96,12 @@ impl Idle {
             ..Self::default()
         };
         let (mut free_from, mut lead) = (None, Lead::new(report.overheads()?));
-        for it in work[first..].iter().filter(|it| it.device == device) {
-            let end = *free_from.get_or_insert(it.start);
+        for (it, index) in work[first..].iter().zip(first..).filter(|it| it.0.device == device) {
+            let mut end = *free_from.get_or_insert(it.start);
+            if warm_up.loads.binary_search(&index).is_ok() {
+                idle.warm_up += disturbances.outside(end, it.start) as f64;
+                end = end.max(it.start);
+            }
             let seen = disturbances.outside(end, it.start);
             let gap = seen - lead.spend(it.start, seen - LEAST_GAP);
             idle.overhead += (seen - gap) as f64;

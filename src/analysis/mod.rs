@@ -41,13 +41,14 @@ impl<'a> Program<'a> {
             let kernel = |what| kernel_name(view, what);
             // A program that starts the profiler itself, or filters that skip, have left the warm-up out.
             let is_chosen = report.info.selection.wait_for_start || report.info.narrowed;
-            let first = if is_chosen {
-                0
+            let warm_up = if is_chosen {
+                steady::WarmUp::default()
             } else {
-                steady::first_steady(&work, &tally.disturbances, kernel)
+                steady::warm_up(&work, &tally.disturbances, kernel)
             };
+            let first = warm_up.first_steady;
             work.iter().enumerate().for_each(|(index, it)| tally.add(it, index >= first));
-            idle = Some(Idle::new(report, &work, first, &tally.disturbances)?);
+            idle = Some(Idle::new(report, &work, &warm_up, &tally.disturbances)?);
         } else {
             report.each_work(|it| tally.add(&it, true))?;
         }

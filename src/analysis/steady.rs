@@ -10,14 +10,23 @@ const MOST: f64 = 0.7;
 const MOST_UNREPEATED: f64 = 0.3;
 /// A pause of this many nanoseconds before a kernel's first launch is its loading or compiling.
 const STALL: i64 = 1_000_000;
+/// But not if the GPU worked for less than this share of their time, as beside a compiler that tunes.
+const NEARLY_IDLE: f64 = 0.02;
 const PARTS: usize = 20;
 
-/// The index of the first steady work, in a list that is in the order of time.
-pub fn first_steady<'a>(
+/// Indexes into a list of work that is in the order of time.
+#[derive(Default)]
+pub struct WarmUp {
+    pub first_steady: usize,
+    /// In order, the launches that had to wait for their kernel. The late ones are warm-up too.
+    pub loads: Vec<usize>,
+}
+
+pub fn warm_up<'a>(
     work: &[Work],
     disturbances: &Disturbances,
     kernel: impl Fn(What) -> Option<&'a str>,
-) -> usize {
+) -> WarmUp {
     let mut names = HashMap::new();
     // Each kernel's first and last index, and its count.
     let mut lives: HashMap<&str, (usize, usize, usize)> = HashMap::new();
@@ -28,20 +37,26 @@ pub fn first_steady<'a>(
         }
     }
     let share = |count: usize| count as f64 / work.len() as f64;
+    let is_idle_until = |first: usize| {
+        let busy: i64 = work[..first].iter().map(|it| it.duration).sum();
+        (busy as f64) < NEARLY_IDLE * disturbances.outside(work[0].start, work[first].start) as f64
+    };
     let is_allowed = |first: &usize| {
         let gone = lives.values().filter(|life| life.1 < *first);
-        share(*first) <= MOST && share(gone.map(|life| life.2).sum()) <= MOST_UNREPEATED
+        share(*first) <= MOST
+            && (share(gone.map(|life| life.2).sum()) <= MOST_UNREPEATED || is_idle_until(*first))
     };
     let stalled = |index: &usize| {
         *index > 0 && disturbances.outside(work[index - 1].end(), work[*index].start) >= STALL
     };
-    let loaded =
-        lives.values().map(|life| life.0).filter(stalled).filter(is_allowed).max().unwrap_or(0);
+    let mut loads: Vec<usize> = lives.values().map(|life| life.0).filter(stalled).collect();
+    loads.sort_unstable();
+    let loaded = loads.iter().copied().rfind(is_allowed).unwrap_or(0);
 
     // Tuning and growing caches bring no new kernel, but make early parts slower than any late one.
     let size = (work.len() - loaded) / PARTS;
     if size < 10 {
-        return loaded;
+        return WarmUp { first_steady: loaded, loads };
     }
     let time = |part: usize| {
         disturbances
@@ -50,7 +65,8 @@ pub fn first_steady<'a>(
     let late = (MOST * PARTS as f64) as usize;
     let slowest = (late..PARTS - 1).map(time).max().unwrap_or(0);
     let slow = (0..late).filter(|&part| time(part) / 2 > slowest);
-    slow.map(|part| loaded + (part + 1) * size).filter(is_allowed).max().unwrap_or(loaded)
+    let tuned = slow.map(|part| loaded + (part + 1) * size).filter(is_allowed).max();
+    WarmUp { first_steady: tuned.unwrap_or(loaded), loads }
 }
 
 #[cfg(test)]
@@ -74,13 +90,14 @@ mod tests {
                 None
             }
         };
-        first_steady(&work.collect::<Vec<_>>(), &Disturbances(disturbances), name)
+        warm_up(&work.collect::<Vec<_>>(), &Disturbances(disturbances), name).first_steady
     }
 
     #[test]
     fn loading_and_tuning_are_warm_up_and_a_phase_of_its_own_is_not() {
         assert_eq!(first(&[], vec![]), 0);
         assert_eq!(first(&[(&[0], 50, 5), (&[1, 2], 2, 9000), (&[1, 2], 1000, 5)], vec![]), 51);
+        assert_eq!(first(&[(&[0], 500, 900), (&[1], 1, 9000), (&[1], 500, 5)], vec![]), 500);
         assert_eq!(first(&[(&[0], 200, 500), (&[0], 800, 5)], vec![]), 200);
         assert_eq!(first(&[(&[0], 500, 5), (&[1], 1, 9000), (&[1], 500, 5)], vec![]), 0);
         assert_eq!(

@@ -240,7 +240,7 @@ impl Catalog {
     /// The layout for a chip. With no plan yet, patterns stay as they were written.
     pub fn layout(&self, request: &Request, chip: &str, plan: Option<&Plan>) -> Layout {
         let (mut layout, named) = (Layout::default(), self.named());
-let chip = &plan.map_or(chip.into(), |plan| target(chip, &plan.library));
+        let chip = &plan.map_or(chip.into(), |plan| target(chip, &plan.library));
         for section in self.sections.iter().filter(|section| request.sections.contains(&section.id))
         {
             let row = |entry: &Entry| {

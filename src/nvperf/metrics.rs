@@ -216,6 +216,10 @@ impl<'a> Catalog<'a> {
     pub fn metric(&self, name: &str) -> std::result::Result<Metric, String> {
         let (base, suffix) = self.split(name).ok_or_else(|| self.unknown(name))?;
         let bad_suffix = || {
+            if usual_suffixes(base.kind).contains(&suffix.as_str()) {
+                return format!("this CUPTI lists {} but cannot count it on this chip", base.name);
+            }
+
             format!(
                 "{} cannot end in {suffix}: try {}",
                 base.name,

@@ -1,7 +1,6 @@
 //! Plans, against NVIDIA's real host library.
 
 use super::{HostLibrary, PlanRequest, locate};
-use crate::catalog::Catalog;
 use crate::nvidia::counter_config::Chip;
 use crate::nvidia::library::Cupti;
 use crate::plan::Plan;

@@ -112,7 +112,8 @@ pub fn findings(view: &View, kernel: &Kernel, values: &Values, options: &Options
         let place = background.lines.get(&(kernel.id, rule.id.clone()));
         let lacks = |id: &String| layout.sections.iter().all(|section| section.id != *id);
         let command = || {
-            let sections = ["SpeedOfLight"].into_iter().chain(rule.deeper.iter().map(String::as_str));
+            let sections =
+                ["SpeedOfLight"].into_iter().chain(rule.deeper.iter().map(String::as_str));
             super::timing::command(
                 &view.report.info,
                 sections.flat_map(|id| ["--section", id]).chain(["-k", &kernel.name, "-c", "3"]),

@@ -44,7 +44,8 @@ pub fn steady_sentence(program: &Program) -> Option<String> {
     }
     let share = quantity(100.0 * idle.time / idle.span.max(1.0), "%");
     let (part, early) = match total.all.count - total.steady.count {
-        0 => ("In", String::new()),
+        0 if idle.warm_up == 0.0 => ("In", String::new()),
+        0 => ("In the steady", format!(" Waits of {warm_up} for new kernels are left out.")),
         count => (
             "In the steady",
             format!(" A warm-up of {warm_up} and {} launches is left out.", rounded(count as f64)),

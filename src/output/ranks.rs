@@ -123,8 +123,7 @@ pub fn write(reports: &[(String, Report)], options: &Options, out: &mut dyn Writ
                 Tone::Strong,
                 &format!("Each kernel's GPU time over {} ranks", reports.len()),
             )?;
-            let rows =
-                Vec::from_iter(rows.iter().map(|row| cells(row, |it, unit| quantity(it, unit))));
+            let rows = Vec::from_iter(rows.iter().map(|row| cells(row, quantity)));
             printer.table(0, "rrrrrlL", &heading, &rows)?;
             notes.iter().try_for_each(|note| printer.paragraph(Tone::Warning, 0, note))?;
         }

@@ -26,7 +26,7 @@ impl Planner<'_> {
     /// With no availability image, this is the plan that `gpucount plan` shows.
     pub fn plan(&self, host: &mut HostLibrary, chip: &str, availability: &[u8]) -> Result<Plan> {
         let target = &target(chip, &host.identify()?.version);
-let items = self.catalog.items(&self.catalog.split(self.request).1, target);
+        let items = self.catalog.items(&self.catalog.split(self.request).1, target);
         let asked =
             self.catalog.items(&Request { sections: Vec::new(), ..self.request.clone() }, target);
         let is_newer = |item: &&String| {

@@ -2,23 +2,8 @@
 
 use crate::support::*;
 
-const WATCH: &str = "<script>const errors = []; addEventListener('error', (event) => errors.push(event.message), true);
-addEventListener('securitypolicyviolation', (event) => errors.push(event.blockedURI));</script><style>";
-
-/// Runs `steps` in the page, and returns their result with any errors and requests.
 fn browse(arguments: &str, steps: &str) -> String {
-    let scratch = Scratch::new();
-    let page = scratch
-        .gpucount(&format!("{arguments} --format html"))
-        .expect(0)
-        .out
-        .replacen("<style>", WATCH, 1);
-    let report = "document.body.textContent = 'RESULT' + JSON.stringify([seen, errors, performance.getEntriesByType('resource')]) + 'END'";
-    let helpers = "const all = (query) => [...document.querySelectorAll(query)], seen = [];";
-    scratch.write("page.html", format!("{page}<script>{helpers} try {{ {steps} }} catch (error) {{ errors.push(error.stack) }} {report}</script>"));
-    let flags = "--headless --disable-gpu --no-first-run --disable-background-networking --disable-component-update --disable-sync";
-    let dump = scratch.shell(&format!("chromium {flags} $([ $(id -u) = 0 ] && echo --no-sandbox) --user-data-dir=profile --dump-dom file://$PWD/page.html")).expect(0).out;
-    dump.rsplit("RESULT").next().unwrap().split("END").next().unwrap().into()
+    browser::browse_in(&Scratch::new(), arguments, steps)
 }
 
 #[test]
@@ -63,4 +48,11 @@ fn the_list_marks_estimates_and_nothing_else() {
         seen.push(marks())";
     // Every share, and one mean.
     assert_eq!(browse("report h100", steps), "[[0,4],[],[]]");
+}
+
+#[test]
+fn a_finding_leads_to_its_line() {
+    let steps = "all('td button').find((it) => it.textContent === 'banks').click(); all('.finding a')[0].click();
+        seen.push(all('.finding a')[0].textContent, document.activeElement.textContent.includes('fault when WIDTH'))";
+    assert_eq!(browse("report faults", steps), r#"[["faults.cu:22",true],[],[]]"#);
 }

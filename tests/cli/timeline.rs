@@ -64,4 +64,6 @@ fn kernels_and_ranges_that_overlap_still_give_a_valid_trace() {
     let kernels = checked_kernels(&scratch, "overlap");
     let tracks: HashSet<_> = kernels.iter().map(|kernel| kernel["tid"].as_i64()).collect();
     assert_eq!((kernels.len(), tracks.len()), (4, 2));
+    let kept = "SELECT sum(category = 'kernel') || ' ' || sum(category = 'nvtx') FROM slice WHERE dur = 1500";
+    assert_eq!(scratch.ask_perfetto("overlap", kept), "4 4");
 }

@@ -96,8 +96,12 @@ on_gpu! {
         let library = format!("--cupti-dir {}/backends/nvidia/lib/cupti", triton.trim());
         // On a 580 driver this library counts nothing, in any program.
         let (report, ran) = scratch.profile(&format!("{library} --metrics @throughput.txt ./loop 2 16 0"), 1);
-        ran.says("result ok").says("older than the driver").says("CUPTI 12.8 in");
+        ran.says("result ok").says("older than the driver").says("CUPTI 12.8");
         assert_eq!(column(&report, SECTORS), [None; 6]);
         assert_eq!(named(&scratch.profile(&format!("{library} --timing-only ./loop 7 16 0"), 0).0["kernels"], "foo")["count"], 7);
+        // Unless it is named, a copy that suits the driver counts beside it.
+        let preload = format!("env LD_PRELOAD={}/backends/nvidia/lib/cupti/libcupti.so.12", triton.trim());
+        let (report, _) = scratch.profile(&format!("{preload} ./loop 2 16 0"), 0);
+        assert!(launches(&report).len() == 6 && launches(&report).iter().all(is_whole));
     }
 }

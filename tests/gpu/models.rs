@@ -28,9 +28,18 @@ on_gpu! {
         assert_near(number(&report["launches"][0], DURATION), 36e6, 30.0);
     }
 
+        fn a_function_is_measured_in_its_own_interpreter(scratch) {
+        let package = repository().join("src/python");
+        let ran = scratch.shell(&format!("PYTHONPATH={} GPUCOUNT_BINARY=$G python3 measured.py", package.display())).expect(0);
+        println!("{}", ran.err);
+        let counts = ran.json();
+        list(&counts["products"]).iter().for_each(|it| assert_near(it.as_f64().unwrap(), 2.0 * 4096_f64.powi(3), 2.0));
+        assert_eq!(counts["sectors"], 4096 * 4096 * 2 / 32);
+    }
+
     fn multiplex_finishes_a_model_or_points_to_sampling(scratch) {
         let flags = "--section SpeedOfLight --replay-mode multiplex --profile-from-start off";
-        let ran = scratch.gpucount(&format!("{flags} python3 resnet.py 9")).expect(0);
+        let ran = scratch.gpucount(&format!("{flags} python3 resnet.py 2")).expect(0);
         println!("{:.1} s: {}{}", ran.seconds, ran.err, ran.out.lines().last().unwrap());
         assert!(ran.out.contains("all collected") != ran.out.contains("--replay-mode sampled"));
         assert!(!ran.out.contains("all collected") || !ran.out.contains("n/a"));

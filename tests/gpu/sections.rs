@@ -41,10 +41,62 @@ on_gpu! {
         }
         assert_eq!(column(&report, "launch__occupancy_blocks"), column(&report, "launch__occupancy_blocks_by_driver"));
         assert_eq!(launch("low_occupancy")["metrics"]["occupancy_limit"]["value"], "shared memory");
+                assert_eq!(number(launch("known_async_copy"), "global_sectors_per_instruction"), 4.0);
+        // Clusters leave some places for blocks unused, so the same grid takes more waves.
+        let [clusters, blocks] = ["known_clusters", "uncoalesced_access_fixed"].map(|it| number(launch(it), "launch__waves_per_multiprocessor"));
+        assert!(blocks < clusters && clusters < 1.5 * blocks, "{clusters} and {blocks}");
         check_lines(&report);
         let functions = list(&named(&report["source"], "two_inlined")["functions"]);
         let cost = |name: &str| functions.iter().find(|function| function["name"] == name).unwrap()["own"]["executed"].as_f64().unwrap();
         assert_near(cost("heavy") / cost("light"), 3.0, 1.0);
+    }
+
+        fn each_fault_leads_its_kernel_and_older_names_match_arithmetic(scratch) {
+        let flags = "--set full --page source --print-summary per-kernel --filter-mode per-launch-config -c 1";
+        let names = "--metrics gld_efficiency,shared_efficiency,warp_execution_efficiency,flop_count_sp";
+        scratch.gpucount(&format!("{flags} {names} -o fresh ./faults")).expect(0);
+        let faults = scratch.report("fresh");
+        check_faults(&faults);
+        let (plain, _) = scratch.profile(&format!("{names} ./loop 1 16 0"), 0);
+        let threads = 4096.0 * 4096.0;
+        for (report, kernel, name, expected) in [
+            (&faults, "strided", "gld_efficiency", 100.0 * 4.0 / 32.0),
+            (&faults, "strided_fixed", "gld_efficiency", 100.0),
+            // A warp makes 4 whole stores, and 32 loads of 32 wavefronts each.
+            (&faults, "banks", "shared_efficiency", 100.0 * 36.0 / 1028.0),
+            (&faults, "banks_fixed", "shared_efficiency", 100.0),
+            (&faults, "strided", "warp_execution_efficiency", 100.0),
+            (&faults, "banks", "flop_count_sp", 32.0 * threads),
+            (&faults, "diverge", "flop_count_sp", 2.0 * 1024.0 * threads / 32.0),
+            (&faults, "doubles_fixed", "flop_count_sp", 2.0 * 64.0 * threads),
+            (&plain, "foo", "gld_efficiency", 100.0),
+            (&plain, "foo", "warp_execution_efficiency", 100.0),
+            (&plain, "foo", "flop_count_sp", 3.0 * 4_194_304.0),
+            (&plain, "spin_fma", "flop_count_sp", 2049.0 * 1056.0 * 256.0),
+        ] {
+            assert_near(number(named(&report["launches"], kernel), name), expected, 0.1);
+        }
+        // One thread in 32 runs the loop, which is nearly all of the instructions.
+        assert!((3.125..5.0).contains(&number(named(&faults["launches"], "diverge"), "warp_execution_efficiency")));
+    }
+
+    fn library_products_are_at_their_limit_and_count_as_arithmetic_says(scratch) {
+        let (report, _) = scratch.profile("--set detailed --nvtx-include product/ python3 products.py", 0);
+        let products: Vec<_> = launches(&report).iter().filter(|it| number(it, DURATION) > 3e5).collect();
+        let keys = ["flop_tensor", "flop_fp32", "flop_tensor_fp64", "flop_tensor_int8", "flop_tensor_fp8"];
+        assert_eq!(products.len(), keys.len());
+        for (product, key) in products.into_iter().zip(keys) {
+            assert_near(number(product, key), 2.0 * 8192_f64.powi(3), 2.0);
+                        let large = |it: &Value| it["gain"].as_f64() > Some(1.25);
+            assert!(key != "flop_tensor" || !list(&product["findings"]).iter().any(large), "{}", product["findings"]);
+        }
+    }
+
+    fn an_autotuned_kernel_gets_its_uncoalesced_line(scratch) {
+        scratch.gpucount("--nvtx-include best/ --page source -o tuned python3 tuned.py").expect(0).says("result ok").says("tuned.py:17");
+        let report = scratch.report("tuned --page source");
+        let wasted = |line: &&Value| line["global_sectors"].as_f64() > line["global_sectors_ideal"].as_f64();
+        assert_eq!(list(&report["source"][0]["lines"]).iter().filter(wasted).map(|it| &it["line"]).collect::<Vec<_>>(), [17]);
     }
 
     fn long_names_and_library_templates_have_source_lines(scratch) {

@@ -87,3 +87,43 @@ fn a_saved_report_answers_filters() {
     }
     scratch.gpucount("report run -k foo").expect(0).says("Shares are of those alone");
 }
+
+#[test]
+fn the_timeline_zooms_and_it_and_the_flame_graph_lead_to_kernels() {
+    let scratch = stand_in();
+    overview(&scratch, "./app steps 20");
+    let steps = "const timeline = all('#timeline')[0];
+        const press = (title) => (all('button').find((it) => it.textContent === title).click(), +timeline.dataset.span);
+        seen.push(Math.round(press('All') / press('Zoom in'))); press('All');
+        function chosen(canvas, y) {
+            const names = new Set();
+            for (let x = 0; x < canvas.clientWidth; x += 3) {
+                const { left, top } = canvas.getBoundingClientRect();
+                all('#kernel')[0].replaceChildren();
+                canvas.dispatchEvent(new MouseEvent('click', { clientX: left + x, clientY: top + y }));
+                names.add(all('#kernel h2')[0]?.textContent);
+            }
+            return names;
+        }
+        const stream = load('timeline-data').rows.findIndex((row) => /stream/i.test(row.title));
+        seen.push(chosen(timeline, AXIS + (stream + 0.5) * ROW).size > 1);
+        all('button').find((it) => it.textContent === 'By range').click();
+        document.dispatchEvent(new Event('theme'));
+        seen.push(chosen(all('#flame')[0], 3.5 * ROW).has('spin_fma'))";
+    assert_eq!(browser::browse_in(&scratch, "report run", steps), "[[4,true,true],[],[]]");
+}
+
+#[test]
+fn perfetto_reads_every_launch_with_its_arrow_and_the_counter_tracks() {
+    let scratch = stand_in();
+    overview(&scratch, "--budget 0 --trace api --profile-from-start off ./app steps 20");
+    let counts = [
+        "SELECT count(*) FROM slice WHERE category = 'kernel'",
+        "SELECT count(*) FROM flow JOIN slice ON slice.id = slice_in WHERE category = 'kernel'",
+        "SELECT count(DISTINCT track_id) > 3 FROM counter",
+        "SELECT count(DISTINCT track_id) FROM slice WHERE category IN ('api', 'nvtx')",
+        "SELECT count(*) FROM stats WHERE value > 0 AND severity != 'info'",
+    ];
+    let query = counts.map(|it| format!("({it})")).join(" || ' ' || ");
+    assert_eq!(scratch.ask_perfetto("run", &query), "60 60 1 1 0");
+}

@@ -2,6 +2,8 @@
 
 #![allow(dead_code)]
 
+pub mod browser;
+
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -135,6 +137,18 @@ impl Scratch {
 
     pub fn gpucount(&self, arguments: &str) -> Ran {
         self.shell(&format!("\"$G\" {arguments}"))
+    }
+
+    /// What Perfetto's own trace processor answers about a report's timeline.
+    #[track_caller]
+    pub fn ask_perfetto(&self, report: &str, query: &str) -> String {
+        self.gpucount(&format!("report {report} --format perfetto > trace.json")).expect(0);
+        let script = repository().join("tests/perfetto.sh");
+        self.shell(&format!("{} trace.json \"{query}\"", script.display()))
+            .expect(0)
+            .out
+            .trim()
+            .into()
     }
 
     /// Profiles with JSON results, which are kept apart from the program's output.

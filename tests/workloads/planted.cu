@@ -1,6 +1,7 @@
 // Kernels with one planted fault each, named after the finding that should fire, and for each a
 // repaired twin named NAME_fixed. Then kernels whose arithmetic and traffic are known.
 #include <cuda_fp16.h>
+#include <cuda_pipeline.h>
 #include <mma.h>
 
 #include "check.h"
@@ -122,6 +123,17 @@ __global__ void known_tensor(const half* in, float* out) {
   store_matrix_sync(out + id() / 32 * 256, c, 16, mem_row_major);
 }
 
+// Eight coalesced copies to shared memory and one store: four sectors for each.
+__global__ void known_async_copy(const float* in, float* out) {
+  __shared__ float tile[8][kThreads];
+  for (int i = 0; i < 8; i++) __pipeline_memcpy_async(&tile[i][threadIdx.x], in + i * kCount + id(), 4);
+  __pipeline_commit();
+  __pipeline_wait_prior(0);
+  out[id()] = tile[blockIdx.x % 8][threadIdx.x];
+}
+
+__global__ void __cluster_dims__(8) known_clusters(const float* in, float* out) { out[id()] = in[id()]; }
+
 __device__ __forceinline__ float light(float value) {
 #pragma unroll
   for (int i = 0; i < 200; i++) value = fmaf(value, value, 0.25f);
@@ -148,7 +160,7 @@ int main() {
   memory_bound<<<kBlocks, kThreads>>>((float4*)in, (float4*)out);
   for (auto kernel : {memory_bound_fixed, compute_bound, compute_bound_fixed, uncoalesced_access, uncoalesced_access_fixed,
                       bank_conflicts, bank_conflicts_fixed, low_occupancy_fixed, divergence, divergence_fixed,
-                      accidental_fp64, accidental_fp64_fixed, two_inlined})
+                      accidental_fp64, accidental_fp64_fixed, two_inlined, known_async_copy, known_clusters})
     kernel<<<kBlocks, kThreads>>>(in, out);
   for (auto kernel : {register_spills, register_spills_fixed}) kernel<<<kBlocks / 8, kThreads>>>(in, out, 8);
   for (auto kernel : {leading_stall, leading_stall_fixed}) kernel<<<kBlocks / 8, kThreads>>>((int*)in, (int*)out);

@@ -165,13 +165,18 @@ impl Session<'_> {
             return Ok(Vec::new());
         }
         let library = info.library.clone();
-let items = settings.catalog.items(&if alone { request.clone() } else { settings.catalog.split(&request).0 }, &crate::catalog::target(chip, &library));
+        let items = settings.catalog.items(
+            &if alone { request.clone() } else { settings.catalog.split(&request).0 },
+            &crate::catalog::target(chip, &library),
+        );
         let (plan, configs) = self.host()?.plan_sampling(chip, items)?;
         let names =
             plan.passes.iter().map(|pass| pass.iter().map(|metric| metric.name.clone()).collect());
         let answer = configs.into_iter().zip(names).collect();
         if self.report.info.chip.is_empty() {
-            let named = Plan { library, expansions: plan.expansions.clone(),
+            let named = Plan {
+                library,
+                expansions: plan.expansions.clone(),
                 unavailable: plan.unavailable.clone(),
                 ..Plan::default()
             };

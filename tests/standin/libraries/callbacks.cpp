@@ -59,7 +59,7 @@ CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return recorded[kind
 CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext, uint32_t, size_t* count) { return *count = planned_failure("dropped"), CUPTI_SUCCESS; }
 CUptiResult cuptiActivityConfigureUnifiedMemoryCounter(CUpti_ActivityUnifiedMemoryCounterConfig*, uint32_t) { return CUptiResult(planned_failure(__func__)); }
 
-void attach() { hooks = {call, resource, launching, ran}; }
+extern "C++" void attach() { hooks = {call, resource, launching, ran}; }
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle*, CUpti_CallbackFunc callback, void*) {
   if (int planned = planned_failure(__func__)) return CUptiResult(planned);

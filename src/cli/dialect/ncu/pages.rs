@@ -38,9 +38,12 @@ fn scale(number: f64, unit: &str) -> (&str, f64) {
     (units[step], 1000_f64.powi(step as i32))
 }
 
+/// A title, its rows, and its further tables with their titles.
+type Part<'a> = (&'a str, Rows, &'a [(String, Rows)]);
+
 impl Pages<'_> {
     /// The titles and rows of the page. The raw page has one part, in alphabetical order.
-    fn parts(&self) -> Vec<(&str, Rows, &[(String, Rows)])> {
+    fn parts(&self) -> Vec<Part<'_>> {
         let layout = &self.view.report.layout;
         let known = |id: &str| self.sections.iter().find(|it| it.id == id);
         let own = |key: &String| (key.clone(), key.clone());
