@@ -27,7 +27,12 @@ fn counters(plan: &Value) -> usize {
 fn main() -> std::process::ExitCode {
     let (scratch, mut targets) = (Scratch::new(), Targets::default());
     let plan = |cache: &str, metrics: &str| {
-        let ran = scratch.shell(&format!("GPUCOUNT_CACHE_DIR=cache/{cache} RAYON_NUM_THREADS=2 $G plan --chip GH100 --format json --metrics {metrics}")).expect(0);
+        let ran = scratch
+            .shell(&format!(
+                "GPUCOUNT_CACHE_DIR=cache/{cache} RAYON_NUM_THREADS=2 $G plan --chip GH100 \
+                 --format json --metrics {metrics}"
+            ))
+            .expect(0);
         (ran.json(), ran.seconds)
     };
     for (name, library, split) in [

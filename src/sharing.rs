@@ -33,7 +33,8 @@ pub struct Work {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Share {
-    /// How much of the work's time the samples cover, and how much of that is in shared ones, in ns.
+    /// How much of the work's time the samples cover, and how much of that is in shared ones, in
+    /// ns.
     pub covered: u64,
     pub shared: u64,
     /// For each metric its value, and the fraction of that which came from shared samples.
@@ -180,16 +181,27 @@ mod tests {
             spans in prop::collection::vec((50..550_u64, 0..80_u64), 0..25),
         ) {
             let (samples, work) = (samples(&values), work(&spans));
-            let is_busy = |start: u64| work.iter().any(|it| it.time.duration > 0 && it.time.start < start + 10 && it.time.end() > start);
-            let busy: f64 = values.iter().zip((100..).step_by(10)).filter(|it| is_busy(it.1)).map(|it| f64::from(*it.0)).sum();
+            let is_busy = |start: u64| work.iter().any(
+                |it| it.time.duration > 0 && it.time.start < start + 10 && it.time.end() > start
+            );
+            let busy: f64 = values.iter()
+                .zip((100..).step_by(10))
+                .filter(|it| is_busy(it.1))
+                .map(|it| f64::from(*it.0))
+                .sum();
             let counts = share(&samples, &[Accumulation::Count], &work);
             prop_assert!((counts.iter().map(|it| it.values[0].0).sum::<f64>() - busy).abs() < 1e-6);
             let rates = share(&samples, &[Accumulation::Rate], &work);
-            let integral: f64 = rates.iter().filter(|it| it.covered > 0).map(|it| it.values[0].0 * it.covered as f64).sum();
+            let integral: f64 = rates.iter()
+                .filter(|it| it.covered > 0)
+                .map(|it| it.values[0].0 * it.covered as f64)
+                .sum();
             prop_assert!((integral - 10.0 * busy).abs() < 1e-5);
             for (share, Work { time, .. }) in counts.iter().zip(&work) {
                 let end = 100 + 10 * values.len() as u64;
-                prop_assert_eq!(share.covered, time.end().min(end).saturating_sub(time.start.max(100)));
+                prop_assert_eq!(
+                    share.covered, time.end().min(end).saturating_sub(time.start.max(100))
+                );
                 prop_assert!(share.shared <= share.covered && share.values[0].0 >= 0.0);
             }
         }

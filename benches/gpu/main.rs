@@ -160,7 +160,8 @@ impl Bench {
                     points = points.max((own - other).abs());
                     if (own - other).abs() > 4.0 {
                         println!(
-                            "        launch {} of the window, {metric}: {own:.1} against {other:.1}",
+                            "        launch {} of the window, {metric}: {own:.1} against \
+                             {other:.1}",
                             same[0]["id"]
                         );
                     }
@@ -177,7 +178,8 @@ impl Bench {
     }
 
     fn application(&mut self) {
-        // Caches each pass's configuration, which would otherwise count against the short run alone.
+        // Caches each pass's configuration, which would otherwise count against the short run
+        // alone.
         self.time(&format!("$G {WARM} --replay-mode application ./loop 1 1 0"));
         let plain = self.watch("./loop 167 1 0").1;
         let [few, many] = [167, 1667].map(|rounds| {
@@ -189,12 +191,14 @@ impl Bench {
     }
 
     fn trace(&mut self, name: &str, flags: &str) {
-        // A plain run's memory does not depend on its length, and only the kernels' trace has a time to meet.
+        // A plain run's memory does not depend on its length, and only the kernels' trace has a
+        // time to meet.
         let (plain, plain_memory) =
             self.watch(if flags.is_empty() { "./loop 1000000 1 0" } else { "./loop 10000 1 0" });
         let run = |rounds: u32| {
             format!(
-                "$G --timing-only {flags} -f -o {name} bash -c 'TIMEFORMAT=%R; {{ time ./loop {rounds} 1 0; }} 2> wall'"
+                "$G --timing-only {flags} -f -o {name} bash -c 'TIMEFORMAT=%R; {{ time ./loop \
+                 {rounds} 1 0; }} 2> wall'"
             )
         };
         let (few, (whole, many)) = (self.watch(&run(100_000)).1, self.watch(&run(1_000_000)));

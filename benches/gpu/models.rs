@@ -158,7 +158,8 @@ impl Bench {
             let mut spread: Vec<f64> = pairs.iter().filter_map(bytes).collect();
             let [low, middle, high] = [0.05, 0.5, 0.95].map(|share| quantile(&mut spread, share));
             println!(
-                "        DRAM bytes of {} of {} launches: median {middle:+.1}%, nine in ten from {low:+.1}% to {high:+.1}%",
+                "        DRAM bytes of {} of {} launches: median {middle:+.1}%, nine in ten from \
+                 {low:+.1}% to {high:+.1}%",
                 spread.len(),
                 pairs.len()
             );

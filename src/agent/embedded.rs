@@ -137,7 +137,8 @@ extern "C" fn gpucount_close() {
         agent.link.end();
         counters.release();
         drop(counters);
-        // SAFETY: `Link::open` leaked this box. Its helper is idle after `end`, and its other users are gone.
+        // SAFETY: `Link::open` leaked this box. Its helper is idle after `end`, and its other users
+        // are gone.
         drop(unsafe { Box::from_raw(std::ptr::from_ref(agent.link).cast_mut()) });
     });
 }

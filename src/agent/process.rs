@@ -62,8 +62,9 @@ pub fn guarded<T: Default>(work: impl FnOnce() -> T) -> T {
 }
 
 impl Agent {
-    /// Exit handlers run in reverse order, and ours must run before those of the CUDA runtime and of
-    /// CUPTI, which register theirs as they are first used. So call this after each such first use.
+    /// Exit handlers run in reverse order, and ours must run before those of the CUDA runtime and
+    /// of CUPTI, which register theirs as they are first used. So call this after each such
+    /// first use.
     pub fn renew_exit_handler(&self) {
         static REGISTERED: AtomicU32 = AtomicU32::new(0);
         if let Some((_, handler)) = self.injection

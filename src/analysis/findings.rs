@@ -14,7 +14,8 @@ const WORTH_SAYING: f64 = 0.04;
 const LAUNCH_BOUND: f64 = 0.15;
 /// In nanoseconds.
 pub const TINY: f64 = 5000.0;
-/// An operator only moves memory if DRAM is this busy and the tensor cores are no busier, in percent.
+/// An operator only moves memory if DRAM is this busy and the tensor cores are no busier, in
+/// percent.
 const MOVES_MEMORY: (f64, f64) = (25.0, 2.0);
 pub const DRAM_BUSY: &str = "dram_busy";
 pub const TENSOR_BUSY: &str =
@@ -123,7 +124,8 @@ impl Program<'_> {
             else {
                 continue;
             };
-            // A product that reads each weight once cannot be fused away, and compiled code is fused.
+            // A product that reads each weight once cannot be fused away, and compiled code is
+            // fused.
             let is_product = ["mm", "matmul", "linear", "conv", "attention", "einsum"]
                 .iter()
                 .any(|word| operator.contains(word));

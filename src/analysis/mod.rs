@@ -39,7 +39,8 @@ impl<'a> Program<'a> {
             report.each_work(|it| work.push(it))?;
             work.sort_unstable_by_key(|it| it.start);
             let kernel = |what| kernel_name(view, what);
-            // A program that starts the profiler itself, or filters that skip, have left the warm-up out.
+            // A program that starts the profiler itself, or filters that skip, have left the
+            // warm-up out.
             let is_chosen = report.info.selection.wait_for_start || report.info.narrowed;
             let warm_up = if is_chosen {
                 steady::WarmUp::default()

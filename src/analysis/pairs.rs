@@ -45,7 +45,8 @@ pub fn named(old: &[Named], new: &[Named], matches: &[String]) -> Result<Vec<Pai
     matches.iter().map(pair).collect()
 }
 
-/// Adds the other kernels: by signature, then by function with the likest signature, and then alone.
+/// Adds the other kernels: by signature, then by function with the likest signature, and then
+/// alone.
 pub fn complete(old: &[Named], new: &[Named], mut pairs: Vec<Pair>) -> Vec<Pair> {
     let free = |pairs: &[Pair], side: usize| {
         let all = 0..[old, new][side].len();

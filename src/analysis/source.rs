@@ -109,7 +109,8 @@ pub struct KernelSource {
     pub files: BTreeMap<String, String>,
 }
 
-/// Reads a source file from where it was compiled, or from a folder that holds some tail of its path.
+/// Reads a source file from where it was compiled, or from a folder that holds some tail of its
+/// path.
 fn read_source(path: &str, folders: &[PathBuf]) -> Option<String> {
     let parts: Vec<_> = Path::new(path)
         .components()
@@ -143,7 +144,11 @@ impl KernelSource {
             ..Self::default()
         };
         let Some([samples, instructions]) = report.plan.source_passes() else {
-            source.problems.push("The source view was not collected: profile with --page source or --section SourceCounters.".into());
+            source.problems.push(
+                "The source view was not collected: profile with --page source or --section \
+                 SourceCounters."
+                    .into(),
+            );
             return Ok(source);
         };
         source.sampled_launches = source.launches_with(report, kernel, samples, "Stall samples")?;
@@ -156,7 +161,9 @@ impl KernelSource {
         source.sum_up();
         if source.lines.is_empty() {
             source.problems.push(
-                "There are no lines, because its module was not compiled with -lineinfo. Add that flag to nvcc or NVRTC; it does not slow the code.".into(),
+                "There are no lines, because its module was not compiled with -lineinfo. Add that \
+                 flag to nvcc or NVRTC; it does not slow the code."
+                    .into(),
             );
         }
         for file in source.lines.iter().map(|line| line.file.clone()).collect::<BTreeSet<_>>() {
@@ -244,7 +251,8 @@ impl KernelSource {
             }
         }
         super::stalls::blame(&mut self.instructions);
-        // Code of the driver's own, such as printf, has counts but lies in no module of the program.
+        // Code of the driver's own, such as printf, has counts but lies in no module of the
+        // program.
         let unknown = |((function, offset), counts): ((String, i64), Counts)| Instruction {
             offset,
             file: None,

@@ -5,8 +5,8 @@ use super::source::Instruction;
 /// The search for a scoreboard's setter looks at no more instructions than this.
 const FARTHEST: usize = 2000;
 
-/// The nearest instruction before `waiter` that ran and set a scoreboard that it waits for. The search
-/// ignores branches, and goes on from the end as a loop would.
+/// The nearest instruction before `waiter` that ran and set a scoreboard that it waits for. The
+/// search ignores branches, and goes on from the end as a loop would.
 fn setter(code: &[Instruction], waiter: usize, from_memory: bool) -> Option<usize> {
     let awaited = code[waiter].barriers? % 64;
     let earlier = (0..waiter).rev().chain((waiter + 1..code.len()).rev()).take(FARTHEST);

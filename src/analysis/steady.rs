@@ -10,7 +10,8 @@ const MOST: f64 = 0.7;
 const MOST_UNREPEATED: f64 = 0.3;
 /// A pause of this many nanoseconds before a kernel's first launch is its loading or compiling.
 const STALL: i64 = 1_000_000;
-/// But not if the GPU worked for less than this share of their time, as beside a compiler that tunes.
+/// But not if the GPU worked for less than this share of their time, as beside a compiler that
+/// tunes.
 const NEARLY_IDLE: f64 = 0.02;
 const PARTS: usize = 20;
 

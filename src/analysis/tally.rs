@@ -193,7 +193,8 @@ impl Tally {
             count: early.count + late.count,
             time: early.time + late.time,
         };
-        // A replayed launch has a shape of its own, with the same kernel and grid as the traced one.
+        // A replayed launch has a shape of its own, with the same kernel and grid as the traced
+        // one.
         let likeness = |what| match what {
             What::Kernel(shape) => view
                 .shape(shape.into())

@@ -58,7 +58,8 @@ pub struct Rule {
     pub id: String,
     pub title: String,
     pub when: Formula,
-    /// About how much of the kernel's time is at stake, in percent. It ranks a finding that has no gain.
+    /// About how much of the kernel's time is at stake, in percent. It ranks a finding that has no
+    /// gain.
     pub weight: Formula,
     /// Each `{name}` in these two stands for that value.
     pub evidence: String,

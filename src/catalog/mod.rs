@@ -18,7 +18,15 @@ use std::path::PathBuf;
 
 macro_rules! embedded {
     ($folder:literal: $($name:literal),*) => {
-        [$((concat!($folder, "/", $name, ".yaml"), include_str!(concat!("../../", $folder, "/", $name, ".yaml")))),*]
+        [
+            $(
+                (
+                    concat!($folder, "/", $name, ".yaml"),
+                    include_str!(concat!("../../", $folder, "/", $name, ".yaml"))
+                )
+            ),
+            *
+        ]
     };
 }
 
@@ -54,7 +62,8 @@ pub struct Catalog {
     pub counters: Vec<Entry>,
 }
 
-/// What overrides are matched against. Some metrics' names depend on the library as well as the chip.
+/// What overrides are matched against. Some metrics' names depend on the library as well as the
+/// chip.
 pub fn target(chip: &str, library: &str) -> String {
     format!("{chip}@{library}")
 }
@@ -215,7 +224,8 @@ impl Catalog {
         {
             let near = suggest(name, self.sections.iter().map(|section| section.id.as_str()));
             return Err(usage(format!(
-                "there is no section {name} (see `gpucount list sections`; your own need --section-folder){near}"
+                "there is no section {name} (see `gpucount list sections`; your own need \
+                 --section-folder){near}"
             )));
         }
         let wanted = |section: &&SectionFile| {

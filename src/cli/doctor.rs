@@ -95,7 +95,8 @@ fn replay(report: &crate::report::Report) -> Result<String> {
     })?;
     ensure!(checked == demo::KNOWN.len() * demo::ROUNDS, "only {checked} counts were collected");
     Ok(format!(
-        "{checked} counts over {} passes equal their arithmetic, and the demo's result is unchanged",
+        "{checked} counts over {} passes equal their arithmetic, and the demo's result is \
+         unchanged",
         report.plan.passes.len()
     ))
 }

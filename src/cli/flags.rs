@@ -16,8 +16,9 @@ use std::sync::LazyLock;
     arg_required_else_help = true,
     disable_help_subcommand = true,
     override_usage = "gpucount [OPTIONS] [--] PROGRAM [ARGS]...\n       gpucount COMMAND ...",
-    after_help = "Exit status: 0 complete, 1 gpucount failed, 2 bad usage or input, 3 some passes dropped, 4 nothing profiled, \
-                  5 a diff gate failed. A program that fails when nothing else did passes on its own status."
+    after_help = "Exit status: 0 complete, 1 gpucount failed, 2 bad usage or input, 3 some passes \
+                  dropped, 4 nothing profiled, 5 a diff gate failed. A program that fails when \
+                  nothing else did passes on its own status."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -28,7 +29,8 @@ pub struct Cli {
     /// The program to profile, and its arguments; `demo` is the built-in one
     #[arg(trailing_var_arg = true, value_name = "PROGRAM")]
     pub program: Vec<OsString>,
-    /// Take another profiler's flags, and write its layouts; GPUCOUNT_DIALECT, or a link of that name, does the same
+    /// Take another profiler's flags, and write its layouts; GPUCOUNT_DIALECT, or a link of that
+    /// name, does the same
     #[arg(long, value_parser = ["ncu", "nvprof", "none"])]
     dialect: Option<String>,
     /// Show a report instead of profiling, as `gpucount report` does
@@ -55,7 +57,8 @@ pub enum Command {
     Plan(PlanFlags),
     /// Show a report, or build one from the journal of a killed run
     Report {
-        /// With several, one for each rank, their kernels are compared; with none, the journal of the latest killed run that had no -o
+        /// With several, one for each rank, their kernels are compared; with none, the journal of
+        /// the latest killed run that had no -o
         #[arg(value_name = "FILE")]
         files: Vec<PathBuf>,
         #[command(flatten, next_help_heading = "What to show")]
@@ -171,7 +174,8 @@ pub struct SelectionFlags {
     /// Whether -c and -s count all launches together, or each kernel and launch shape apart
     #[arg(long, value_name = "MODE", ignore_case = true)]
     pub filter_mode: Option<FilterMode>,
-    /// After a timing run, only the N kernels that take the most time; without -c, three launches of each shape
+    /// After a timing run, only the N kernels that take the most time; without -c, three launches
+    /// of each shape
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     pub top: Option<u16>,
     /// Only launches inside this NVTX range: NAME/ for push/pop, NAME for start/end
@@ -184,7 +188,10 @@ pub struct SelectionFlags {
     #[arg(long, value_name = "N,M", value_delimiter = ',')]
     pub devices: Vec<u32>,
     /// With off, start at the program's cudaProfilerStart
-    #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(
+        long,
+        value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true
+    )]
     pub profile_from_start: Option<bool>,
     /// Ignore the program's cudaProfilerStart and cudaProfilerStop
     #[arg(long)]
@@ -197,15 +204,46 @@ pub struct SelectionFlags {
 #[derive(Args, Default)]
 pub struct RunFlags {
     /// One run with no counters: kernels, copies and NVTX ranges by time
-    #[arg(long, conflicts_with_all = ["section", "set", "metrics", "plan", "replay_mode", "resume", "only_pass", "skip_pass", "top"])]
+    #[arg(
+        long,
+        conflicts_with_all = [
+            "section",
+            "set",
+            "metrics",
+            "plan",
+            "replay_mode",
+            "resume",
+            "only_pass",
+            "skip_pass",
+            "top"
+        ]
+    )]
     pub timing_only: bool,
     #[command(flatten)]
     pub tracing: TraceFlags,
     /// Record unified-memory migrations and the GPU's page faults
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true, requires = "timing_only")]
+    #[arg(
+        long,
+        value_name = "BOOL",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = "true",
+        value_parser = BoolishValueParser::new(),
+        hide_possible_values = true,
+        requires = "timing_only"
+    )]
     pub cuda_um_gpu_page_faults: Option<bool>,
     /// Record unified-memory migrations and the CPU's page faults
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true, requires = "timing_only")]
+    #[arg(
+        long,
+        value_name = "BOOL",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = "true",
+        value_parser = BoolishValueParser::new(),
+        hide_possible_values = true,
+        requires = "timing_only"
+    )]
     pub cuda_um_cpu_page_faults: Option<bool>,
     /// How each launch gets its passes [default: kernel]
     #[arg(long, value_name = "MODE", ignore_case = true)]
@@ -216,7 +254,8 @@ pub struct RunFlags {
     /// With all, each launch starts with a cold cache [default: all]
     #[arg(long, value_name = "POLICY", ignore_case = true)]
     pub cache_control: Option<CacheControl>,
-    /// The deadline for one launch in one pass; in application mode and timing runs, for a whole run
+    /// The deadline for one launch in one pass; in application mode and timing runs, for a whole
+    /// run
     #[arg(long, value_name = "SECONDS")]
     pub pass_timeout: Option<f64>,
     /// Run a saved plan
@@ -235,19 +274,39 @@ pub struct RunFlags {
     #[arg(long)]
     pub keep_going: bool,
     /// End the program once -c launches have been measured
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(
+        long,
+        value_name = "BOOL",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = "true",
+        value_parser = BoolishValueParser::new(),
+        hide_possible_values = true
+    )]
     pub kill: Option<bool>,
-    /// The most host memory for a snapshot that the device has no room for [default: half of what is available]
+    /// The most host memory for a snapshot that the device has no room for [default: half of what
+    /// is available]
     #[arg(long, value_name = "MIB")]
     pub snapshot_host_limit: Option<u32>,
     /// The source view samples every 2^(5+N) cycles; auto suits the longest launch
     #[arg(long, value_name = "N|auto")]
     pub sampling_interval: Option<String>,
     /// Store the source files in the report
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(
+        long,
+        value_name = "BOOL",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = "true",
+        value_parser = BoolishValueParser::new(),
+        hide_possible_values = true
+    )]
     pub import_source: Option<bool>,
     /// With no, the program's own exit status is not passed on
-    #[arg(long, value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(
+        long,
+        value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true
+    )]
     pub check_exit_code: Option<bool>,
     /// Say where the agent's time went
     #[arg(long)]
@@ -283,7 +342,8 @@ pub struct OutputFlags {
     /// Sections with labels, plain metric names, or the source view
     #[arg(long, default_value = "details", ignore_case = true)]
     pub page: PageFlag,
-    /// Show each kernel instead of each launch [default: per-kernel for text with over 100 launches]
+    /// Show each kernel instead of each launch [default: per-kernel for text with over 100
+    /// launches]
     #[arg(long, value_name = "MODE", ignore_case = true)]
     pub print_summary: Option<Summary>,
     /// Add GPU time up by kernel, or by where it was launched from
@@ -305,7 +365,15 @@ pub struct OutputFlags {
     #[arg(long, value_name = "DIR,DIR", value_delimiter = ',')]
     pub source_folders: Vec<PathBuf>,
     /// Show findings [default: yes]
-    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(
+        long,
+        value_name = "BOOL",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = "true",
+        value_parser = BoolishValueParser::new(),
+        hide_possible_values = true
+    )]
     pub apply_rules: Option<bool>,
 }
 
@@ -352,7 +420,8 @@ pub struct PlanFlags {
 pub struct DiffFlags {
     pub old: PathBuf,
     pub new: PathBuf,
-    /// Exit with status 5 if the metric rises by more than this and its spread, or is missing, for any kernel
+    /// Exit with status 5 if the metric rises by more than this and its spread, or is missing, for
+    /// any kernel
     #[arg(long, value_name = "METRIC=PERCENT", value_delimiter = ',')]
     pub fail_above: Vec<String>,
     /// Compare these two kernels, which may be in one report; may be repeated
@@ -380,7 +449,8 @@ pub struct ListFlags {
     /// With metrics, list those that --replay-mode sampled can collect
     #[arg(long)]
     pub sampled: bool,
-    /// The chip to answer for, with the passes that each entry needs [default for metrics: the GPU's]
+    /// The chip to answer for, with the passes that each entry needs [default for metrics: the
+    /// GPU's]
     #[arg(long)]
     pub chip: Option<String>,
     /// A folder with section files of your own

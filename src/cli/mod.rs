@@ -46,7 +46,8 @@ type Show<'a> =
     &'a dyn Fn(&crate::report::Report, &crate::output::Options, &mut dyn Write) -> Result<()>;
 
 fn run(cli: Cli, show: Show) -> Result<u8> {
-    // With a handler, a file-size limit is an error like a full disk. The program does not inherit it.
+    // With a handler, a file-size limit is an error like a full disk. The program does not inherit
+    // it.
     signal_hook::flag::register(
         signal_hook::consts::SIGXFSZ,
         std::sync::Arc::<std::sync::atomic::AtomicBool>::default(),

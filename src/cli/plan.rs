@@ -71,7 +71,8 @@ fn make(flags: &PlanFlags, cupti_dir: Option<&Path>) -> Result<PlanFile> {
     warnings.iter().for_each(|warning| warn(warning));
     if plan.metrics.is_empty() && warnings.len() >= layout.keys().len() {
         return Err(usage(
-            "none of these metrics exists, so there is nothing to plan: `gpucount list metrics` shows what there is",
+            "none of these metrics exists, so there is nothing to plan: `gpucount list metrics` \
+             shows what there is",
         ));
     }
     Ok(PlanFile::new(&plan, &request))

@@ -50,7 +50,8 @@ pub fn profile(cli: &Cli, budget: std::time::Duration, show: super::Show) -> Res
     }
     if settings.command.is_empty() {
         return Err(usage(
-            "name a program to profile, as in `gpucount ./app`; `gpucount -- demo` profiles a built-in one",
+            "name a program to profile, as in `gpucount ./app`; `gpucount -- demo` profiles a \
+             built-in one",
         ));
     }
     // The demo and gpucount would otherwise each say that there is none.
@@ -129,7 +130,8 @@ fn prepare_resume(settings: &mut Settings, cli: &Cli, path: &Path) -> Result<()>
         || cli.run.cache_control.is_some() && given.cold_cache != own.cold_cache
     {
         return Err(usage(
-            "--resume uses the report's own metrics, filters, mode and cache policy: leave out the flags that differ",
+            "--resume uses the report's own metrics, filters, mode and cache policy: leave out \
+             the flags that differ",
         ));
     }
     if settings.command.is_empty() {

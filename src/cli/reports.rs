@@ -27,7 +27,8 @@ pub fn unused_name() -> PathBuf {
         .unwrap_or_else(|| format!("gpucount.{EXTENSION}").into())
 }
 
-/// The report that a name means. Where there is only the journal of a killed run, it is built first.
+/// The report that a name means. Where there is only the journal of a killed run, it is built
+/// first.
 pub fn locate(name: Option<&Path>, cupti_dir: Option<&Path>) -> Result<PathBuf> {
     let nothing =
         || usage("name a report; no killed run has left a journal in the temporary folder");
@@ -115,7 +116,8 @@ pub fn merge(names: &[PathBuf], export: &str, force: bool, cupti_dir: Option<&Pa
     let mut paths =
         names.iter().map(|name| locate(Some(name), cupti_dir)).collect::<Result<Vec<_>>>()?;
     save::check_apart(&target, &paths)?;
-    // The summed counters of evaluated launches come only from the first, so it should have the most.
+    // The summed counters of evaluated launches come only from the first, so it should have the
+    // most.
     let mut evaluated = Vec::new();
     let first = Report::open(&paths[0])?;
     for path in &paths {
@@ -143,7 +145,8 @@ pub fn merge(names: &[PathBuf], export: &str, force: bool, cupti_dir: Option<&Pa
         let other = Report::open(path)?;
         if other.info.command != merged.info.command {
             warn(&format!(
-                "{} was made with another command line; its launches are matched by kernel, shape and order",
+                "{} was made with another command line; its launches are matched by kernel, shape \
+                 and order",
                 path.display()
             ));
         }

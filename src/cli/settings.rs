@@ -235,11 +235,13 @@ fn mode(cli: &Cli, request: &Request) -> Result<Mode> {
         ),
         (
             mode == Mode::Sampled && !replayed.is_empty(),
-            "a sampled run has only the section PmSampling, and --metrics; `gpucount overview` adds SpeedOfLight by replaying a few launches",
+            "a sampled run has only the section PmSampling, and --metrics; `gpucount overview` \
+             adds SpeedOfLight by replaying a few launches",
         ),
         (
             mode.samples() && replays,
-            "this is one run at full speed: leave out --plan, --only-pass, --skip-pass, --keep-going, --kill and the source page",
+            "this is one run at full speed: leave out --plan, --only-pass, --skip-pass, \
+             --keep-going, --kill and the source page",
         ),
         (
             mode == Mode::Overview && cli.selection.top.is_some(),
@@ -247,11 +249,13 @@ fn mode(cli: &Cli, request: &Request) -> Result<Mode> {
         ),
         (
             mode.has_ranges() && (request.source || cli.selection.top.is_some()),
-            "a range is measured as a whole: leave out --top and the source page, which are about kernels",
+            "a range is measured as a whole: leave out --top and the source page, which are about \
+             kernels",
         ),
         (
             !is_traced && (!tracing.trace.is_empty() || tracing.call_stack || groups),
-            "--trace, --call-stack and --group-by need every launch traced: use `gpucount overview`, --timing-only or --replay-mode sampled",
+            "--trace, --call-stack and --group-by need every launch traced: use `gpucount \
+             overview`, --timing-only or --replay-mode sampled",
         ),
         (
             !mode.samples()
@@ -334,7 +338,8 @@ pub fn settings(cli: &Cli) -> Result<Settings> {
     }
     if mode == Mode::Cupti && run.cache_control == Some(flags::CacheControl::All) {
         warn(
-            "--cache-control all has no effect with --replay-mode cupti, which replays inside CUPTI",
+            "--cache-control all has no effect with --replay-mode cupti, which replays inside \
+             CUPTI",
         );
     }
     let timeout = |seconds: f64| {

@@ -23,7 +23,10 @@ pub const KNOWN: [(&str, &str, u64); 4] = [
 /// Starts the driver, and returns its CUDA version and the number of GPUs.
 pub fn start_driver() -> Result<(i32, u32)> {
     causes::require_driver()?;
-    crate::nvidia::driver::start().context("the NVIDIA driver found no GPU that it can use; check `nvidia-smi` and CUDA_VISIBLE_DEVICES")
+    crate::nvidia::driver::start().context(
+        "the NVIDIA driver found no GPU that it can use; check `nvidia-smi` and \
+         CUDA_VISIBLE_DEVICES",
+    )
 }
 
 pub fn run() -> Result<()> {
@@ -45,7 +48,8 @@ pub fn run() -> Result<()> {
     };
     for _ in 0..ROUNDS {
         #[allow(unsafe_code)]
-        // SAFETY: the arguments are those of kernels.cu, and each array has an element for every thread.
+        // SAFETY: the arguments are those of kernels.cu, and each array has an element for every
+        // thread.
         unsafe {
             stream.launch_builder(&axpy).arg(&3.0_f32).arg(&x).arg(&mut y).launch(shape)?;
             stream.launch_builder(&iterate).arg(&mut z).arg(&STEPS).launch(shape)?;

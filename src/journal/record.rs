@@ -211,7 +211,8 @@ pub enum Record {
     End,
 }
 
-/// The `kind` of a count of executed warp instructions. A kind that does not start so is a stall reason.
+/// The `kind` of a count of executed warp instructions. A kind that does not start so is a stall
+/// reason.
 pub const EXECUTED: &str = "executed";
 /// What else is counted for each instruction, with CUPTI's names after `smsp__sass_`. The kind of
 /// such a count is `executed.NAME`.

@@ -13,7 +13,8 @@ pub fn labels(mangled: &[&str]) -> Vec<String> {
     labels_with(mangled, &[])
 }
 
-/// Kernels of one signature are told apart by those of their `traits` that differ, and else by a number.
+/// Kernels of one signature are told apart by those of their `traits` that differ, and else by a
+/// number.
 pub fn labels_with(mangled: &[&str], traits: &[Vec<String>]) -> Vec<String> {
     let mut labels: Vec<String> = mangled.iter().map(|name| base(name)).collect();
     for namesakes in equal(&labels) {
@@ -87,11 +88,13 @@ pub fn operation(mangled: &str) -> Option<String> {
 const WRAPPERS: &str = "Kernel Kernel2 device_kernel reduce_kernel multi_tensor_apply_kernel";
 const TYPES: &str = "bool short int long float double Half BFloat16 complex true false";
 /// Words of C++, and of libraries' plumbing, that say nothing about what a kernel does.
-const FILLERS: &str = "anonymous namespace operator const lambda void std at native c10 array char \
-    unsigned detail auto type enable_if cuda templates kernel cutlass cutlass__5x_cudnn conv gemm reduction \
-    TensorIterator TensorIteratorBase OffsetCalculator TrivialOffsetCalculator TensorListMetadata \
-    gpu_kernel_impl gpu_kernel_impl_nocast binary_internal func_wrapper_t ReduceOp Scalar \
-    BinaryFunctor AUnaryFunctor BUnaryFunctor BinaryOpListAlphaFunctor BinaryOpScalarFunctor";
+const FILLERS: &str = "anonymous namespace operator const lambda void std at native c10 array \
+                       char unsigned detail auto type enable_if cuda templates kernel cutlass \
+                       cutlass__5x_cudnn conv gemm reduction TensorIterator TensorIteratorBase \
+                       OffsetCalculator TrivialOffsetCalculator TensorListMetadata \
+                       gpu_kernel_impl gpu_kernel_impl_nocast binary_internal func_wrapper_t \
+                       ReduceOp Scalar BinaryFunctor AUnaryFunctor BUnaryFunctor \
+                       BinaryOpListAlphaFunctor BinaryOpScalarFunctor";
 /// What PyTorch puts before and after the name of an operation.
 const BEGINNINGS: &str = "CUDAFunctor_ CUDAFunctorOnSelf_ CUDAFunctorOnOther_ launch_";
 const ENDINGS: &str =

@@ -23,20 +23,20 @@ pub enum Kind {
     ProfilerStop,
     /// Anything else. It closes a window, and may have an `Effect`.
     Closing,
-    /// Newer than gpucount, so it may do anything: it closes a window, and may have begun a capture.
+    /// Newer than gpucount, so it may do anything: it closes a window, and may have begun a
+    /// capture.
     Unknown,
 }
 
 /// Calls that start like this are harmless, unless `classify` names them.
-const HARMLESS: &str = "Init Driver DeviceGet DeviceCan DeviceCompute DeviceTotalMem \
-    DevicePrimaryCtxGet DevicePrimaryCtxRetain CtxGet CtxPush CtxPop CtxSetCurrent CtxRecordEvent \
-    CtxWaitEvent Get Event StreamCreate StreamDestroy StreamQuery StreamGet StreamIsCapturing \
-    StreamWaitEvent StreamUpdateCapture ThreadExchange FuncGet FuncIsLoaded FuncLoad \
-    KernelGet ModuleGet ModuleEnumerate LibraryGet \
-    LibraryLoad LibraryEnumerate Link Occupancy PointerGet MemGet MemHostGet MemAddressReserve \
-    MemPoolGet MemPoolCreate MemPoolSetAttribute MemRetain MemRangeGet TensorMap TexObjectCreate \
-    TexObjectGet SurfObjectCreate SurfObjectGet ArrayGet Array3DGet MipmappedArrayGet UserObject \
-    Logs Graph";
+const HARMLESS: &str = "Init Driver DeviceGet DeviceCan DeviceCompute DeviceTotalMem DevicePrimaryCtxGet \
+     DevicePrimaryCtxRetain CtxGet CtxPush CtxPop CtxSetCurrent CtxRecordEvent CtxWaitEvent Get \
+     Event StreamCreate StreamDestroy StreamQuery StreamGet StreamIsCapturing StreamWaitEvent \
+     StreamUpdateCapture ThreadExchange FuncGet FuncIsLoaded FuncLoad KernelGet ModuleGet \
+     ModuleEnumerate LibraryGet LibraryLoad LibraryEnumerate Link Occupancy PointerGet MemGet \
+     MemHostGet MemAddressReserve MemPoolGet MemPoolCreate MemPoolSetAttribute MemRetain \
+     MemRangeGet TensorMap TexObjectCreate TexObjectGet SurfObjectCreate SurfObjectGet ArrayGet \
+     Array3DGet MipmappedArrayGet UserObject Logs Graph";
 
 /// CUPTI numbers calls in the order in which the driver gained them. This many came with CUDA 13.0.
 const KNOWN_IDS: u32 = 807;

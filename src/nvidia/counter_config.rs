@@ -200,8 +200,9 @@ impl Config<'_> {
         .map(drop)
     }
 
-    /// Whether adding these would need no further pass. It takes a thirtieth of the time of building
-    /// a config, and is now and then too hopeful, so finished passes are checked with `Chip::passes`.
+    /// Whether adding these would need no further pass. It takes a thirtieth of the time of
+    /// building a config, and is now and then too hopeful, so finished passes are checked with
+    /// `Chip::passes`.
     pub fn has_room(&self, counters: &[Placement]) -> bool {
         let (_names, list) = requests(counters);
         // SAFETY: the requests outlive the call.
@@ -242,8 +243,10 @@ impl Config<'_> {
     pub fn domain_name(&self, domain: u32) -> Result<String> {
         // SAFETY: the name is static.
         unsafe {
-            call!(self.cupti.perf, NVPW_RawCounterConfig_RawCounterDomainToString { domain: u32 = domain, name: *const c_char = null() })
-                .map(|found| text(found.name))
+            call!(self.cupti.perf, NVPW_RawCounterConfig_RawCounterDomainToString {
+                domain: u32 = domain, name: *const c_char = null()
+            })
+            .map(|found| text(found.name))
         }
     }
 

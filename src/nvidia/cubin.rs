@@ -37,7 +37,9 @@ impl Symbols {
             // The compiler's own tables and string literals, which nothing writes.
             let generated = name.starts_with(['$', '.']) || name.starts_with("__unnamed_")
     // The tables of the runtime for dynamic parallelism.
-    || name.contains("_cuda_device_runtime_") || name.starts_with("cudartError") || name.starts_with("__CNPRT");
+    || name.contains("_cuda_device_runtime_")
+        || name.starts_with("cudartError")
+        || name.starts_with("__CNPRT");
             match elf.section_by_index(section).ok()?.name().ok()? {
                 _ if symbol.kind() == SymbolKind::Text => {
                     found.functions.insert(xxh3_64(name.as_bytes()));

@@ -303,7 +303,9 @@ impl<'a> Combiner<'a> {
                 like: *const u8 = like.as_ptr(),
                 image: *mut u8 = image.as_mut_ptr(),
             })?;
-            let made = call!(cupti.perf, NVPW_CounterDataCombiner_Create { image: *mut u8 = image.as_mut_ptr(), combiner: usize = 0 })?;
+            let made = call!(cupti.perf, NVPW_CounterDataCombiner_Create {
+                image: *mut u8 = image.as_mut_ptr(), combiner: usize = 0
+            })?;
             let combiner = Self { cupti, handle: made.combiner, image };
             call!(cupti.perf, NVPW_CounterDataCombiner_CreateRange {
                 combiner: usize = combiner.handle,

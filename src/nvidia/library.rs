@@ -4,7 +4,8 @@ use super::{Api, Error, Result, Shared};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
-/// The first version with the range profiler API, CUDA 12.6, and the first whose records are known, 12.4.
+/// The first version with the range profiler API, CUDA 12.6, and the first whose records are known,
+/// 12.4.
 const OLDEST_TO_COUNT: u32 = 24;
 const OLDEST_TO_TRACE: u32 = 22;
 pub const COUNTER_LIBRARIES: [&str; 2] = ["libnvperf_host.so", "libnvperf_target.so"];
@@ -52,7 +53,8 @@ impl Cupti {
             COUNTER_LIBRARIES.into_iter().filter_map(loaded_folder).find(|it| !is_same(it, folder))
         {
             return Err(Error::Other(format!(
-                "the program has loaded libnvperf from {}, which the CUPTI in {} would take for its own",
+                "the program has loaded libnvperf from {}, which the CUPTI in {} would take for \
+                 its own",
                 other.display(),
                 folder.display()
             )));
@@ -81,7 +83,8 @@ impl Cupti {
         )))
     }
 
-    /// The copy for a program: the one that it has loaded, unless `offered` was named or suits better.
+    /// The copy for a program: the one that it has loaded, unless `offered` was named or suits
+    /// better.
     pub fn choose(offered: Option<&Offer>, counts: bool) -> Option<Result<Self>> {
         let fit = |folder: &PathBuf| {
             let version = Self::open_to_trace(folder)

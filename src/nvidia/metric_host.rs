@@ -34,7 +34,9 @@ impl Cupti {
     pub fn metric_chips(&self) -> Result<Vec<String>> {
         // SAFETY: CUPTI returns a list of strings that it keeps.
         unsafe {
-            let found = call!(self.cupti, cuptiProfilerHostGetSupportedChips { count: usize = 0, names: *const *const c_char = null() })?;
+            let found = call!(self.cupti, cuptiProfilerHostGetSupportedChips {
+                count: usize = 0, names: *const *const c_char = null()
+            })?;
             Ok(texts(found.names, found.count))
         }
     }
@@ -114,8 +116,14 @@ impl<'a> MetricHost<'a> {
                 cuptiProfilerHostGetConfigImageSize { host: usize = self.handle, bytes: usize = 0 }
             )?;
             let mut image = vec![0; needed.bytes];
-            call!(library, cuptiProfilerHostGetConfigImage { host: usize = self.handle, bytes: usize = image.len(), image: *mut u8 = image.as_mut_ptr() })?;
-            let found = call!(library, cuptiProfilerHostGetNumOfPasses { bytes: usize = image.len(), image: *mut u8 = image.as_mut_ptr(), passes: usize = 0 })?;
+            call!(library, cuptiProfilerHostGetConfigImage {
+                host: usize = self.handle,
+                bytes: usize = image.len(),
+                image: *mut u8 = image.as_mut_ptr()
+            })?;
+            let found = call!(library, cuptiProfilerHostGetNumOfPasses {
+                bytes: usize = image.len(), image: *mut u8 = image.as_mut_ptr(), passes: usize = 0
+            })?;
             Ok((image, found.passes))
         }
     }

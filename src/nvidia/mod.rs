@@ -108,8 +108,11 @@ impl fmt::Display for Error {
             }
             Self::Status { function, code, .. } => write!(out, "{function} returned {code}"),
             Self::Missing(function) => write!(out, "the library has no {function}"),
-            Self::Overflow => out.write_str("the sampler's buffer overflowed: raise --pm-sampling-interval or --pm-sampling-buffer-size"),
-Self::Other(text) => out.write_str(text),
+            Self::Overflow => out.write_str(
+                "the sampler's buffer overflowed: raise --pm-sampling-interval or \
+                 --pm-sampling-buffer-size",
+            ),
+            Self::Other(text) => out.write_str(text),
         }
     }
 }

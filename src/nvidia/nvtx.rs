@@ -136,7 +136,8 @@ pub unsafe fn attach(tables: ExportTables, handler: Handler) -> bool {
         slot!(12, fn(name: *const c_char) -> Registered { register(text(name)) }),
         slot!(13, fn(name: *const u32) -> Registered { register(wide(name)) }),
     ];
-    // SAFETY: each table has `length` pointers to slots, and each function has its slot's signature.
+    // SAFETY: each table has `length` pointers to slots, and each function has its slot's
+    // signature.
     unsafe {
         let Some(callbacks) = tables(CALLBACKS).cast::<Callbacks>().as_ref() else { return false };
         for (module, functions) in [(1, &core), (5, &domains)] {

@@ -26,7 +26,8 @@ impl PmSampler {
         Ok(Self { cupti, object: enabled?.object, config: Vec::new() })
     }
 
-    /// `buffer` is the size of the hardware's buffer in host memory, and `interval` is in nanoseconds.
+    /// `buffer` is the size of the hardware's buffer in host memory, and `interval` is in
+    /// nanoseconds.
     pub fn configure(&mut self, config: &[u8], buffer: usize, interval: u64) -> Result<()> {
         const TIME_TRIGGER: u32 = 1;
         self.config = config.into();

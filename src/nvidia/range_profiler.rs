@@ -136,7 +136,8 @@ impl Cupti {
 ///
 /// The first `start` fixes the config image, the range capacity and the first pass. Later ones
 /// take only their data image: CUPTI goes on to the next pass whichever is asked for, and drops
-/// ranges beyond the first capacity without saying so. `can_start` tells when a new profiler is needed.
+/// ranges beyond the first capacity without saying so. `can_start` tells when a new profiler is
+/// needed.
 pub struct RangeProfiler {
     cupti: &'static Cupti,
     object: usize,

@@ -91,7 +91,9 @@ impl Sampler {
         unsafe {
             call!(library, cuptiPCSamplingEnable { context: usize = context })?;
             let mut count = 0_usize;
-            call!(library, cuptiPCSamplingGetNumStallReasons { context: usize = context, count: *mut usize = &raw mut count })?;
+            call!(library, cuptiPCSamplingGetNumStallReasons {
+                context: usize = context, count: *mut usize = &raw mut count
+            })?;
             let mut indices = vec![0_u32; count];
             let mut names: Vec<[c_char; 128]> = vec![[0; 128]; count];
             let pointers: Vec<_> = names.iter_mut().map(|name| name.as_mut_ptr()).collect();

@@ -1,4 +1,5 @@
-//! Answers of the host library, kept on disk. Any of them can be lost or damaged at no cost but time.
+//! Answers of the host library, kept on disk. Any of them can be lost or damaged at no cost but
+//! time.
 
 use std::fs;
 use std::io::Write;

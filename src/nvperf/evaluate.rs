@@ -86,14 +86,16 @@ impl Bundle {
 /// Where each metric comes from, for launches with one set of passes.
 #[derive(Default)]
 struct Recipe {
-    /// A metric that lies in one pass is read from that pass's own image, so that it is consistent.
+    /// A metric that lies in one pass is read from that pass's own image, so that it is
+    /// consistent.
     single: BTreeMap<u32, Bundle>,
     joined: Bundle,
     all: Bundle,
     duration: Bundle,
     timed_passes: Vec<u32>,
-    /// Plain sums, and the parts of throughputs. Where a counter has no data, any other metric comes out as NaN,
-    /// but a throughput as the largest of some of its parts. Each indexes `suspects`.
+    /// Plain sums, and the parts of throughputs. Where a counter has no data, any other metric
+    /// comes out as NaN, but a throughput as the largest of some of its parts. Each indexes
+    /// `suspects`.
     parts: Bundle,
     /// The passes that hold a part's counters.
     suspects: Vec<Vec<u32>>,

@@ -22,7 +22,8 @@ fn install_command() -> String {
 
 pub fn advice() -> String {
     format!(
-        "Install CUPTI with `{}` or with the CUDA toolkit, and name its folder with --cupti-dir if gpucount does not find it",
+        "Install CUPTI with `{}` or with the CUDA toolkit, and name its folder with --cupti-dir \
+         if gpucount does not find it",
         install_command()
     )
 }

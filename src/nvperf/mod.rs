@@ -86,7 +86,8 @@ fn receive(input: &mut impl Read) -> io::Result<Vec<u8>> {
 pub struct HostLibrary {
     pub folder: PathBuf,
     worker: Option<(Child, Receiver<Vec<u8>>)>,
-    /// Answers in place of a worker and the cache, for a caller that has loaded the library itself.
+    /// Answers in place of a worker and the cache, for a caller that has loaded the library
+    /// itself.
     direct: Option<fn(&Path, &[u8]) -> Answer>,
 }
 
@@ -235,7 +236,8 @@ impl Drop for HostLibrary {
     }
 }
 
-/// The API version of a folder's CUPTI, which a process of its own finds out. `None` if it does not load.
+/// The API version of a folder's CUPTI, which a process of its own finds out. `None` if it does not
+/// load.
 pub fn version_in(folder: &Path) -> Option<u32> {
     let library = crate::nvidia::library::main_library(folder)?;
     let entry = cache::Entry::new(

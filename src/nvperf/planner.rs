@@ -38,7 +38,8 @@ fn resolve(library: &Library, catalog: &Catalog, request: &PlanRequest) -> Resul
         match catalog.metric(&name) {
             Ok(_) if is_link(&name) && has_others => {
                 let reason = format!(
-                    "{name} is an NVLink or PCIe metric, which CUPTI collects only in a run without other metrics"
+                    "{name} is an NVLink or PCIe metric, which CUPTI collects only in a run \
+                     without other metrics"
                 );
                 plan.unavailable.insert(name, reason);
             }
@@ -110,7 +111,8 @@ pub fn plan(library: &Library, request: &PlanRequest) -> Result<Plan> {
     let required = counters_of(&plan.metrics);
     if required.len() > MOST_COUNTERS {
         return Err(usage(format!(
-            "the request needs {} raw counters, and a plan holds at most {MOST_COUNTERS}: ask for fewer metrics",
+            "the request needs {} raw counters, and a plan holds at most {MOST_COUNTERS}: ask for \
+             fewer metrics",
             required.len()
         )));
     }

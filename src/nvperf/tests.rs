@@ -49,26 +49,45 @@ fn only_passes_with_sass_counters_patch_kernels() {
 }
 
 static METRICS: LazyLock<Vec<String>> = LazyLock::new(|| {
-    let listed = host().metrics("GH100", Some("regex:^(sm|l1tex|lts|dram)__(inst_ex|t_sectors_(op|pipe_lsu_mem_g)|bytes|sass_inst|pipe_|thr)"), crate::nvidia::metric_host::Profiler::Ranges).unwrap();
+    let listed = host()
+        .metrics(
+            "GH100",
+            Some(
+                "regex:^(sm|l1tex|lts|dram)__(inst_ex|t_sectors_(op|pipe_lsu_mem_g)|bytes|sass_inst|pipe_|thr)"
+            ), crate::nvidia::metric_host::Profiler::Ranges
+        )
+        .unwrap();
     listed.into_iter().filter(|metric| metric.passes.is_some()).map(|metric| metric.name).collect()
 });
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 8, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 8, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default()
+    })]
 
     #[test]
-    fn every_counter_is_scheduled_and_every_pass_fits(picks in prop::collection::vec(any::<prop::sample::Index>(), 1..30)) {
+    fn every_counter_is_scheduled_and_every_pass_fits(
+        picks in prop::collection::vec(any::<prop::sample::Index>(), 1..30)
+    ) {
         let items: Vec<String> = picks.iter().map(|pick| pick.get(&METRICS).clone()).collect();
         let made = plan("GH100", items.clone(), false);
         let cupti = Cupti::open(&host().folder).unwrap();
         for pass in &made.passes {
-            let counters: Vec<_> = pass.iter().map(|counter| (counter.name.as_str(), counter.domain)).collect();
-            prop_assert_eq!(Chip { cupti: &cupti, name: "GH100", availability: &[] }.passes(&counters), Ok(1));
+            let counters: Vec<_> = pass.iter()
+                .map(|counter| (counter.name.as_str(), counter.domain))
+                .collect();
+            prop_assert_eq!(
+                Chip { cupti: &cupti, name: "GH100", availability: &[] }.passes(&counters), Ok(1)
+            );
         }
         for counter in made.metrics.iter().flat_map(|metric| &metric.counters) {
             prop_assert!(made.passes.iter().flatten().any(|held| held.name == *counter));
         }
-        prop_assert!(made.unavailable.is_empty() && made.lower_bound <= made.passes.len() && made.passes.len() <= made.library_passes);
+        prop_assert!(
+            made.unavailable.is_empty()
+                && made.lower_bound <= made.passes.len()
+                && made.passes.len() <= made.library_passes
+        );
         prop_assert!(host().compile(&made, &[]).is_ok());
         prop_assert_eq!(plan("GH100", items.into_iter().rev().collect(), false), made);
     }

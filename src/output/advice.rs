@@ -46,8 +46,10 @@ fn advise(program: &Program, span: f64, finding: Finding) -> Advice {
                 quantity(total.time / total.count as f64, "ns")
             ),
             either(
-                "Replay the step as a CUDA graph: torch.compile(mode=\"reduce-overhead\") or torch.cuda.graph, with fixed shapes.",
-                "Launch the sequence as a CUDA graph, wait less often, or give each launch more work.",
+                "Replay the step as a CUDA graph: torch.compile(mode=\"reduce-overhead\") or \
+                 torch.cuda.graph, with fixed shapes.",
+                "Launch the sequence as a CUDA graph, wait less often, or give each launch more \
+                 work.",
             ),
         ),
         Kind::HostWaits(call) => (
@@ -70,8 +72,10 @@ fn advise(program: &Program, span: f64, finding: Finding) -> Advice {
             "Idle while the host computes".into(),
             idles("while the host runs its own code or sleeps"),
             either(
-                "Overlap that work with the GPU's: load data in workers, and call .item() or .cpu() less often.",
-                "Overlap that work with the GPU's: queue the next kernels before it, or move it to a thread.",
+                "Overlap that work with the GPU's: load data in workers, and call .item() or \
+                 .cpu() less often.",
+                "Overlap that work with the GPU's: queue the next kernels before it, or move it \
+                 to a thread.",
             ),
         ),
         Kind::PageableCopies => (
@@ -80,7 +84,8 @@ fn advise(program: &Program, span: f64, finding: Finding) -> Advice {
             format!("They take {share} of the time"),
             either(
                 "Use pin_memory=True, which about halves their time, or keep the data on the GPU.",
-                "Allocate with cudaMallocHost, which about halves their time, or keep the data on the GPU.",
+                "Allocate with cudaMallocHost, which about halves their time, or keep the data on \
+                 the GPU.",
             ),
         ),
         Kind::TinyKernels => (
@@ -99,9 +104,11 @@ fn advise(program: &Program, span: f64, finding: Finding) -> Advice {
             "moves_memory",
             format!("{operator} only moves memory"),
             format!(
-                "It takes {of_work} of the GPU time, with DRAM at ~{dram:.0}% of its peak and no tensor work"
+                "It takes {of_work} of the GPU time, with DRAM at ~{dram:.0}% of its peak and no \
+                 tensor work"
             ),
-            "Fuse it with its neighbours, as torch.compile does. The gain assumes that this halves its time.",
+            "Fuse it with its neighbours, as torch.compile does. The gain assumes that this \
+             halves its time.",
         ),
     };
     let before =

@@ -123,7 +123,9 @@ fn branch(view: &View, options: &Options, node: &Node) -> Value {
         "own_time": numbers::json(node.own.all.time.round()),
         "steady_time": numbers::json(node.inclusive.steady.time.round()),
         "kernels": Vec::from_iter(kernels),
-        "children": node.children.iter().map(|child| branch(view, options, child)).collect::<Value>(),
+        "children": node.children.iter()
+            .map(|child| branch(view, options, child))
+            .collect::<Value>(),
     })
 }
 

@@ -15,7 +15,8 @@ use std::io::Write;
 const HEAD: &str = concat!(
     "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n",
     "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n",
-    "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:\">\n",
+    "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src \
+     'unsafe-inline'; script-src 'unsafe-inline'; img-src data:\">\n",
     "<link rel=\"icon\" href=\"data:,\">\n<title>gpucount</title>\n<style>\n",
     include_str!("html/style.css"),
     "</style>\n<body>\n<noscript>This report needs JavaScript.</noscript>\n",
@@ -87,7 +88,8 @@ pub fn write(
     head["timed_shares"] =
         groups.iter().map(|it| timed.get(&it.first.kernel.mangled).copied()).collect();
     head["kernels"] = groups.iter().map(|group| json::group(view, options, group)).collect();
-    // Each launch is an array of its values, kept as text; a missing one is the index of its reason.
+    // Each launch is an array of its values, kept as text; a missing one is the index of its
+    // reason.
     let (mut launches, mut reasons): (HashMap<i64, Vec<String>>, Vec<String>) = Default::default();
     if !view.pools_launches() {
         view.each_launch(|launch| {

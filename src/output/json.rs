@@ -62,7 +62,11 @@ fn entry(view: &View, options: &Options, launch: &Launch, values: &Values) -> Va
         "stream": facts.stream,
         "grid": (!launch.is_range()).then_some(facts.shape.grid),
         "block": (!launch.is_range()).then_some(facts.shape.block),
-        "metrics": metrics(view, values, view.report.layout.keys().into_iter().filter(|key| view.applies(launch, key))),
+        "metrics": metrics(
+            view,
+            values,
+            view.report.layout.keys().into_iter().filter(|key| view.applies(launch, key))
+        ),
         "findings": findings(view, kernel, values, options),
     })
 }
@@ -147,7 +151,12 @@ pub fn head(view: &View, program: Option<&Program>, options: &Options) -> Result
             super::attribution::add_json(program, options, &mut head);
             if let Some(idle) = &program.idle {
                 head["findings"] = json!(super::advice::findings(program, options));
-                head["steady"] = json!({"span": idle.span, "idle": idle.time, "warm_up": idle.warm_up, "overhead": idle.overhead});
+                head["steady"] = json!({
+                    "span": idle.span,
+                    "idle": idle.time,
+                    "warm_up": idle.warm_up,
+                    "overhead": idle.overhead
+                });
             }
         }
         return Ok(head);

@@ -39,7 +39,8 @@ pub fn steady_sentence(program: &Program) -> Option<String> {
     let count = rounded(total.steady.count as f64);
     if !program.view.report.info.is_whole() {
         return Some(format!(
-            "The filters keep {count} launches and copies with {work} of GPU time. Shares are of those alone."
+            "The filters keep {count} launches and copies with {work} of GPU time. Shares are of \
+             those alone."
         ));
     }
     let share = quantity(100.0 * idle.time / idle.span.max(1.0), "%");
@@ -60,7 +61,8 @@ pub fn steady_sentence(program: &Program) -> Option<String> {
         false => ("", String::new()),
     };
     Some(format!(
-        "{part} {about}{span}, {count} launches and copies took {work}, and the GPU was idle for {about}{share}.{own}{early}"
+        "{part} {about}{span}, {count} launches and copies took {work}, and the GPU was idle for \
+         {about}{share}.{own}{early}"
     ))
 }
 

@@ -38,7 +38,9 @@ impl Trace<'_> {
 
     fn track(&mut self, (pid, tid): Track, name: impl FnOnce() -> String) -> Result<Track> {
         if self.named.insert((pid, tid)) {
-            self.event(json!({"ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": {"name": name()}}))?;
+            self.event(json!({
+                "ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": {"name": name()}
+            }))?;
         }
         Ok((pid, tid))
     }
@@ -52,7 +54,15 @@ impl Trace<'_> {
         args: Value,
     ) -> Result<()> {
         let start = self.microseconds(start);
-        let mut event = json!({"ph": "i", "cat": category, "name": name, "pid": pid, "tid": tid, "ts": start, "args": args});
+        let mut event = json!({
+            "ph": "i",
+            "cat": category,
+            "name": name,
+            "pid": pid,
+            "tid": tid,
+            "ts": start,
+            "args": args
+        });
         // With no duration it stays an instant.
         if let Some(duration) = duration {
             (event["ph"], event["dur"]) = ("X".into(), (duration as f64 / 1e3).into());
@@ -68,7 +78,9 @@ impl Trace<'_> {
         {
             self.event(json!({
                 "ph": phase, "cat": event.category.name(), "name": event.name, "pid": event.pid,
-                "id2": {"local": format!("{:#x}", self.next_id)}, "ts": self.microseconds(time), "args": args,
+                "id2": {
+                    "local": format!("{:#x}", self.next_id)
+                }, "ts": self.microseconds(time), "args": args,
             }))?;
         }
         Ok(())
@@ -131,7 +143,16 @@ impl Trace<'_> {
         };
         self.next_id += 1;
         [("s", call), ("f", (tid, start))].into_iter().try_for_each(|(phase, (tid, time))| {
-            self.event(json!({"ph": phase, "bp": "e", "cat": "launch", "name": "launch", "id": self.next_id, "pid": lane.pid, "tid": tid, "ts": self.microseconds(time)}))
+            self.event(json!({
+                "ph": phase,
+                "bp": "e",
+                "cat": "launch",
+                "name": "launch",
+                "id": self.next_id,
+                "pid": lane.pid,
+                "tid": tid,
+                "ts": self.microseconds(time)
+            }))
         })
     }
 
@@ -146,7 +167,13 @@ impl Trace<'_> {
             let Some((name, unit)) = tracks.get(first.metric) else { continue };
             let (name, end) = (format!("GPU {} {name}", first.device), last.start + last.duration);
             for (time, value) in burst.iter().map(|it| (it.start, it.value)).chain([(end, 0.0)]) {
-                self.event(json!({"ph": "C", "name": name, "pid": 0, "ts": self.microseconds(time), "args": {unit: value}}))?;
+                self.event(json!({
+                    "ph": "C",
+                    "name": name,
+                    "pid": 0,
+                    "ts": self.microseconds(time),
+                    "args": {unit: value}
+                }))?;
             }
             if marked.insert((first.device, first.start)) {
                 let track = self.track((0, STREAMS + first.device), || {
@@ -181,7 +208,11 @@ fn arguments(view: &View, keys: &[&str], launch: &Launch) -> Value {
 
 pub fn write(view: &View, out: &mut dyn Write) -> Result<()> {
     let report = view.report;
-    let process = |pid: i64, name: &str| json!({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}});
+    let process = |pid: i64, name: &str| {
+        json!({
+            "ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}
+        })
+    };
     write!(out, "{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{}", process(0, "gpucount"))?;
     let mut trace = Trace {
         out,

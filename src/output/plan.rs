@@ -21,10 +21,12 @@ pub fn write(plan: &PlanFile, printer: &mut Printer) -> Result<()> {
         ),
     )?;
     let summary = match plan.schedule {
-        Schedule::Metrics => "This library schedules whole metrics and does not say what is in each pass, so every metric needs them all.".into(),
+        Schedule::Metrics => "This library schedules whole metrics and does not say what is in \
+                              each pass, so every metric needs them all."
+            .into(),
         _ => format!(
-            "{} raw counters in {counted}; the library's own schedule takes {}, and no plan can take fewer than {}. \
-             Metrics that fit one pass but are split: {}.",
+            "{} raw counters in {counted}; the library's own schedule takes {}, and no plan can \
+             take fewer than {}. Metrics that fit one pass but are split: {}.",
             counters.len(),
             plan.library_passes,
             plan.lower_bound,

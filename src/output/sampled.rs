@@ -131,6 +131,7 @@ pub fn summary(
         printer.line(Tone::Strong, "Totals by NVTX range")?;
         attribution::table(program, Axis::Range, printer)?;
     }
-    let text = "Totals are scaled up from the launches that had samples mostly to themselves, and are n/a where too few had. --print-summary none shows each launch.";
+    let text = "Totals are scaled up from the launches that had samples mostly to themselves, and \
+                are n/a where too few had. --print-summary none shows each launch.";
     Ok(printer.paragraph(Tone::Faint, 0, text)?)
 }

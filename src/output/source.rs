@@ -143,7 +143,12 @@ pub fn write(view: &View, options: &Options, printer: &mut Printer) -> Result<()
                 &source.instructions.iter().map(row).collect::<Vec<_>>(),
             )?;
             if source.instructions.iter().all(|it| it.disassembly.is_none()) {
-                printer.paragraph(Tone::Faint, 2, "There is no disassembly, because nvdisasm was not on the PATH when this was collected.")?;
+                printer.paragraph(
+                    Tone::Faint,
+                    2,
+                    "There is no disassembly, because nvdisasm was not on the PATH when this was \
+                     collected.",
+                )?;
             }
         } else if !source.lines.is_empty() {
             let row = |it: &crate::analysis::source::Line| {

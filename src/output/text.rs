@@ -341,14 +341,16 @@ impl Text<'_> {
         let shares = match timed.is_empty() {
             false => "Shares are of the whole program's kernel time, in the timing run.".into(),
             true => format!(
-                "Shares are of {} launches' durations under measurement{}; `gpucount overview` gives the program's own.",
+                "Shares are of {} launches' durations under measurement{}; `gpucount overview` \
+                 gives the program's own.",
                 if is_all { "the" } else { "only the selected" },
                 if view.report.info.cold_cache { ", with a cold cache" } else { "" }
             ),
         };
         self.printer.paragraph(Tone::Faint, 0, &shares)?;
         if !view.pools_launches() {
-            let text = "Counts are means over a kernel's launches, and ratios come from their sums. --print-summary none shows each launch.";
+            let text = "Counts are means over a kernel's launches, and ratios come from their \
+                        sums. --print-summary none shows each launch.";
             self.printer.paragraph(Tone::Faint, 0, text)?;
         }
         for group in &groups {
@@ -423,7 +425,8 @@ impl Text<'_> {
                 }
                 0 => "all collected".into(),
                 _ => format!(
-                    "but {lacking} kernels were launched too seldom to get them all; `gpucount overview` or --replay-mode sampled covers every kernel"
+                    "but {lacking} kernels were launched too seldom to get them all; `gpucount \
+                     overview` or --replay-mode sampled covers every kernel"
                 ),
             };
             self.printer.paragraph(

@@ -72,7 +72,8 @@ pub fn each_gpu_work(
         visit(Lane { pid, device, stream, overlap }, work)
     };
     view.each_by_time(with_values, |launch| {
-        // A replayed launch has only the time at which the program made it, which a graph's nodes share.
+        // A replayed launch has only the time at which the program made it, which a graph's nodes
+        // share.
         let (start, duration) = match launch.duration {
             Some(duration) => (launch.start, Some(duration)),
             None => (

@@ -106,8 +106,9 @@ impl Plan {
         self.cover(metric, &self.counter_passes()).unwrap_or_default()
     }
 
-    /// Whether CUPTI patches kernels to count one of these passes. Only some plans have domains, and
-    /// a plan file's passes may hold counters that no requested metric needs, so both are checked.
+    /// Whether CUPTI patches kernels to count one of these passes. Only some plans have domains,
+    /// and a plan file's passes may hold counters that no requested metric needs, so both are
+    /// checked.
     pub fn patches_kernels(&self, passes: &[u32]) -> bool {
         const SASS_DOMAIN: u32 = 2;
         let by_domain = self.passes.iter().zip(1..).any(|(counters, pass)| {

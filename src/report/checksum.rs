@@ -1,4 +1,5 @@
-//! A checksum of a report's contents. Tables, columns and indexes that people add are no part of it.
+//! A checksum of a report's contents. Tables, columns and indexes that people add are no part of
+//! it.
 
 use super::open::{blank, tables};
 use anyhow::{Result, ensure};
@@ -54,7 +55,8 @@ pub fn verify(db: &Connection, format: usize) -> Result<()> {
         .optional()?;
     ensure!(
         stored.is_none() || stored == Some(of(db, format)?.to_string()),
-        "its contents do not match its checksum. If you changed them yourself, also run DELETE FROM meta WHERE key = 'checksum'"
+        "its contents do not match its checksum. If you changed them yourself, also run DELETE \
+         FROM meta WHERE key = 'checksum'"
     );
     Ok(())
 }

@@ -67,13 +67,18 @@ impl Report {
     ) -> Result<Option<i64>> {
         let subject = if self.info.pools_launches() { "s.id" } else { "s.kernel" };
         let sql = format!(
-            "SELECT l.id, {subject} FROM launch_rows l JOIN shapes s ON s.id = l.shape WHERE l.state = ? AND l.id > ? ORDER BY l.id LIMIT ?"
+            "SELECT l.id, {subject} FROM launch_rows l JOIN shapes s ON s.id = l.shape WHERE \
+             l.state = ? AND l.id > ? ORDER BY l.id LIMIT ?"
         );
         let (mut members, mut image_ids, mut images) = (Members::new(), Vec::new(), Vec::new());
         let (mut last, mut bytes) = (None, 0);
         let mut widest = 0;
         for (launch, subject) in self.rows::<(i64, i64)>(&sql, (state, after, MOST_LAUNCHES))? {
-            let stored: Vec<(u32, i64, u32)> = self.rows("SELECT pass, image, range FROM launch_passes WHERE launch = ? AND image IS NOT NULL ORDER BY pass", [launch])?;
+            let stored: Vec<(u32, i64, u32)> = self.rows(
+                "SELECT pass, image, range FROM launch_passes WHERE launch = ? AND image IS NOT \
+                 NULL ORDER BY pass",
+                [launch],
+            )?;
             // With CUPTI's replay, one image holds all of a launch's passes.
             let own: BTreeSet<i64> = stored.iter().map(|&(_, image, _)| image).collect();
             let new = own.iter().filter(|&image| !image_ids.contains(image)).count();
@@ -171,7 +176,11 @@ impl Report {
                 }
                 if complete {
                     self.run("UPDATE launch_rows SET state = 2 WHERE id = ?", [launch])?;
-                    self.run("UPDATE launch_passes SET (image, range) = (NULL, NULL) WHERE launch = ? AND status = ?", (launch, Status::Ok.name()))?;
+                    self.run(
+                        "UPDATE launch_passes SET (image, range) = (NULL, NULL) WHERE launch = ? \
+                         AND status = ?",
+                        (launch, Status::Ok.name()),
+                    )?;
                 }
             }
             if let Some((image, values)) = group.total.filter(|_| summed > 0) {
@@ -182,8 +191,15 @@ impl Report {
                 // A sum whose image has been dropped cannot be added to, and starts again.
                 self.run(
                     "INSERT INTO totals VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET \
-                     (launches, metrics, image) = (iif(image IS NULL, 0, launches) + excluded.launches, excluded.metrics, excluded.image)",
-                    (subject, passes, summed, serde_json::to_string(&values)?, complete.then_some(image)),
+                     (launches, metrics, image) = (iif(image IS NULL, 0, launches) + \
+                     excluded.launches, excluded.metrics, excluded.image)",
+                    (
+                        subject,
+                        passes,
+                        summed,
+                        serde_json::to_string(&values)?,
+                        complete.then_some(image),
+                    ),
                 )?;
             }
         }

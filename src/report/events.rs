@@ -32,7 +32,8 @@ impl Category {
         ["copy", "api", "api", "osrt", "nvtx", "gpu_fault", "migration", "cpu_fault"][self as usize]
     }
 
-    /// Its table, and the columns for the name's label, device, stream or thread, bytes and correlation.
+    /// Its table, and the columns for the name's label, device, stream or thread, bytes and
+    /// correlation.
     fn source(self) -> (&'static str, &'static str) {
         match self {
             Self::Copy => ("copy_rows", "label, duration, device, stream, bytes, correlation"),
@@ -107,9 +108,10 @@ impl Report {
             format!("SELECT {index}, process, start, {columns} FROM {table}")
         };
         let sql = format!(
-            "WITH e (kind, process, start, label, duration, device, track, bytes, correlation) AS ({}) \
-             SELECT kind, pid, coalesce(text, 'CPU page fault'), start, duration, device, track, bytes, correlation \
-             FROM e JOIN processes p ON p.id = e.process LEFT JOIN labels t ON t.id = e.label ORDER BY start, duration DESC",
+            "WITH e (kind, process, start, label, duration, device, track, bytes, correlation) AS \
+             ({}) SELECT kind, pid, coalesce(text, 'CPU page fault'), start, duration, device, \
+             track, bytes, correlation FROM e JOIN processes p ON p.id = e.process LEFT JOIN \
+             labels t ON t.id = e.label ORDER BY start, duration DESC",
             categories.iter().enumerate().map(select).collect::<Vec<_>>().join(" UNION ALL ")
         );
         self.each(&sql, (), |row| {
@@ -159,8 +161,9 @@ impl Report {
     pub fn each_work(&self, mut visit: impl FnMut(Work)) -> Result<()> {
         let devices: std::collections::HashMap<u32, u16> =
             self.rows("SELECT id, device FROM shapes", ())?.into_iter().collect();
-        let sql = "SELECT start, duration, site, shape, NULL, NULL FROM launch_rows WHERE duration IS NOT NULL \
-            UNION ALL SELECT start, duration, site, NULL, device, pageable FROM copy_rows";
+        let sql = "SELECT start, duration, site, shape, NULL, NULL FROM launch_rows WHERE \
+                   duration IS NOT NULL UNION ALL SELECT start, duration, site, NULL, device, \
+                   pageable FROM copy_rows";
         self.each(sql, (), |row| {
             let (what, device) = match row.get::<_, Option<u32>>(3)? {
                 Some(shape) => (What::Kernel(shape), devices.get(&shape).copied().unwrap_or(0)),
@@ -201,9 +204,14 @@ impl Report {
 
     /// By device, metric and time.
     pub fn counter_points(&self) -> Result<Vec<Point>> {
-        self.all("SELECT device, metric, start, duration, value FROM counter_rows WHERE value IS NOT NULL ORDER BY 1, 2, 3", (), |row| {
-            let (device, metric, start, duration, value): (_, u32, _, _, _) = row.try_into()?;
-            Ok(Point { device, metric: metric as usize, start, duration, value })
-        })
+        self.all(
+            "SELECT device, metric, start, duration, value FROM counter_rows WHERE value IS NOT \
+             NULL ORDER BY 1, 2, 3",
+            (),
+            |row| {
+                let (device, metric, start, duration, value): (_, u32, _, _, _) = row.try_into()?;
+                Ok(Point { device, metric: metric as usize, start, duration, value })
+            },
+        )
     }
 }

@@ -49,7 +49,8 @@ impl Report {
     }
 
     pub fn launch(&self, process: i64, id: LaunchId) -> Result<Option<i64>> {
-        let sql = "SELECT l.id FROM shapes s JOIN launch_rows l ON l.shape = s.id WHERE s.key = ? AND l.process = ? AND l.occurrence = ?";
+        let sql = "SELECT l.id FROM shapes s JOIN launch_rows l ON l.shape = s.id WHERE s.key = ? \
+                   AND l.process = ? AND l.occurrence = ?";
         self.one(sql, (id.shape as i64, process, id.occurrence))
     }
 
@@ -83,7 +84,8 @@ impl Report {
                 origin.timed_kernels.insert(key, mangled);
             }
             Record::Kernel { key, mangled, module } => {
-                let sql = "INSERT OR IGNORE INTO kernels (key, name, mangled, module) VALUES (?, ?, ?, ?)";
+                let sql = "INSERT OR IGNORE INTO kernels (key, name, mangled, module) VALUES (?, \
+                           ?, ?, ?)";
                 self.run(sql, (key as i64, names::function(&mangled), &mangled, module as i64))?;
             }
             Record::Shape { shape, resident_blocks } => {
@@ -97,10 +99,20 @@ impl Report {
             Record::Launch { id, context, stream, correlation, time, mode } => {
                 origin.replayed.extend((!counting).then_some(correlation));
                 self.run(
-                    "INSERT INTO launch_rows SELECT (SELECT coalesce(max(id) + 1, 0) FROM launch_rows), \
-                     ?, id, ?, ?, ?, ?, NULL, ?, ?, 0, NULL FROM shapes WHERE key = ? \
-                     ON CONFLICT DO UPDATE SET mode = excluded.mode WHERE ?",
-                    (process, context, stream, correlation, time as i64, id.occurrence, self.row_mode(mode).name(), id.shape as i64, mode == Mode::Cupti),
+                    "INSERT INTO launch_rows SELECT (SELECT coalesce(max(id) + 1, 0) FROM \
+                     launch_rows), ?, id, ?, ?, ?, ?, NULL, ?, ?, 0, NULL FROM shapes WHERE key = \
+                     ? ON CONFLICT DO UPDATE SET mode = excluded.mode WHERE ?",
+                    (
+                        process,
+                        context,
+                        stream,
+                        correlation,
+                        time as i64,
+                        id.occurrence,
+                        self.row_mode(mode).name(),
+                        id.shape as i64,
+                        mode == Mode::Cupti,
+                    ),
                 )?;
             }
             Record::Clusters { shape, resident } => {
@@ -155,8 +167,15 @@ impl Report {
                             self.label(&count.kind)?
                         };
                         self.run(
-                            "INSERT INTO instruction_counts VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET count = count + excluded.count",
-                            (launch, count.function.unwrap_or_default(), count.offset as i64, kind, count.count as i64),
+                            "INSERT INTO instruction_counts VALUES (?, ?, ?, ?, ?) ON CONFLICT DO \
+                             UPDATE SET count = count + excluded.count",
+                            (
+                                launch,
+                                count.function.unwrap_or_default(),
+                                count.offset as i64,
+                                kind,
+                                count.count as i64,
+                            ),
                         )?;
                     }
                 }
@@ -213,7 +232,8 @@ impl Report {
             .into_iter()
             .chain(numbers)
             .chain([resident_blocks.map(i64::from), Some(shape.kernel as i64)]);
-        let sql = "INSERT OR IGNORE INTO shapes SELECT NULL, ?, id, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM kernels WHERE key = ?";
+        let sql = "INSERT OR IGNORE INTO shapes SELECT NULL, ?, id, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, \
+                   ?, ?, ?, ?, ? FROM kernels WHERE key = ?";
         self.run(sql, rusqlite::params_from_iter(values)).map(drop)
     }
 }

@@ -71,20 +71,31 @@ impl Report {
         self.atomically(|report| {
             report.merge_names(other)?;
             let mut images = HashMap::new();
-            let sql = "SELECT l.id, p.role, s.key, l.occurrence FROM launch_rows l JOIN processes p ON p.id = l.process JOIN shapes s ON s.id = l.shape ORDER BY l.id";
-            for (theirs, role, shape, occurrence) in other.rows::<(i64, String, i64, u32)>(sql, ())? {
-                let process = report.one("SELECT id FROM processes WHERE role = ?", [role])?.context("a process was lost")?;
+            let sql = "SELECT l.id, p.role, s.key, l.occurrence FROM launch_rows l JOIN processes \
+                       p ON p.id = l.process JOIN shapes s ON s.id = l.shape ORDER BY l.id";
+            for (theirs, role, shape, occurrence) in
+                other.rows::<(i64, String, i64, u32)>(sql, ())?
+            {
+                let process = report
+                    .one("SELECT id FROM processes WHERE role = ?", [role])?
+                    .context("a process was lost")?;
                 report.import(
                     other,
-                    "SELECT ?, context, stream, correlation, start, duration, occurrence, mode, ? FROM launch_rows WHERE id = ?",
+                    "SELECT ?, context, stream, correlation, start, duration, occurrence, mode, ? \
+                     FROM launch_rows WHERE id = ?",
                     (process, shape, theirs),
-                    "INSERT OR IGNORE INTO launch_rows SELECT (SELECT coalesce(max(id) + 1, 0) FROM launch_rows), ?, id, ?, ?, ?, ?, ?, ?, ?, 0, NULL FROM shapes WHERE key = ?",
+                    "INSERT OR IGNORE INTO launch_rows SELECT (SELECT coalesce(max(id) + 1, 0) \
+                     FROM launch_rows), ?, id, ?, ?, ?, ?, ?, ?, ?, 0, NULL FROM shapes WHERE key \
+                     = ?",
                 )?;
-                let own = report.launch(process, LaunchId { shape: shape as u64, occurrence })?.context("a launch was lost")?;
+                let own = report
+                    .launch(process, LaunchId { shape: shape as u64, occurrence })?
+                    .context("a launch was lost")?;
                 report.merge_launch(other, theirs, own, &mut images)?;
             }
             images.into_values().try_for_each(|image| report.drop_image_if_unused(image))?;
-            report.info.cut_short = report.info.cut_short.take().filter(|_| other.info.cut_short.is_some());
+            report.info.cut_short =
+                report.info.cut_short.take().filter(|_| other.info.cut_short.is_some());
             report.store_info()
         })
     }
@@ -106,12 +117,16 @@ impl Report {
             ),
             (
                 "SELECT k.key, s.* FROM shapes s JOIN kernels k ON k.id = s.kernel",
-                "INSERT OR IGNORE INTO shapes SELECT NULL, ?3, id, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19 FROM kernels WHERE key = ?1",
+                "INSERT OR IGNORE INTO shapes SELECT NULL, ?3, id, ?5, ?6, ?7, ?8, ?9, ?10, ?11, \
+                 ?12, ?13, ?14, ?15, ?16, ?17, ?18, ?19 FROM kernels WHERE key = ?1",
             ),
             (
-                "SELECT function, offset, f.key, line, n.key, disassembly, barriers, k.key FROM instructions i JOIN kernels k ON k.id = i.kernel \
-                 LEFT JOIN labels f ON f.id = i.file LEFT JOIN labels n ON n.id = i.inlined",
-                "INSERT OR IGNORE INTO instructions SELECT id, ?, ?, (SELECT id FROM labels WHERE key = ?), ?, (SELECT id FROM labels WHERE key = ?), ?, ? FROM kernels WHERE key = ?",
+                "SELECT function, offset, f.key, line, n.key, disassembly, barriers, k.key FROM \
+                 instructions i JOIN kernels k ON k.id = i.kernel LEFT JOIN labels f ON f.id = \
+                 i.file LEFT JOIN labels n ON n.id = i.inlined",
+                "INSERT OR IGNORE INTO instructions SELECT id, ?, ?, (SELECT id FROM labels WHERE \
+                 key = ?), ?, (SELECT id FROM labels WHERE key = ?), ?, ? FROM kernels WHERE key \
+                 = ?",
             ),
         ] {
             self.import(other, select, (), insert)?;
@@ -156,24 +171,37 @@ impl Report {
             self.run("UPDATE launch_rows SET state = 2 WHERE id = ?", [own])?;
             unused.into_iter().try_for_each(|(image,)| self.drop_image_if_unused(image))?;
         }
-        let sql = "SELECT pass, status, coalesce(t.text, ''), image, range FROM launch_passes p LEFT JOIN labels t ON t.id = p.reason WHERE launch = ?";
+        let sql = "SELECT pass, status, coalesce(t.text, ''), image, range FROM launch_passes p \
+                   LEFT JOIN labels t ON t.id = p.reason WHERE launch = ?";
         for (pass, status, reason, image, range) in
             other.rows::<(u32, Status, String, Option<i64>, Option<i64>)>(sql, [theirs])?
         {
             match (status, image.zip(range)) {
                 (Status::Ok, Some((image, range))) => {
                     if let std::collections::hash_map::Entry::Vacant(entry) = images.entry(image) {
-                        self.import(other, "SELECT data FROM images WHERE id = ?", [image], "INSERT INTO images (data) VALUES (?)")?;
+                        self.import(
+                            other,
+                            "SELECT data FROM images WHERE id = ?",
+                            [image],
+                            "INSERT INTO images (data) VALUES (?)",
+                        )?;
                         entry.insert(self.db.last_insert_rowid());
                     }
                     self.pass_succeeded(own, pass, Some((images[&image], range)))?;
                 }
-                (Status::Ok, None) if pass > counter_passes && self.pass_succeeded(own, pass, None)? => self.import(
-                    other,
-                    "SELECT ?, function, offset, count, t.key FROM instruction_counts c JOIN labels t ON t.id = c.kind WHERE launch = ? AND (t.text LIKE 'executed%') = ?",
-                    (own, theirs, pass == counter_passes + 2),
-                    "INSERT OR IGNORE INTO instruction_counts SELECT ?, ?, ?, id, ? FROM labels WHERE key = ?",
-                )?,
+                (Status::Ok, None)
+                    if pass > counter_passes && self.pass_succeeded(own, pass, None)? =>
+                {
+                    self.import(
+                        other,
+                        "SELECT ?, function, offset, count, t.key FROM instruction_counts c JOIN \
+                         labels t ON t.id = c.kind WHERE launch = ? AND (t.text LIKE 'executed%') \
+                         = ?",
+                        (own, theirs, pass == counter_passes + 2),
+                        "INSERT OR IGNORE INTO instruction_counts SELECT ?, ?, ?, id, ? FROM \
+                         labels WHERE key = ?",
+                    )?
+                }
                 (Status::Ok, None) => {}
                 _ => self.pass_failed(own, pass, status, &reason)?,
             }

@@ -197,7 +197,11 @@ impl Report {
     }
 
     pub fn largest_value(&self, metric: &str) -> Result<Option<f64>> {
-        self.one("SELECT max(value) FROM value_rows v JOIN metrics m ON m.id = v.metric WHERE m.name = ?", [metric])
+        self.one(
+            "SELECT max(value) FROM value_rows v JOIN metrics m ON m.id = v.metric WHERE m.name = \
+             ?",
+            [metric],
+        )
     }
 
     /// How far a journal has been read, and its process.

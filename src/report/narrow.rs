@@ -17,7 +17,8 @@ impl Report {
         let own_ranges = self.info.mode.is_some_and(|mode| mode.has_ranges());
         if first.uses_ranges() && sites.is_empty() && !own_ranges {
             return Err(usage(
-                "this report does not say which NVTX ranges its launches were in: profile again with the filter",
+                "this report does not say which NVTX ranges its launches were in: profile again \
+                 with the filter",
             ));
         }
         let accepted: HashMap<i64, bool> =
@@ -66,11 +67,21 @@ impl Report {
         self.info.narrowed = true;
         self.atomically(|report| {
             report.run("CREATE TEMP TABLE dropped (id INTEGER PRIMARY KEY)", ())?;
-            dropped.iter().try_for_each(|id| report.run("INSERT INTO dropped VALUES (?)", [id]).map(drop))?;
+            dropped
+                .iter()
+                .try_for_each(|id| report.run("INSERT INTO dropped VALUES (?)", [id]).map(drop))?;
             // Summed counters include the launches that go, so what needs them becomes absent.
             let subject = if report.info.pools_launches() { "s.id" } else { "s.kernel" };
-            report.run(&format!("DELETE FROM totals WHERE subject IN (SELECT {subject} FROM launch_rows l JOIN shapes s ON s.id = l.shape WHERE l.id IN dropped)"), ())?;
-            for (table, column) in [("launch_rows", "id"), ("launch_passes", "launch"), ("sample_rows", "launch")] {
+            report.run(
+                &format!(
+                    "DELETE FROM totals WHERE subject IN (SELECT {subject} FROM launch_rows l \
+                     JOIN shapes s ON s.id = l.shape WHERE l.id IN dropped)"
+                ),
+                (),
+            )?;
+            for (table, column) in
+                [("launch_rows", "id"), ("launch_passes", "launch"), ("sample_rows", "launch")]
+            {
                 report.run(&format!("DELETE FROM {table} WHERE {column} IN dropped"), ())?;
             }
             Ok(())

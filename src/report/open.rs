@@ -108,7 +108,8 @@ impl Report {
         let format = pragma("user_version").map_err(|_| foreign())?;
         if !(1..=STEPS.len() as i32).contains(&format) {
             return Err(usage(format!(
-                "{name} is a report of format {format}, and this gpucount reads 1 to {}: upgrade it",
+                "{name} is a report of format {format}, and this gpucount reads 1 to {}: upgrade \
+                 it",
                 STEPS.len()
             )));
         }

@@ -61,13 +61,13 @@ impl Report {
         data: Option<(i64, i64)>,
     ) -> Result<bool> {
         let added = self.run(
-            "INSERT INTO launch_passes VALUES (?1, ?2, 'ok', NULL, NULL, ?3, ?4) ON CONFLICT DO UPDATE \
-             SET (status, reason, image, range) = ('ok', NULL, ?3, ?4) WHERE status != 'ok'",
+            "INSERT INTO launch_passes VALUES (?1, ?2, 'ok', NULL, NULL, ?3, ?4) ON CONFLICT DO \
+             UPDATE SET (status, reason, image, range) = ('ok', NULL, ?3, ?4) WHERE status != 'ok'",
             (launch, pass, data.map(|it| it.0), data.map(|it| it.1)),
         )?;
         self.run(
-            "UPDATE launch_rows SET state = 1 WHERE id = ?1 AND state = 0 \
-             AND ?2 = (SELECT count(*) FROM launch_passes WHERE launch = ?1 AND image IS NOT NULL)",
+            "UPDATE launch_rows SET state = 1 WHERE id = ?1 AND state = 0 AND ?2 = (SELECT \
+             count(*) FROM launch_passes WHERE launch = ?1 AND image IS NOT NULL)",
             (launch, self.plan.passes.len() as i64),
         )?;
         Ok(added > 0)
@@ -82,7 +82,8 @@ impl Report {
 
     /// Fails the pass for every launch for which nothing has been said of it.
     pub fn fail_the_rest(&self, pass: u32, status: Status, reason: &str) -> Result<()> {
-        let sql = "INSERT OR IGNORE INTO launch_passes SELECT id, ?, ?, ?, NULL, NULL, NULL FROM launch_rows WHERE state IS NOT NULL";
+        let sql = "INSERT OR IGNORE INTO launch_passes SELECT id, ?, ?, ?, NULL, NULL, NULL FROM \
+                   launch_rows WHERE state IS NOT NULL";
         self.run(sql, (pass, status.name(), self.label(reason)?)).map(drop)
     }
 
@@ -103,7 +104,8 @@ impl Report {
 
     /// For each launch of a process, those of `passes` that nothing has been said of.
     pub fn untried(&self, process: i64, passes: &[u32]) -> Result<HashMap<LaunchId, Vec<u32>>> {
-        let sql = "SELECT l.id, s.key, l.occurrence FROM launch_rows l JOIN shapes s ON s.id = l.shape WHERE l.process = ? AND l.occurrence IS NOT NULL";
+        let sql = "SELECT l.id, s.key, l.occurrence FROM launch_rows l JOIN shapes s ON s.id = \
+                   l.shape WHERE l.process = ? AND l.occurrence IS NOT NULL";
         let launch = |(row, shape, occurrence): (i64, i64, u32)| {
             let tried: Vec<u32> =
                 self.all("SELECT pass FROM launch_passes WHERE launch = ?", [row], |row| {
@@ -118,8 +120,9 @@ impl Report {
     }
 
     pub fn pass_summaries(&self) -> Result<Vec<PassSummary>> {
-        let sql = "SELECT pass, status, coalesce(t.text, ''), count(*) FROM launch_passes p LEFT JOIN labels t ON t.id = p.reason \
-                   GROUP BY pass, status, reason ORDER BY reason DESC";
+        let sql = "SELECT pass, status, coalesce(t.text, ''), count(*) FROM launch_passes p LEFT \
+                   JOIN labels t ON t.id = p.reason GROUP BY pass, status, reason ORDER BY reason \
+                   DESC";
         let groups: Vec<(u32, Status, String, i64)> = self.rows(sql, ())?;
         let total = self.measured_count()?;
         let summary = |index: u32| {
@@ -147,6 +150,11 @@ impl Report {
     }
 
     pub(super) fn drop_image_if_unused(&self, image: i64) -> Result<()> {
-        self.run("DELETE FROM images WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM launch_passes WHERE image = ?1)", [image]).map(drop)
+        self.run(
+            "DELETE FROM images WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM launch_passes WHERE \
+             image = ?1)",
+            [image],
+        )
+        .map(drop)
     }
 }

@@ -56,7 +56,8 @@ impl Report {
 
     /// The shortest and the longest sampling interval, in nanoseconds.
     pub fn sampling_intervals(&self) -> Result<Option<(f64, f64)>> {
-        let sql = "SELECT min(1.0 * duration / samples), max(1.0 * duration / samples) FROM bursts HAVING count(*) > 0";
+        let sql = "SELECT min(1.0 * duration / samples), max(1.0 * duration / samples) FROM \
+                   bursts HAVING count(*) > 0";
         Ok(self.rows(sql, ())?.pop())
     }
 
@@ -64,11 +65,11 @@ impl Report {
     fn members(&self, bursts: &[(u32, Interval)]) -> Result<Vec<Vec<Member>>> {
         let mut members = vec![Vec::new(); bursts.len()];
         let longest = bursts.iter().map(|burst| burst.1.duration).max().unwrap_or(0);
-        let sql = "SELECT start, duration, device, l.id, shape, \
-                1.0 * grid_x * grid_y * grid_z * ((block_x * block_y * block_z + 31) / 32) \
-                FROM launch_rows l JOIN shapes s ON s.id = l.shape WHERE duration IS NOT NULL \
-            UNION ALL SELECT start, duration, device, NULL, NULL, NULL FROM copy_rows \
-            UNION ALL SELECT start, duration, device, NULL, NULL, NULL FROM unselected_rows";
+        let sql = "SELECT start, duration, device, l.id, shape, 1.0 * grid_x * grid_y * grid_z * \
+                   ((block_x * block_y * block_z + 31) / 32) FROM launch_rows l JOIN shapes s ON \
+                   s.id = l.shape WHERE duration IS NOT NULL UNION ALL SELECT start, duration, \
+                   device, NULL, NULL, NULL FROM copy_rows UNION ALL SELECT start, duration, \
+                   device, NULL, NULL, NULL FROM unselected_rows";
         self.each(sql, (), |row| {
             let time = Interval {
                 start: row.get::<_, i64>(0)? as u64,
@@ -96,7 +97,8 @@ impl Report {
 
     /// Gives the launches their values, and keeps only the tracks of the samples themselves.
     pub fn share_samples(&mut self) -> Result<()> {
-        let sql = "SELECT id, device, start, duration, samples FROM bursts WHERE data IS NOT NULL ORDER BY start";
+        let sql = "SELECT id, device, start, duration, samples FROM bursts WHERE data IS NOT NULL \
+                   ORDER BY start";
         let bursts: Vec<(i64, u32, i64, i64, i64)> = self.rows(sql, ())?;
         let times: Vec<_> = bursts
             .iter()
@@ -189,9 +191,10 @@ impl Report {
 
     /// Over the launches that have a value.
     pub fn sample_sums(&self) -> Result<Vec<SampleSum>> {
-        let sql = "SELECT shape, metric, site, total(duration), total(value), total(value * shared), \
-            total(value * duration), total(value * duration * shared) \
-            FROM sample_rows v CROSS JOIN launch_rows l ON l.id = v.launch WHERE value IS NOT NULL GROUP BY 1, 2, 3";
+        let sql = "SELECT shape, metric, site, total(duration), total(value), total(value * \
+                   shared), total(value * duration), total(value * duration * shared) FROM \
+                   sample_rows v CROSS JOIN launch_rows l ON l.id = v.launch WHERE value IS NOT \
+                   NULL GROUP BY 1, 2, 3";
         let counts: Vec<bool> = self
             .info
             .sampled
@@ -214,6 +217,12 @@ impl Report {
 
     /// The GPU time of the launches that lie wholly within a burst, in nanoseconds.
     pub fn sampled_time(&self) -> Result<f64> {
-        Ok(self.one("SELECT total(duration) FROM launch_rows WHERE id IN (SELECT launch FROM sample_rows)", ())?.unwrap_or(0.0))
+        Ok(self
+            .one(
+                "SELECT total(duration) FROM launch_rows WHERE id IN (SELECT launch FROM \
+                 sample_rows)",
+                (),
+            )?
+            .unwrap_or(0.0))
     }
 }

@@ -12,7 +12,8 @@ pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into()
 }
 
-/// Replaces `%h` by the host, `%p` by gpucount's process ID, `%q{VAR}` by a variable and `%%` by `%`.
+/// Replaces `%h` by the host, `%p` by gpucount's process ID, `%q{VAR}` by a variable and `%%` by
+/// `%`.
 pub fn expand(name: &str) -> Result<PathBuf> {
     let (mut path, mut rest) = (String::new(), name);
     while let Some((plain, after)) = rest.split_once('%') {

@@ -76,7 +76,8 @@ impl Report {
 
     pub fn sites(&self) -> Result<HashMap<i64, Site>> {
         let mut sites: HashMap<i64, Site> = HashMap::new();
-        let sql = "SELECT site, kind, text FROM site_frames f JOIN labels t ON t.id = f.label ORDER BY site, depth";
+        let sql = "SELECT site, kind, text FROM site_frames f JOIN labels t ON t.id = f.label \
+                   ORDER BY site, depth";
         for (site, kind, text) in self.rows::<(i64, String, String)>(sql, ())? {
             let axis = Axis::ALL
                 .into_iter()

@@ -9,7 +9,8 @@ pub type Code =
 
 impl Report {
     pub(super) fn add_code(&self, kernel: u64, cubin: &[u8]) -> Result<()> {
-        let sql = "SELECT id, mangled FROM kernels k WHERE key = ? AND NOT EXISTS (SELECT 1 FROM instructions WHERE kernel = k.id)";
+        let sql = "SELECT id, mangled FROM kernels k WHERE key = ? AND NOT EXISTS (SELECT 1 FROM \
+                   instructions WHERE kernel = k.id)";
         let Some((kernel, mangled)) = self.rows::<(i64, String)>(sql, [kernel as i64])?.pop()
         else {
             return Ok(());
@@ -33,23 +34,26 @@ impl Report {
     }
 
     pub fn code(&self, kernel: i64) -> Result<Vec<Code>> {
-        let sql = "SELECT function, offset, f.text, line, n.text, disassembly, barriers FROM instructions i \
-            LEFT JOIN labels f ON f.id = i.file LEFT JOIN labels n ON n.id = i.inlined WHERE kernel = ? ORDER BY function, offset";
+        let sql = "SELECT function, offset, f.text, line, n.text, disassembly, barriers FROM \
+                   instructions i LEFT JOIN labels f ON f.id = i.file LEFT JOIN labels n ON n.id \
+                   = i.inlined WHERE kernel = ? ORDER BY function, offset";
         self.rows(sql, [kernel])
     }
 
     /// Totals over a kernel's launches, by function, offset and kind.
     pub fn instruction_counts(&self, kernel: i64) -> Result<Vec<(String, i64, String, i64)>> {
-        let sql = "SELECT function, offset, t.text, sum(count) FROM launch_rows l JOIN shapes s ON s.id = l.shape \
-            JOIN instruction_counts c ON c.launch = l.id JOIN labels t ON t.id = c.kind WHERE s.kernel = ? GROUP BY 1, 2, 3";
+        let sql = "SELECT function, offset, t.text, sum(count) FROM launch_rows l JOIN shapes s \
+                   ON s.id = l.shape JOIN instruction_counts c ON c.launch = l.id JOIN labels t \
+                   ON t.id = c.kind WHERE s.kernel = ? GROUP BY 1, 2, 3";
         self.rows(sql, [kernel])
     }
 
     /// How many of a kernel's launches have each status and reason for a pass.
     pub fn pass_states(&self, kernel: i64, pass: u32) -> Result<Vec<(Status, String, i64)>> {
-        let sql = "SELECT coalesce(p.status, 'skipped'), coalesce(t.text, 'it was not run'), count(*) \
-            FROM launch_rows l JOIN shapes s ON s.id = l.shape LEFT JOIN launch_passes p ON p.launch = l.id AND p.pass = ? \
-            LEFT JOIN labels t ON t.id = p.reason WHERE s.kernel = ? GROUP BY 1, 2";
+        let sql = "SELECT coalesce(p.status, 'skipped'), coalesce(t.text, 'it was not run'), \
+                   count(*) FROM launch_rows l JOIN shapes s ON s.id = l.shape LEFT JOIN \
+                   launch_passes p ON p.launch = l.id AND p.pass = ? LEFT JOIN labels t ON t.id = \
+                   p.reason WHERE s.kernel = ? GROUP BY 1, 2";
         self.rows(sql, (pass, kernel))
     }
 

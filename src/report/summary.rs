@@ -276,7 +276,11 @@ impl Group {
             && (names.iter().zip(&self.spreads).any(counts_vary)
                 || disagree([self.durations.low, self.durations.high].into_iter()).is_some())
         {
-            self.cautions.insert("its samples differ in duration, instructions or throughput, so its launches may do different work".into());
+            self.cautions.insert(
+                "its samples differ in duration, instructions or throughput, so its launches may \
+                 do different work"
+                    .into(),
+            );
         }
         self.mixed = multiplex && !self.cautions.is_empty();
     }

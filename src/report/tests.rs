@@ -43,7 +43,8 @@ fn records(names: [&str; 3]) -> (Vec<Record>, Vec<Record>) {
             mode: Mode::Kernel,
         });
     }
-    let sql = "SELECT pass, data FROM launch_passes p JOIN images i ON i.id = p.image WHERE launch = 0 ORDER BY pass";
+    let sql = "SELECT pass, data FROM launch_passes p JOIN images i ON i.id = p.image WHERE \
+               launch = 0 ORDER BY pass";
     let images = ["passes-1-7", "pass-8"]
         .into_iter()
         .flat_map(|name| recording(name).rows::<(u32, Vec<u8>)>(sql, ()).unwrap());
@@ -281,10 +282,14 @@ fn a_journal_cut_at_any_byte_gives_a_report_of_its_whole_records() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 40, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 40, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default()
+    })]
 
     #[test]
-    fn a_damaged_journal_gives_the_records_before_the_damage(at in any::<prop::sample::Index>(), flip in 1..=255_u8) {
+    fn a_damaged_journal_gives_the_records_before_the_damage(
+        at in any::<prop::sample::Index>(), flip in 1..=255_u8
+    ) {
         let (rows, _) = records(KERNELS);
         let (_folder, path, ends) = journal(&rows);
         let mut bytes = std::fs::read(&path).unwrap();
@@ -298,17 +303,55 @@ proptest! {
 
     #[test]
     fn awkward_names_stay_text_in_every_format(
-        parts in prop::collection::vec(prop::sample::select(&["</script>", "<img src=x>", "<!--", "=1+1", "\x1b[31m", "\"", "'; DROP TABLE kernels; --", "\r\n", "\u{202e}", "_ZN1AI", "é", "\0"][..]), 1..6),
+        parts in prop::collection::vec(
+            prop::sample::select(
+                &[
+                    "</script>",
+                    "<img src=x>",
+                    "<!--",
+                    "=1+1",
+                    "\x1b[31m",
+                    "\"",
+                    "'; DROP TABLE kernels; --",
+                    "\r\n",
+                    "\u{202e}",
+                    "_ZN1AI",
+                    "é",
+                    "\0"
+                ][..]
+            ),
+            1..6
+        ),
         repeats in prop::sample::select(&[1_usize, 1, 1, 1 << 19][..]),
     ) {
         let name = parts.concat().repeat((repeats / parts.concat().len()).max(1));
-        let report = filled(empty(), records([&name, &format!("_Z1kI{name}"), "plain"]).0.into_iter().chain([Record::Note(name.clone())]));
+        let report = filled(
+            empty(),
+            records([&name, &format!("_Z1kI{name}"), "plain"])
+                .0.into_iter()
+                .chain([Record::Note(name.clone())])
+        );
         prop_assert_eq!(&report.kernel_names().unwrap()[0], &name);
-        let [text, csv, json, html, trace] = [Format::Text, Format::Csv, Format::Json, Format::Html, Format::Perfetto].map(|format| rendered(&report, format, Page::Raw));
-        prop_assert!(!(text + &csv).contains(['\x1b', '\r', '\0', '\u{202e}']), "a control character got through");
-        prop_assert!(csv::Reader::from_reader(csv.as_bytes()).records().all(|row| row.unwrap().iter().all(|cell| !cell.starts_with('='))));
-        prop_assert!([json, trace].iter().all(|text| serde_json::from_str::<serde_json::Value>(text).is_ok()));
-        prop_assert!(!html.contains("<img") && !html.contains("<!--") && html.matches("</script>").count() == 5);
+        let [text, csv, json, html, trace] = [
+            Format::Text, Format::Csv, Format::Json, Format::Html, Format::Perfetto
+        ].map(|format| rendered(&report, format, Page::Raw));
+        prop_assert!(
+            !(text + &csv).contains(['\x1b', '\r', '\0', '\u{202e}']),
+            "a control character got through"
+        );
+        prop_assert!(
+            csv::Reader::from_reader(csv.as_bytes())
+                .records()
+                .all(|row| row.unwrap().iter().all(|cell| !cell.starts_with('=')))
+        );
+        prop_assert!(
+            [json, trace].iter().all(|text| serde_json::from_str::<serde_json::Value>(text).is_ok())
+        );
+        prop_assert!(
+            !html.contains("<img")
+                && !html.contains("<!--")
+                && html.matches("</script>").count() == 5
+        );
     }
 }
 

@@ -43,10 +43,18 @@ impl Report {
                     let Some((mangled, shape)) = timed_shapes.get(&shape) else { continue };
                     // The nodes of a graph share one correlation ID, and are taken in order.
                     self.run(
-                        "UPDATE launch_rows SET (start, duration) = (?, ?) WHERE id = (SELECT min(l.id) FROM launch_rows l \
-                         JOIN shapes s ON s.id = l.shape JOIN kernels k ON k.id = s.kernel WHERE l.process = ? AND \
-                         l.correlation = ? AND l.duration IS NULL AND k.mangled = ? AND s.grid_x = ?)",
-                        (times(time).0, times(time).1, process, correlation, mangled, shape.grid[0]),
+                        "UPDATE launch_rows SET (start, duration) = (?, ?) WHERE id = (SELECT \
+                         min(l.id) FROM launch_rows l JOIN shapes s ON s.id = l.shape JOIN \
+                         kernels k ON k.id = s.kernel WHERE l.process = ? AND l.correlation = ? \
+                         AND l.duration IS NULL AND k.mangled = ? AND s.grid_x = ?)",
+                        (
+                            times(time).0,
+                            times(time).1,
+                            process,
+                            correlation,
+                            mangled,
+                            shape.grid[0],
+                        ),
                     )?;
                 }
                 Event::Kernel { shape, context, stream, correlation, time, site } => {
@@ -57,10 +65,12 @@ impl Report {
                     };
                     let site = site_id(site)?;
                     // A replayed launch has its row already.
-                    let sql = "UPDATE launch_rows SET (start, duration, site) = (?1, ?2, ?3) WHERE id = ( \
-                        SELECT min(l.id) FROM launch_rows l JOIN shapes s ON s.id = l.shape JOIN kernels k ON k.id = s.kernel \
-                        WHERE l.process = ?4 AND l.correlation = ?5 AND l.duration IS NULL AND (k.mangled, s.grid_x) = \
-                        (SELECT mangled, grid_x FROM shapes s JOIN kernels k ON k.id = s.kernel WHERE s.id = ?6))";
+                    let sql = "UPDATE launch_rows SET (start, duration, site) = (?1, ?2, ?3) \
+                               WHERE id = ( SELECT min(l.id) FROM launch_rows l JOIN shapes s ON \
+                               s.id = l.shape JOIN kernels k ON k.id = s.kernel WHERE l.process = \
+                               ?4 AND l.correlation = ?5 AND l.duration IS NULL AND (k.mangled, \
+                               s.grid_x) = (SELECT mangled, grid_x FROM shapes s JOIN kernels k \
+                               ON k.id = s.kernel WHERE s.id = ?6))";
                     if !replayed.contains(&correlation)
                         || self.run(sql, (start, duration, site, process, correlation, shape))? == 0
                     {

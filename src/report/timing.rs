@@ -104,7 +104,8 @@ impl Report {
 
     fn measure_idle_time(&mut self) -> Result<()> {
         let (mut first, mut end, mut busy) = (None, 0_i64, 0_i64);
-        let sql = "SELECT start, duration FROM launch_rows WHERE duration IS NOT NULL UNION ALL SELECT start, duration FROM copy_rows ORDER BY 1";
+        let sql = "SELECT start, duration FROM launch_rows WHERE duration IS NOT NULL UNION ALL \
+                   SELECT start, duration FROM copy_rows ORDER BY 1";
         self.each(sql, (), |row| {
             let start: i64 = row.get(0)?;
             let stop = start.saturating_add(row.get(1)?);
@@ -120,8 +121,9 @@ impl Report {
 
     /// Largest total first.
     pub fn timing(&self, category: &str) -> Result<Vec<Statistics>> {
-        let sql = "SELECT name, coalesce(100 * total / sum(total) OVER (), 0), count, total, mean, median, minimum, maximum, deviation \
-                   FROM timing_summary WHERE category = ? ORDER BY total DESC, name";
+        let sql = "SELECT name, coalesce(100 * total / sum(total) OVER (), 0), count, total, \
+                   mean, median, minimum, maximum, deviation FROM timing_summary WHERE category = \
+                   ? ORDER BY total DESC, name";
         let read = |(name, share, count, total, mean, median, minimum, maximum, deviation)| {
             Statistics { name, share, count, total, mean, median, minimum, maximum, deviation }
         };

@@ -40,8 +40,10 @@ pub struct UnifiedMemory {
     pub by_kernel: Vec<Share>,
 }
 
-const ALL_EVENTS: &str = "SELECT allocation, kernel, 1 AS cpu, 0 AS gpu, 0 AS moved FROM cpu_fault_rows \
-    UNION ALL SELECT allocation, kernel, 0, groups, 0 FROM gpu_fault_rows UNION ALL SELECT allocation, kernel, 0, 0, bytes FROM migration_rows";
+const ALL_EVENTS: &str = "SELECT allocation, kernel, 1 AS cpu, 0 AS gpu, 0 AS moved FROM \
+                          cpu_fault_rows UNION ALL SELECT allocation, kernel, 0, groups, 0 FROM \
+                          gpu_fault_rows UNION ALL SELECT allocation, kernel, 0, 0, bytes FROM \
+                          migration_rows";
 
 impl Report {
     pub(super) fn attribute_faults(&self) -> Result<()> {
@@ -53,11 +55,13 @@ impl Report {
             // A fault's address is that of its page, which may begin before a small allocation. Of
             // the launches that began last, the latest that has not ended is the one running.
             let sql = format!(
-                "UPDATE {table} AS e SET allocation = (SELECT id FROM (SELECT * FROM managed_allocations a WHERE a.process = e.process \
-                   AND a.address < e.address + 4096 AND a.start <= e.start ORDER BY a.address DESC, a.start DESC LIMIT 16) \
-                   WHERE address + bytes > e.address ORDER BY start DESC), \
-                 kernel = (SELECT s.kernel FROM (SELECT * FROM launch_rows l WHERE l.process = e.process AND l.start <= e.start \
-                   ORDER BY l.start DESC LIMIT 32) l JOIN shapes s ON s.id = l.shape WHERE l.start + l.duration >= e.start ORDER BY l.start DESC)"
+                "UPDATE {table} AS e SET allocation = (SELECT id FROM (SELECT * FROM \
+                 managed_allocations a WHERE a.process = e.process AND a.address < e.address + \
+                 4096 AND a.start <= e.start ORDER BY a.address DESC, a.start DESC LIMIT 16) \
+                 WHERE address + bytes > e.address ORDER BY start DESC), kernel = (SELECT \
+                 s.kernel FROM (SELECT * FROM launch_rows l WHERE l.process = e.process AND \
+                 l.start <= e.start ORDER BY l.start DESC LIMIT 32) l JOIN shapes s ON s.id = \
+                 l.shape WHERE l.start + l.duration >= e.start ORDER BY l.start DESC)"
             );
             self.run(&sql, ())?;
         }
@@ -66,14 +70,16 @@ impl Report {
 
     pub fn unified_memory(&self) -> Result<UnifiedMemory> {
         let sql = "SELECT 'CPU', NULL, count(*) FROM cpu_fault_rows HAVING count(*) > 0 UNION ALL \
-                   SELECT 'GPU', t.text, sum(groups) FROM gpu_fault_rows r JOIN labels t ON t.id = r.label GROUP BY t.text";
+                   SELECT 'GPU', t.text, sum(groups) FROM gpu_fault_rows r JOIN labels t ON t.id \
+                   = r.label GROUP BY t.text";
         let faults: Vec<_> = self
             .rows(sql, ())?
             .into_iter()
             .map(|(side, access, count)| Faults { side, access, count })
             .collect();
-        let sql = "SELECT d.text, c.text, count(*), sum(bytes) FROM migration_rows r JOIN labels d ON d.id = r.direction \
-                   JOIN labels c ON c.id = r.cause GROUP BY 1, 2 ORDER BY 4 DESC";
+        let sql = "SELECT d.text, c.text, count(*), sum(bytes) FROM migration_rows r JOIN labels \
+                   d ON d.id = r.direction JOIN labels c ON c.id = r.cause GROUP BY 1, 2 ORDER BY \
+                   4 DESC";
         let migrations = self
             .rows(sql, ())?
             .into_iter()
@@ -81,7 +87,8 @@ impl Report {
             .collect();
         let shares = |name: &str, join: &str| -> Result<Vec<Share>> {
             let sql = format!(
-                "SELECT {name}, sum(cpu), sum(gpu), sum(moved) FROM ({ALL_EVENTS}) e LEFT JOIN {join} GROUP BY o.id ORDER BY 4 DESC, 3 DESC, 2 DESC"
+                "SELECT {name}, sum(cpu), sum(gpu), sum(moved) FROM ({ALL_EVENTS}) e LEFT JOIN \
+                 {join} GROUP BY o.id ORDER BY 4 DESC, 3 DESC, 2 DESC"
             );
             let share = |(name, cpu_faults, gpu_faults, migrated_bytes)| Share {
                 name,
@@ -94,7 +101,8 @@ impl Report {
         Ok(UnifiedMemory {
             explanations: self.explain_unified_memory(&faults)?,
             by_allocation: shares(
-                "iif(o.id IS NULL, '(no allocation seen)', printf('#%d: %d bytes at 0x%x', o.id, o.bytes, o.address))",
+                "iif(o.id IS NULL, '(no allocation seen)', printf('#%d: %d bytes at 0x%x', o.id, \
+                 o.bytes, o.address))",
                 "managed_allocations o ON o.id = e.allocation",
             )?,
             by_kernel: shares(
@@ -122,16 +130,22 @@ impl Report {
                 "Page faults were not counted: they are not supported with {cause}."
             )]);
         }
-        let explain = |(side, asked): (&str, bool)| {
-            match asked {
+        let explain = |(side, asked): (&str, bool)| match asked {
             true if faults.iter().any(|it| it.side == side) => None,
-            true if self.info.is_incomplete() => Some(format!("No {side} page fault was recorded, but the recording is incomplete.")),
+            true if self.info.is_incomplete() => {
+                Some(format!("No {side} page fault was recorded, but the recording is incomplete."))
+            }
             true if used => Some(format!("No {side} page fault happened.")),
-            true => Some(format!("No {side} page fault happened: the program allocated no managed memory.")),
+            true => Some(format!(
+                "No {side} page fault happened: the program allocated no managed memory."
+            )),
             false => used.then(|| {
-                format!("The program used managed memory, but {side} page faults were not asked for: add --cuda-um-{}-page-faults.", side.to_lowercase())
+                format!(
+                    "The program used managed memory, but {side} page faults were not asked for: \
+                     add --cuda-um-{}-page-faults.",
+                    side.to_lowercase()
+                )
             }),
-        }
         };
         Ok([("GPU", trace.gpu_faults), ("CPU", trace.cpu_faults)]
             .into_iter()

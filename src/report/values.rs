@@ -192,7 +192,8 @@ impl<'a> Values<'a> {
         }
     }
 
-    /// The findings that no other explains, largest gain first. A rule that lacks a value does not fire.
+    /// The findings that no other explains, largest gain first. A rule that lacks a value does not
+    /// fire.
     pub fn findings(&self) -> Vec<Fired<'a>> {
         let number = |formula: &Formula| {
             formula

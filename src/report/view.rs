@@ -120,7 +120,8 @@ fn traits(report: &Report, kernel: i64) -> Result<Vec<String>> {
     ];
     let find = |(value, unit)| {
         let sql = format!(
-            "SELECT min({value}) || ' {unit}' FROM shapes WHERE kernel = ? HAVING min({value}) = max({value})"
+            "SELECT min({value}) || ' {unit}' FROM shapes WHERE kernel = ? HAVING min({value}) = \
+             max({value})"
         );
         report.one(&sql, [kernel]).transpose()
     };
@@ -129,9 +130,11 @@ fn traits(report: &Report, kernel: i64) -> Result<Vec<String>> {
 
 impl<'a> View<'a> {
     pub fn new(report: &'a Report) -> Result<Self> {
-        let sql = "SELECT id, name, mangled FROM kernels WHERE id IN (SELECT kernel FROM shapes) ORDER BY id";
+        let sql = "SELECT id, name, mangled FROM kernels WHERE id IN (SELECT kernel FROM shapes) \
+                   ORDER BY id";
         let kernels: Vec<(i64, String, String)> = report.rows(sql, ())?;
-        // A trace knows kernels by name alone, and a replayed one is the same kernel as its traced namesake.
+        // A trace knows kernels by name alone, and a replayed one is the same kernel as its traced
+        // namesake.
         let mut names: Vec<&str> = kernels.iter().map(|kernel| kernel.2.as_str()).collect();
         let mut places: Vec<usize> = (0..names.len()).collect();
         if report.info.is_traced() {
@@ -295,7 +298,8 @@ impl<'a> View<'a> {
         mut visit: impl FnMut(Launch) -> Result<()>,
     ) -> Result<()> {
         let sql = format!(
-            "SELECT id, process, shape, context, stream, start, duration, mode, correlation, site, state FROM launch_rows {which}"
+            "SELECT id, process, shape, context, stream, start, duration, mode, correlation, \
+             site, state FROM launch_rows {which}"
         );
         let nothing = self.covers(Vec::new());
         self.report.each(&sql, (), |row| {
@@ -342,8 +346,8 @@ impl<'a> View<'a> {
         if !launch.is_measured {
             return Ok(());
         }
-        let sql = "SELECT pass, status, coalesce((SELECT text FROM labels WHERE id = reason), ''), duration \
-            FROM launch_passes WHERE launch = ? ORDER BY pass";
+        let sql = "SELECT pass, status, coalesce((SELECT text FROM labels WHERE id = reason), \
+                   ''), duration FROM launch_passes WHERE launch = ? ORDER BY pass";
         launch.passes = report.all(sql, id, |row| {
             Ok(PassState {
                 pass: row.get(0)?,

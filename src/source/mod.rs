@@ -19,7 +19,8 @@ const ENTRY: u8 = 0x10;
 /// Separates the inlined functions around an instruction.
 pub const WITHIN: &str = " > ";
 
-/// nvdisasm takes half a second to start, so a cubin up to this size is listed once for all kernels.
+/// nvdisasm takes half a second to start, so a cubin up to this size is listed once for all
+/// kernels.
 const LISTED_WHOLE: usize = 2 << 20;
 
 fn run_nvdisasm(cubin: &[u8], symbol: Option<usize>) -> Option<Vec<u8>> {
@@ -73,8 +74,8 @@ pub struct Instruction {
     pub barriers: Option<u16>,
 }
 
-/// Since Volta, bits 110 to 121 of an instruction hold the scoreboard that it sets when it has written,
-/// the one that it sets when it has read, and a mask of those it waits for. 7 is none.
+/// Since Volta, bits 110 to 121 of an instruction hold the scoreboard that it sets when it has
+/// written, the one that it sets when it has read, and a mask of those it waits for. 7 is none.
 fn barriers(instruction: [u8; INSTRUCTION_BYTES]) -> u16 {
     let control = (u128::from_le_bytes(instruction) >> 110) as u16;
     let set = ((1 << (control & 7)) | (1 << (control >> 3 & 7))) & 63;

@@ -17,8 +17,8 @@ const PLUMBING: [&str; 7] = [
 pub struct Symbols(HashMap<String, Option<addr2line::Loader>>);
 
 impl Symbols {
-    /// The frames for `FILE+0xOFFSET`, outermost first: `FILE:LINE FUNCTION` with debug information,
-    /// and else as much of that as is known.
+    /// The frames for `FILE+0xOFFSET`, outermost first: `FILE:LINE FUNCTION` with debug
+    /// information, and else as much of that as is known.
     pub fn lines(&mut self, address: &str) -> Vec<String> {
         let parsed = address
             .rsplit_once("+0x")

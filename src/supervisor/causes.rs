@@ -12,8 +12,8 @@ const TIMING_WORKS: &str = "--timing-only needs no counters, and works here";
 pub fn require_driver() -> anyhow::Result<()> {
     driver::library().map(drop).map_err(|error| {
         anyhow::anyhow!(
-            "no NVIDIA driver was found ({error}). Install the driver; in a container, start it with `--gpus all`. \
-             `gpucount plan` and `gpucount report` work without one"
+            "no NVIDIA driver was found ({error}). Install the driver; in a container, start it \
+             with `--gpus all`. `gpucount plan` and `gpucount report` work without one"
         )
     })
 }
@@ -22,37 +22,62 @@ pub fn problem(problem: Problem, detail: &str) -> String {
     match problem {
         Problem::NoCupti if detail.is_empty() => locate::missing().to_string(),
         Problem::NoCupti => format!("CUPTI could not be loaded: {detail}. {}", locate::advice()),
-        Problem::Internal => format!("gpucount's agent failed and let the program go on without it: {detail}. Please report this"),
+        Problem::Internal => format!(
+            "gpucount's agent failed and let the program go on without it: {detail}. Please \
+             report this"
+        ),
         Problem::Cupti(35) => format!(
-            "ERR_NVGPUCTRPERM: this user may not read the GPU's counters. Run as root, or have the driver loaded with \
-             NVreg_RestrictProfilingToAdminUsers=0. In a container the fix is on the host, which must set that or grant \
-             CAP_SYS_ADMIN. {TIMING_WORKS}"
+            "ERR_NVGPUCTRPERM: this user may not read the GPU's counters. Run as root, or have \
+             the driver loaded with NVreg_RestrictProfilingToAdminUsers=0. In a container the fix \
+             is on the host, which must set that or grant CAP_SYS_ADMIN. {TIMING_WORKS}"
         ),
         Problem::Cupti(26) => format!(
-            "the GPU's counters are busy: another profiler, or monitoring such as DCGM, holds them. Stop it, or run \
-             `dcgmi profile --pause`. {TIMING_WORKS}"
+            "the GPU's counters are busy: another profiler, or monitoring such as DCGM, holds \
+             them. Stop it, or run `dcgmi profile --pause`. {TIMING_WORKS}"
         ),
-        Problem::Cupti(39) => "something else in the program subscribed to CUPTI first, and CUPTI takes only one subscriber. \
-             Turn off the framework's own profiler (such as torch.profiler) or the other tool"
+        Problem::Cupti(39) => "something else in the program subscribed to CUPTI first, and CUPTI \
+                               takes only one subscriber. Turn off the framework's own profiler \
+                               (such as torch.profiler) or the other tool"
             .into(),
-        Problem::Cupti(33 | 40) => "the hypervisor does not let this virtual GPU be profiled: its administrator must enable profiling for it".into(),
-        Problem::Cupti(41) => "the GPU is in confidential-computing mode, which forbids profiling unless it is set to devtools".into(),
+        Problem::Cupti(33 | 40) => "the hypervisor does not let this virtual GPU be profiled: its \
+                                    administrator must enable profiling for it"
+            .into(),
+        Problem::Cupti(41) => "the GPU is in confidential-computing mode, which forbids profiling \
+                               unless it is set to devtools"
+            .into(),
         Problem::Cupti(code @ 42..=45) => {
-            let what = ["a mining GPU", "this MIG configuration", "an SLI configuration", "this WSL configuration"][code as usize - 42];
+            let what = [
+                "a mining GPU",
+                "this MIG configuration",
+                "an SLI configuration",
+                "this WSL configuration",
+            ][code as usize - 42];
             format!("CUPTI does not support {what} ({detail})")
         }
-        Problem::Cupti(27 | 46) => format!("this GPU is not supported: {detail}. A newer CUPTI (--cupti-dir) may support it"),
-        Problem::Cupti(14 | 15) => format!("CUPTI did not start ({detail}), which usually means that it is newer than the driver: name an older one with --cupti-dir"),
-        Problem::Unrestored => format!("FAILURE: the program's memory could not be put back after a replay ({detail}), so its results may be wrong. Do not use them; --replay-mode application needs no restore"),
-Problem::Cupti(_) | Problem::Unusable => format!("CUPTI failed: {detail}. `gpucount doctor` checks the set-up"),
+        Problem::Cupti(27 | 46) => format!(
+            "this GPU is not supported: {detail}. A newer CUPTI (--cupti-dir) may support it"
+        ),
+        Problem::Cupti(14 | 15) => format!(
+            "CUPTI did not start ({detail}), which usually means that it is newer than the \
+             driver: name an older one with --cupti-dir"
+        ),
+        Problem::Unrestored => format!(
+            "FAILURE: the program's memory could not be put back after a replay ({detail}), so \
+             its results may be wrong. Do not use them; --replay-mode application needs no restore"
+        ),
+        Problem::Cupti(_) | Problem::Unusable => {
+            format!("CUPTI failed: {detail}. `gpucount doctor` checks the set-up")
+        }
     }
 }
 
-pub const SERIALISED: &str = "the program failed after its measured launches had run one at a time. If its kernels must run \
-together, put an NVTX range around them and use --replay-mode range --nvtx-include NAME/";
+pub const SERIALISED: &str = "the program failed after its measured launches had run one at a \
+                              time. If its kernels must run together, put an NVTX range around \
+                              them and use --replay-mode range --nvtx-include NAME/";
 
-pub const NO_RANGE: &str = "nothing was profiled: no GPU work was launched within a range. Name an NVTX range with \
---nvtx-include NAME/, or call cudaProfilerStart and cudaProfilerStop";
+pub const NO_RANGE: &str = "nothing was profiled: no GPU work was launched within a range. Name \
+                            an NVTX range with --nvtx-include NAME/, or call cudaProfilerStart \
+                            and cudaProfilerStop";
 
 /// A line for each NVTX filter that none of the ranges seen could match.
 pub fn unmatched_ranges(selection: &Selection, seen: &[String]) -> impl Iterator<Item = String> {
@@ -68,8 +93,9 @@ pub fn unmatched_ranges(selection: &Selection, seen: &[String]) -> impl Iterator
 
 pub fn own_cupti(folder: &std::path::Path) -> String {
     format!(
-        "the program has loaded CUPTI itself, from {}. A process can have only one subscriber, and that is gpucount, \
-         so the program's own CUPTI calls are refused (error 39). If that ended it, turn its own profiling off",
+        "the program has loaded CUPTI itself, from {}. A process can have only one subscriber, \
+         and that is gpucount, so the program's own CUPTI calls are refused (error 39). If that \
+         ended it, turn its own profiling off",
         folder.display()
     )
 }
@@ -83,7 +109,8 @@ pub fn no_cuda(children: bool) -> String {
     format!("nothing was profiled: {scope}")
 }
 
-/// `kernels` are the mangled names that were launched, and `ranges` the NVTX ranges that were opened.
+/// `kernels` are the mangled names that were launched, and `ranges` the NVTX ranges that were
+/// opened.
 pub fn no_match(selection: &Selection, kernels: &[String], ranges: &[String]) -> String {
     if kernels.is_empty() {
         let when = if selection.wait_for_start {
@@ -122,7 +149,10 @@ pub fn no_match(selection: &Selection, kernels: &[String], ranges: &[String]) ->
     }
     if let Some(range) = selection.nvtx_include.iter().chain(&selection.nvtx_exclude).next() {
         let opened = if ranges.is_empty() { "none".into() } else { list(range, ranges) };
-        filters.push(format!("the NVTX filters (NAME/ is a push/pop range and NAME a start/end range; seen: {opened})"));
+        filters.push(format!(
+            "the NVTX filters (NAME/ is a push/pop range and NAME a start/end range; seen: \
+             {opened})"
+        ));
     }
     let cause = if filters.is_empty() {
         "the program's own call of cudaProfilerStop".into()

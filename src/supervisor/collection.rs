@@ -1,4 +1,5 @@
-//! Makes the runs that the strategy asks for, and puts what each failed to collect down to its cause.
+//! Makes the runs that the strategy asks for, and puts what each failed to collect down to its
+//! cause.
 
 use super::deadline::{self, PlainRun};
 use super::history::Outcome;
@@ -37,7 +38,10 @@ impl Session<'_> {
         let lacks_source = self.report.plan.source
             && self.report.pass_summaries()?.iter().rev().take(2).any(|pass| pass.lacking > 0);
         if lacks_source && job_size().is_some() {
-            self.report.note("the source view needs reruns, which one rank of a job cannot make: run the whole job again with --resume")?;
+            self.report.note(
+                "the source view needs reruns, which one rank of a job cannot make: run the whole \
+                 job again with --resume",
+            )?;
         }
         Ok(())
     }
@@ -195,7 +199,8 @@ impl Session<'_> {
             launches * counters * DISK_PER_COUNTER * (1 + u64::from(self.report.info.cold_cache));
         if let Some(free) = self.workspace.free_bytes().filter(|&free| free < needed) {
             bail!(
-                "{launches} launches need about {} MiB in {}, which has {} MiB free: select fewer with -k or -c, or put the report on another disk with -o",
+                "{launches} launches need about {} MiB in {}, which has {} MiB free: select fewer \
+                 with -k or -c, or put the report on another disk with -o",
                 needed >> 20,
                 self.workspace.folder.display(),
                 free >> 20

@@ -58,7 +58,10 @@ impl Outcome {
 
     /// Whether it may have failed because its kernels did not run together.
     pub fn may_need_concurrency(&self) -> bool {
-        let serialises = matches!(self.job, Job::Count(mode) if !mode.has_ranges() && mode != crate::journal::Mode::Sampled);
+        let serialises = matches!(
+            self.job,
+            Job::Count(mode) if !mode.has_ranges() && mode != crate::journal::Mode::Sampled
+        );
         let stuck = self.blame.is_some() && matches!(self.trouble, Some((Status::Timeout, _)));
         serialises
             && (stuck

@@ -1,4 +1,5 @@
-//! Starts the program, holds the deadlines, reruns it where a mode needs that, and fills the report.
+//! Starts the program, holds the deadlines, reruns it where a mode needs that, and fills the
+//! report.
 
 pub mod causes;
 mod collection;
@@ -169,8 +170,9 @@ pub fn profile(settings: &Settings, workspace: &mut Workspace) -> Result<Profile
     let in_step = report.info.mode == Some(Mode::AppRange) && !settings.resume;
     if let Some((variable, size)) = job_size().filter(|_| reruns && !in_step) {
         return Err(usage(format!(
-            "this is one rank of a job ({variable}={size}), and rerunning it alone would leave the others waiting. Use the default \
-             --replay-mode without --keep-going or --top, or run the whole job once for each --only-pass and `gpucount merge` each rank's reports"
+            "this is one rank of a job ({variable}={size}), and rerunning it alone would leave \
+             the others waiting. Use the default --replay-mode without --keep-going or --top, or \
+             run the whole job once for each --only-pass and `gpucount merge` each rank's reports"
         )));
     }
     let mut session = Session {

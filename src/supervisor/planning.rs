@@ -44,7 +44,8 @@ impl Planner<'_> {
         let plan = match self.file {
             Some(file) if file.chip != chip => {
                 return Err(usage(format!(
-                    "the plan is for {} and this GPU is a {chip}, whose counters differ: make one with `gpucount plan --chip {chip}`",
+                    "the plan is for {} and this GPU is a {chip}, whose counters differ: make one \
+                     with `gpucount plan --chip {chip}`",
                     file.chip
                 )));
             }
@@ -83,7 +84,8 @@ pub fn compile(
     // Whole metrics do not say how many counters they take; twelve fill a pass.
     let counters: usize =
         plan.passes.iter().map(|pass| if pass.is_empty() { 12 } else { pass.len() }).sum();
-    // CUPTI's own buffers grow with the range capacity too, which gains little where nothing is replayed.
+    // CUPTI's own buffers grow with the range capacity too, which gains little where nothing is
+    // replayed.
     let largest = if mode.is_some_and(Mode::reruns) { 96 } else { 512 };
     let range_capacity = (WINDOW_BYTES / BYTES_PER_COUNTER / counters.max(1)).clamp(16, largest);
     let patches = plan.patches_kernels(&passes);

@@ -49,8 +49,16 @@ impl Progress {
         self.pace = Some((since, elapsed * 3));
         let (time, rate) = (seconds(elapsed), rows as f64 / elapsed.as_secs_f64());
         self.say(&match pooled {
-            true => format!("still multiplexing after {time}: a launch takes milliseconds until every kernel has had every pass. --replay-mode sampled, or `gpucount overview`, runs at full speed"),
-            false => format!("{rows} launches in {time}, {rate:.1} a second. `gpucount overview` covers a whole program in seconds; --top 3 or -c N measures fewer launches; Ctrl-C keeps what there is"),
+            true => format!(
+                "still multiplexing after {time}: a launch takes milliseconds until every kernel \
+                 has had every pass. --replay-mode sampled, or `gpucount overview`, runs at full \
+                 speed"
+            ),
+            false => format!(
+                "{rows} launches in {time}, {rate:.1} a second. `gpucount overview` covers a \
+                 whole program in seconds; --top 3 or -c N measures fewer launches; Ctrl-C keeps \
+                 what there is"
+            ),
         });
     }
 

@@ -135,7 +135,10 @@ impl Session<'_> {
         };
         config::write(&folder.join(config::CONFIG_FILE), &config)?;
         if self.launcher.input.is_exhausted_terminal() && self.history.started == 1 {
-            self.progress.say("a terminal's input cannot be repeated, so further runs get none; redirect it from a file if the program reads it");
+            self.progress.say(
+                "a terminal's input cannot be repeated, so further runs get none; redirect it \
+                 from a file if the program reads it",
+            );
         }
         let mut command = Command::new(nvperf::own_program());
         command
@@ -157,7 +160,8 @@ impl Session<'_> {
             let mut libraries = self.launcher.agent.with_file_name(OS_TRACER_FILE).into_os_string();
             if libraries.to_string_lossy().contains([' ', ':']) {
                 return Err(crate::failure::usage(format!(
-                    "--trace osrt cannot preload {}, whose path has a space or a colon: choose another folder with -o or TMPDIR",
+                    "--trace osrt cannot preload {}, whose path has a space or a colon: choose \
+                     another folder with -o or TMPDIR",
                     libraries.display()
                 )));
             }

@@ -73,12 +73,14 @@ impl Workspace {
                 let name = folder.display();
                 if is_in_use(&folder) {
                     return Err(usage(format!(
-                        "another gpucount is writing {name}: give each one its own name, as with -o NAME-%h-%p"
+                        "another gpucount is writing {name}: give each one its own name, as with \
+                         -o NAME-%h-%p"
                     )));
                 }
                 if is_workspace(&folder) && !force {
                     return Err(usage(format!(
-                        "an earlier run left {name}: recover it with `gpucount report {name}`, or add -f to discard it"
+                        "an earlier run left {name}: recover it with `gpucount report {name}`, or \
+                         add -f to discard it"
                     )));
                 }
                 if is_workspace(&folder) {
@@ -105,7 +107,8 @@ impl Workspace {
         }
         let lock = File::create(folder.join(LOCK))
             .with_context(|| format!("{} cannot be written", folder.display()))?;
-        // Some network file systems have no locks, and then nothing tells a live run from a dead one.
+        // Some network file systems have no locks, and then nothing tells a live run from a dead
+        // one.
         let _ = lock.try_lock();
         Ok(Self {
             folder: std::path::absolute(folder)?,

@@ -52,9 +52,8 @@ fn xla_finds_its_metrics_on_the_raw_page_in_every_dialect() {
 #[test]
 fn madgraph_and_forge_read_the_version_text_rows_and_metric_names() {
     assert!(["-v", "--version"].map(ncu).iter().all(|it| it.starts_with("gpucount Version")));
-    let text = ncu(
-        "-i faults -k banks --metrics launch__registers_per_thread,launch__waves_per_multiprocessor",
-    );
+    let text = ncu("-i faults -k banks --metrics \
+                    launch__registers_per_thread,launch__waves_per_multiprocessor");
     let words = |name: &str| {
         Vec::from_iter(text.lines().find(|it| it.contains(name)).unwrap().split_whitespace())
     };
@@ -115,7 +114,8 @@ fn benchkit_skips_the_header_lines_of_lists() {
 
 #[test]
 fn drgpu_matches_whole_metric_names_and_sections() {
-    let request = "--metrics 'regex:sm__inst_issued.avg.per_cycle_active$' --section 'regex:^(?!Speed|Mem).*Stats$'";
+    let request = "--metrics 'regex:sm__inst_issued.avg.per_cycle_active$' --section \
+                   'regex:^(?!Speed|Mem).*Stats$'";
     let plan = Scratch::new()
         .gpucount(&format!("plan --chip GH100 --strict --format json {request}"))
         .expect(0)
@@ -164,7 +164,8 @@ fn the_details_page_has_the_titles_and_labels_that_parsers_look_for() {
     for (section, labels) in [
         (
             "GPU Speed Of Light Throughput",
-            "Elapsed Cycles;SM Frequency;SM Active Cycles;Compute (SM) Throughput;Memory Throughput",
+            "Elapsed Cycles;SM Frequency;SM Active Cycles;Compute (SM) Throughput;Memory \
+             Throughput",
         ),
         (
             "GPU Speed Of Light Throughput",
@@ -176,15 +177,18 @@ fn the_details_page_has_the_titles_and_labels_that_parsers_look_for() {
         ("Warp State Statistics", "Warp Cycles Per Issued Instruction"),
         (
             "",
-            "Block Limit Registers;Block Limit Shared Mem;Block Limit Warps;Block Limit SM;Grid Size;Block Size;Waves Per SM",
+            "Block Limit Registers;Block Limit Shared Mem;Block Limit Warps;Block Limit SM;Grid \
+             Size;Block Size;Waves Per SM",
         ),
         (
             "",
-            "Static Shared Memory Per Block;Dynamic Shared Memory Per Block;Achieved Active Warps Per SM",
+            "Static Shared Memory Per Block;Dynamic Shared Memory Per Block;Achieved Active Warps \
+             Per SM",
         ),
         (
             "",
-            "Executed Ipc Active;Issue Slots Busy;SM Busy;Mem Pipes Busy;Executed Instructions;No Eligible",
+            "Executed Ipc Active;Issue Slots Busy;SM Busy;Mem Pipes Busy;Executed Instructions;No \
+             Eligible",
         ),
         (
             "",

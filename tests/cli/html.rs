@@ -8,11 +8,14 @@ fn browse(arguments: &str, steps: &str) -> String {
 
 #[test]
 fn the_list_sorts_searches_and_opens_a_kernel() {
-    let steps = "const names = () => all('main > div:first-of-type td button').map((it) => it.textContent);
+    let steps = "const names = () => all('main > div:first-of-type td button').map((it) => \
+                 it.textContent);
         seen.push(names()); all('th button')[0].click(); seen.push(names());
-        const box = all('input')[0]; box.value = 'spin'; box.dispatchEvent(new Event('input')); seen.push(names());
+        const box = all('input')[0]; box.value = 'spin'; box.dispatchEvent(new Event('input')); \
+                 seen.push(names());
         all('td button')[0].click();
-        seen.push(document.activeElement.textContent, all('.finding h3')[0].textContent, all('svg').length, all('.hot').length > 0);
+        seen.push(document.activeElement.textContent, all('.finding h3')[0].textContent, \
+                 all('svg').length, all('.hot').length > 0);
         all('#kernel td button').pop().click(); seen.push(all('#kernel strong')[0].textContent)";
     let expected = r#"[[["foo","spin_fma","count_threads"],["count_threads","foo","spin_fma"],["spin_fma"],"spin_fma","Compute bound",3,true,"Launch 10 alone"],[],[]]"#;
     assert_eq!(browse("report h100", steps), expected);
@@ -41,7 +44,8 @@ fn a_roofline_that_lacks_its_counts_says_so() {
 
 #[test]
 fn the_list_marks_estimates_and_nothing_else() {
-    let steps = "const marks = () => all('main > div:first-of-type td').filter((it) => it.textContent[0] === '~').length;
+    let steps = "const marks = () => all('main > div:first-of-type td').filter((it) => \
+                 it.textContent[0] === '~').length;
         seen.push(marks());
         const report = load('report'); report.kernels[0].time_is_estimate = true;
         all('main')[0].replaceChildren(el('p'), counters(report).flat().find((it) => it?.draw));
@@ -52,7 +56,9 @@ fn the_list_marks_estimates_and_nothing_else() {
 
 #[test]
 fn a_finding_leads_to_its_line() {
-    let steps = "all('td button').find((it) => it.textContent === 'banks').click(); all('.finding a')[0].click();
-        seen.push(all('.finding a')[0].textContent, document.activeElement.textContent.includes('fault when WIDTH'))";
+    let steps = "all('td button').find((it) => it.textContent === 'banks').click(); all('.finding \
+                 a')[0].click();
+        seen.push(all('.finding a')[0].textContent, \
+                 document.activeElement.textContent.includes('fault when WIDTH'))";
     assert_eq!(browse("report faults", steps), r#"[["faults.cu:22",true],[],[]]"#);
 }

@@ -3,7 +3,8 @@
 use crate::support::*;
 
 const PLAN: &str = "plan --chip GH100 --format json";
-const SECTION: &str = "id: Mine\nrows:\n  - {label: Bytes, metric: dram__bytes.sum}\n  - name: twice\n    formula: 2 * duration\n";
+const SECTION: &str = "id: Mine\nrows:\n  - {label: Bytes, metric: dram__bytes.sum}\n  - name: \
+                       twice\n    formula: 2 * duration\n";
 
 #[test]
 fn the_four_lists_take_no_more_passes_than_the_librarys_schedule() {
@@ -50,7 +51,9 @@ fn a_saved_plan_shows_without_cupti_and_one_of_format_1_opens() {
 #[test]
 fn patterns_expand_and_unknown_names_get_suggestions() {
     let scratch = Scratch::new();
-    let shown = "plan --chip gh100 --metrics 'regex:^dram__bytes_r.{1,3}$,breakdown:dram__throughput,gld_request,dram__byts.sum,gld_inst_8bit'";
+    let shown = "plan --chip gh100 --metrics \
+                 'regex:^dram__bytes_r.{1,3}$,breakdown:dram__throughput,gld_request,dram__byts.\
+                 sum,gld_inst_8bit'";
     let ran = scratch
         .gpucount(shown)
         .expect(0)

@@ -56,7 +56,8 @@ fn kernels_and_ranges_that_overlap_still_give_a_valid_trace() {
     let scratch = Scratch::new();
     scratch.write("overlap.gpucount", std::fs::read(scratch.path("timing.gpucount")).unwrap());
     let overlap = "
-        UPDATE launch_rows SET duration = 1500, start = (SELECT max(start + duration) FROM copy_rows) + id * 1000;
+        UPDATE launch_rows SET duration = 1500, start = (SELECT max(start + duration) FROM \
+                   copy_rows) + id * 1000;
         INSERT INTO range_rows (process, label, thread, start, duration)
             SELECT process, (SELECT min(id) FROM labels), 1, start, duration FROM launch_rows;";
     let report = rusqlite::Connection::open(scratch.path("overlap.gpucount")).unwrap();
@@ -64,6 +65,7 @@ fn kernels_and_ranges_that_overlap_still_give_a_valid_trace() {
     let kernels = checked_kernels(&scratch, "overlap");
     let tracks: HashSet<_> = kernels.iter().map(|kernel| kernel["tid"].as_i64()).collect();
     assert_eq!((kernels.len(), tracks.len()), (4, 2));
-    let kept = "SELECT sum(category = 'kernel') || ' ' || sum(category = 'nvtx') FROM slice WHERE dur = 1500";
+    let kept = "SELECT sum(category = 'kernel') || ' ' || sum(category = 'nvtx') FROM slice WHERE \
+                dur = 1500";
     assert_eq!(scratch.ask_perfetto("overlap", kept), "4 4");
 }

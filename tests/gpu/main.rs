@@ -6,7 +6,9 @@ mod support;
 /// Declares tests that are ignored unless asked for, each with a scratch folder.
 macro_rules! on_gpu {
     ($(fn $name:ident($scratch:ident) $body:block)*) => {
-        $(#[test] #[ignore = "needs a GPU"] fn $name() { let $scratch = crate::support::Scratch::new(); $body })*
+        $(#[test] #[ignore = "needs a GPU"] fn $name() {
+            let $scratch = crate::support::Scratch::new(); $body
+        })*
     };
 }
 

@@ -1,4 +1,5 @@
-//! Whole models. The benchmark's parts `sampled` and `overview` check decode.py and resnet.py further.
+//! Whole models. The benchmark's parts `sampled` and `overview` check decode.py and resnet.py
+//! further.
 
 use crate::support::*;
 use serde_json::Value;
@@ -11,8 +12,14 @@ fn share<'a>(report: &Value, rows: impl Iterator<Item = &'a Value>) -> f64 {
 
 on_gpu! {
     fn an_overview_works_on_compiled_models_and_native_programs(scratch) {
-        for (program, lines) in [("python3 compiled.py torch", true), ("python3 compiled.py jax", false), ("--call-stack ./loop 2000 16 0", true)] {
-            let ran = scratch.gpucount(&format!("overview -f -o run {program}")).expect(0).says("result ok");
+        for (program, lines) in [
+            ("python3 compiled.py torch", true),
+            ("python3 compiled.py jax", false),
+            ("--call-stack ./loop 2000 16 0", true)
+        ] {
+            let ran = scratch.gpucount(&format!("overview -f -o run {program}"))
+                .expect(0)
+                .says("result ok");
             println!("{}", ran.out);
             let report = scratch.report("run");
             let replayed = list(&report["kernels"]).iter().filter(|it| it["mode"] == "kernel");
@@ -30,10 +37,14 @@ on_gpu! {
 
         fn a_function_is_measured_in_its_own_interpreter(scratch) {
         let package = repository().join("src/python");
-        let ran = scratch.shell(&format!("PYTHONPATH={} GPUCOUNT_BINARY=$G python3 measured.py", package.display())).expect(0);
+        let ran = scratch.shell(
+            &format!("PYTHONPATH={} GPUCOUNT_BINARY=$G python3 measured.py", package.display())
+        ).expect(0);
         println!("{}", ran.err);
         let counts = ran.json();
-        list(&counts["products"]).iter().for_each(|it| assert_near(it.as_f64().unwrap(), 2.0 * 4096_f64.powi(3), 2.0));
+        list(&counts["products"])
+            .iter()
+            .for_each(|it| assert_near(it.as_f64().unwrap(), 2.0 * 4096_f64.powi(3), 2.0));
         assert_eq!(counts["sectors"], 4096 * 4096 * 2 / 32);
     }
 

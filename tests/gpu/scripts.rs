@@ -1,13 +1,14 @@
 //! Command lines that existing scripts use, read the way those scripts read them.
 
 const LONG_LINE: &str = "--export TEST --force-overwrite --target-processes application-only --replay-mode kernel \
-    --kernel-name-base function --launch-skip-before-match 0 --section ComputeWorkloadAnalysis --section InstructionStats \
-    --section LaunchStats --section MemoryWorkloadAnalysis --section MemoryWorkloadAnalysis_Chart \
-    --section MemoryWorkloadAnalysis_Deprecated --section MemoryWorkloadAnalysis_Tables --section Occupancy \
-    --section SchedulerStats --section SourceCounters --section SpeedOfLight --section SpeedOfLight_RooflineChart \
-    --section WarpStateStats --sampling-interval auto --sampling-max-passes 5 --sampling-buffer-size 33554432 \
-    --profile-from-start 1 --disable-profiler-start-stop --cache-control all --clock-control base --apply-rules yes \
-    --import-source yes --check-exit-code yes";
+     --kernel-name-base function --launch-skip-before-match 0 --section ComputeWorkloadAnalysis \
+     --section InstructionStats --section LaunchStats --section MemoryWorkloadAnalysis --section \
+     MemoryWorkloadAnalysis_Chart --section MemoryWorkloadAnalysis_Deprecated --section \
+     MemoryWorkloadAnalysis_Tables --section Occupancy --section SchedulerStats --section \
+     SourceCounters --section SpeedOfLight --section SpeedOfLight_RooflineChart --section \
+     WarpStateStats --sampling-interval auto --sampling-max-passes 5 --sampling-buffer-size \
+     33554432 --profile-from-start 1 --disable-profiler-start-stop --cache-control all \
+     --clock-control base --apply-rules yes --import-source yes --check-exit-code yes";
 
 const READ_ALL: &str = r#"
 import io, pandas
@@ -30,21 +31,28 @@ assert set(pandas.read_csv("bench.csv")["ID"]) == {0, 1}
 
 on_gpu! {
     fn the_long_command_line_runs_as_it_stands(scratch) {
-        let ran = scratch.gpucount(&format!("{LONG_LINE} ./loop 1 16 0")).expect(0).says("result ok").says("all collected");
+        let ran = scratch
+            .gpucount(&format!("{LONG_LINE} ./loop 1 16 0"))
+            .expect(0)
+            .says("result ok")
+            .says("all collected");
         assert_eq!(ran.err.matches("clocks are left alone").count(), 1);
         scratch.gpucount("-i TEST.gpucount --page source").expect(0).says("loop.cu:");
     }
 
     fn each_script_gets_the_csv_that_it_expects(scratch) {
         for line in [
-            "$G --metrics $(paste -sd, accel-sim.txt),,smsp__inst_executed.sum --csv --page raw --target-processes all -c 4 -o X ./loop 2 16 0",
+            "$G --metrics $(paste -sd, accel-sim.txt),,smsp__inst_executed.sum --csv --page raw \
+             --target-processes all -c 4 -o X ./loop 2 16 0",
             "$G --import X.ncu-rep --csv --page raw > accel.csv",
             "$G -k foo --metrics $(paste -sd, nersc-roofline.txt) --csv ./loop 2 16 0 > nersc.csv",
-            "$G --csv --page=raw --kernel-name-base=demangled --target-processes=all --replay-mode=kernel --profile-from-start=on \
-             --log-file=agent.csv --metrics=$(paste -sd, kernel-agent.txt) --launch-skip=10 --launch-count=20 python train.py 1",
-            "$G -f --csv --log-file scout.csv --print-units base --print-kernel-base mangled --metrics $(paste -sd, throughput.txt) ./loop 1 16 0",
-            "CUDA_INJECTION64_PATH=none $G --nvtx --nvtx-include started --target-processes all --import-source yes --set full --csv -f \
-             --log-file bench.csv ./kinds ranges",
+            "$G --csv --page=raw --kernel-name-base=demangled --target-processes=all \
+             --replay-mode=kernel --profile-from-start=on --log-file=agent.csv --metrics=$(paste \
+             -sd, kernel-agent.txt) --launch-skip=10 --launch-count=20 python train.py 1",
+            "$G -f --csv --log-file scout.csv --print-units base --print-kernel-base mangled \
+             --metrics $(paste -sd, throughput.txt) ./loop 1 16 0",
+            "CUDA_INJECTION64_PATH=none $G --nvtx --nvtx-include started --target-processes all \
+             --import-source yes --set full --csv -f --log-file bench.csv ./kinds ranges",
         ] {
             scratch.shell(line).expect(0);
         }
@@ -54,7 +62,9 @@ on_gpu! {
 
     fn diff_passes_a_repeat_and_fails_a_fifth_more_work(scratch) {
         for (name, mebibytes) in [("first", 80), ("second", 80), ("more", 96)] {
-            scratch.gpucount(&format!("--section SpeedOfLight -o {name} ./loop 5 {mebibytes} 0")).expect(0);
+            scratch
+                .gpucount(&format!("--section SpeedOfLight -o {name} ./loop 5 {mebibytes} 0"))
+                .expect(0);
         }
         scratch.gpucount("diff first second --fail-above duration=5").expect(0);
         scratch.gpucount("diff first more --fail-above duration=5").expect(5).says("FAILED foo");

@@ -14,7 +14,8 @@ on_gpu! {
     fn kernels_that_wait_for_each_other_are_measured_as_a_range(scratch) {
         let serialised = scratch.gpucount("--metrics duration ./streams pair").expect(1);
         serialised.says("result WRONG").says("--replay-mode range");
-        let (report, ran) = scratch.profile("--replay-mode range --nvtx-include pair/ ./streams pair", 0);
+        let (report, ran) =
+            scratch.profile("--replay-mode range --nvtx-include pair/ ./streams pair", 0);
         ran.says("result ok");
         assert!(launches(&report).len() == 1 && is_whole(&report["launches"][0]), "{report}");
     }
@@ -31,7 +32,8 @@ on_gpu! {
         let sums = |flags: &str| {
             let (report, ran) = scratch.profile(&format!("{request} {flags}"), 0);
             ran.says("result ok");
-            [SECTORS, INSTRUCTIONS, FFMA].map(|metric| launches(&report).iter().map(|it| number(it, metric)).sum::<f64>())
+            [SECTORS, INSTRUCTIONS, FFMA]
+                .map(|metric| launches(&report).iter().map(|it| number(it, metric)).sum::<f64>())
         };
         let program = "--nvtx-include loads/ ./kinds loads";
         let each = sums(program);
@@ -47,7 +49,10 @@ on_gpu! {
         let (report, ran) = scratch.profile(&format!("{SOL} --metrics {threads} ./nested"), 0);
         ran.says("result ok");
         assert_eq!(launches(&report).len(), 4);
-        assert!(launches(&report).iter().all(|it| is_whole(it) && number(it, threads) >= 129.0), "{report}");
+        assert!(
+            launches(&report).iter().all(|it| is_whole(it) && number(it, threads) >= 129.0),
+            "{report}"
+        );
     }
 
     fn two_gpucounts_take_turns(scratch) {
@@ -66,6 +71,9 @@ on_gpu! {
     fn nothing_over_nothing_is_undefined(scratch) {
         let key = "smsp__sass_average_branch_targets_threads_uniform.pct";
         let (report, _) = scratch.profile(&format!("--metrics {key} -k healthy -c 1 ./faults"), 0);
-        assert!(report["launches"][0]["metrics"][key]["reason"].to_string().contains("undefined"), "{report}");
+        assert!(
+            report["launches"][0]["metrics"][key]["reason"].to_string().contains("undefined"),
+            "{report}"
+        );
     }
 }

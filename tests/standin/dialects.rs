@@ -109,7 +109,12 @@ fn nvprof_times_a_bare_run_and_tabulates_metrics_on_standard_error() {
     let ran = scratch.gpucount(
         "--dialect nvprof --kernels fo -m gld_transactions -e inst_executed ./app loop 3",
     );
-    ran.expect(0).says("Kernel: foo 3 gld_transactions Global load sectors of 32 bytes 1048576 1048576 1048576").says("Event result");
+    ran.expect(0)
+        .says(
+            "Kernel: foo 3 gld_transactions Global load sectors of 32 bytes 1048576 1048576 \
+             1048576",
+        )
+        .says("Event result");
 }
 
 #[test]

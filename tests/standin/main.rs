@@ -38,7 +38,8 @@ static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
         let path = repository().join(format!("tests/recordings/{name}.gpucount"));
         let flags = rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY;
         let report = rusqlite::Connection::open_with_flags(path, flags).unwrap();
-        let sql = "SELECT DISTINCT pass, data FROM launch_passes p JOIN images i ON i.id = p.image ORDER BY 1";
+        let sql = "SELECT DISTINCT pass, data FROM launch_passes p JOIN images i ON i.id = \
+                   p.image ORDER BY 1";
         let mut query = report.prepare(sql).unwrap();
         for row in query.query_map((), |row| <(u32, Vec<u8>)>::try_from(row)).unwrap() {
             let (pass, (_, data)) = (count.next().unwrap(), row.unwrap());

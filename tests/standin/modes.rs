@@ -77,7 +77,12 @@ fn a_plan_of_an_earlier_release_runs_although_its_sections_have_grown() {
     let scratch = stand_in();
     let (report, _) = scratch.profile("--plan plan-format-1.yaml ./app one", 0);
     assert_eq!(statuses(&report), ["ok"; 8]);
-    scratch.shell("sed 's/^sections:.*/sections: [MemoryWorkloadAnalysis]/' plan-format-1.yaml > grown.yaml").expect(0);
+    scratch
+        .shell(
+            "sed 's/^sections:.*/sections: [MemoryWorkloadAnalysis]/' plan-format-1.yaml > \
+             grown.yaml",
+        )
+        .expect(0);
     scratch.gpucount("--plan grown.yaml ./app one").expect(0).says("the plan has no pass for");
 }
 

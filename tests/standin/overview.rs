@@ -93,14 +93,16 @@ fn the_timeline_zooms_and_it_and_the_flame_graph_lead_to_kernels() {
     let scratch = stand_in();
     overview(&scratch, "./app steps 20");
     let steps = "const timeline = all('#timeline')[0];
-        const press = (title) => (all('button').find((it) => it.textContent === title).click(), +timeline.dataset.span);
+        const press = (title) => (all('button').find((it) => it.textContent === title).click(), \
+                 +timeline.dataset.span);
         seen.push(Math.round(press('All') / press('Zoom in'))); press('All');
         function chosen(canvas, y) {
             const names = new Set();
             for (let x = 0; x < canvas.clientWidth; x += 3) {
                 const { left, top } = canvas.getBoundingClientRect();
                 all('#kernel')[0].replaceChildren();
-                canvas.dispatchEvent(new MouseEvent('click', { clientX: left + x, clientY: top + y }));
+                canvas.dispatchEvent(new MouseEvent('click', { clientX: left + x, clientY: top + y \
+                 }));
                 names.add(all('#kernel h2')[0]?.textContent);
             }
             return names;

@@ -3,8 +3,10 @@
 use crate::*;
 
 /// Starts a tree that resists being ended, and lists its processes in `pids`.
-const STUBBORN: &str = "trap '' TERM INT; (setsid sleep 200 & echo $! >> pids); sleep 200 & echo $! >> pids; echo $$ >> pids; touch up";
-const NONE_LEFT: &str = "ps -p $$ > /dev/null || exit 2; for i in $(seq 200); do ps -o stat= -p $(paste -sd, pids) | grep -qv Z || exit 0; sleep 0.05; done; exit 1";
+const STUBBORN: &str = "trap '' TERM INT; (setsid sleep 200 & echo $! >> pids); sleep 200 & echo \
+                        $! >> pids; echo $$ >> pids; touch up";
+const NONE_LEFT: &str = "ps -p $$ > /dev/null || exit 2; for i in $(seq 200); do ps -o stat= -p \
+                         $(paste -sd, pids) | grep -qv Z || exit 0; sleep 0.05; done; exit 1";
 const WHEN_UP: &str = "until [ -e up ]; do sleep 0.02; done";
 
 fn with_program(script: &str) -> Scratch {
@@ -40,7 +42,12 @@ fn any_signal_to_gpucount_leaves_a_report_and_no_process() {
         [("INT", "-o out"), ("TERM", "-o out"), ("KILL", "-o out"), ("KILL", "")]
     {
         let scratch = with_program(&format!("./app one; {STUBBORN}; wait"));
-        scratch.shell(&format!("set -m; $G --metrics duration {export} sh program > log 2>&1 & {WHEN_UP}; kill -{signal} $!; wait; {NONE_LEFT}")).expect(0);
+        scratch
+            .shell(&format!(
+                "set -m; $G --metrics duration {export} sh program > log 2>&1 & {WHEN_UP}; kill \
+                 -{signal} $!; wait; {NONE_LEFT}"
+            ))
+            .expect(0);
         let report = scratch.report(export.trim_start_matches("-o "));
         assert_eq!(
             (launches(&report).len(), statuses(&report), &report["incomplete"]),
@@ -53,7 +60,8 @@ fn any_signal_to_gpucount_leaves_a_report_and_no_process() {
 #[test]
 fn application_replay_goes_on_after_a_crash_and_a_hang_with_the_same_input() {
     let scratch = with_program(
-        "cat >> inputs; echo visible; case $(wc -l < inputs) in 2) kill -SEGV $$ ;; 3) sleep 200 ;; esac; ./app one",
+        "cat >> inputs; echo visible; case $(wc -l < inputs) in 2) kill -SEGV $$ ;; 3) sleep 200 \
+         ;; esac; ./app one",
     );
     let run = format!(
         "echo same | $G {TWO_PASSES}  --replay-mode application --pass-timeout 6 -o out sh program"

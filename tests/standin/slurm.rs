@@ -49,7 +49,8 @@ fn a_job_array_with_a_killed_task_is_finished_by_resubmitting_it() {
 #[test]
 fn two_ranks_collect_their_passes_in_separate_jobs_and_are_compared() {
     let scratch = cluster("");
-    let allow = "OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1";
+    let allow = "OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
+                 OMPI_MCA_rmaps_base_oversubscribe=1";
     scratch.write(
         "steps.sh",
         format!(

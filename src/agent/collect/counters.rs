@@ -74,7 +74,8 @@ impl Counters {
         match &self.chips[&device] {
             chip if *chip == plan.chip => Ok(plan),
             chip => Err(Error::Other(format!(
-                "device {device} is a {chip} and the plan is for {}: profile it with --devices {device}",
+                "device {device} is a {chip} and the plan is for {}: profile it with --devices \
+                 {device}",
                 plan.chip
             ))),
         }
@@ -189,11 +190,13 @@ pub fn report(agent: &Agent, device: Device, error: &Error) {
 }
 
 impl Counters {
-    /// Replaces a profiler that cannot run this pass next, and returns the capacity to give a new one.
+    /// Replaces a profiler that cannot run this pass next, and returns the capacity to give a new
+    /// one.
     fn make_ready(&mut self, index: usize, ranges: usize) -> Result<usize> {
         let long_passes = self.long_passes;
         let (profiler, plan) = self.parts()?;
-        // A new profiler costs 270 ms and 0.75 ms for each range of capacity, so capacity grows in large steps.
+        // A new profiler costs 270 ms and 0.75 ms for each range of capacity, so capacity grows in
+        // large steps.
         let capacity = match profiler.capacity() {
             Some(capacity) if ranges > capacity => (capacity * 8).min(plan.range_capacity),
             None if long_passes => plan.range_capacity,
@@ -217,24 +220,25 @@ impl Counters {
         let ahead = ahead
             .and_then(|(purpose, thread)| thread.wait().filter(|_| purpose == (index, ranges)));
         let (profiler, plan) = self.parts()?;
-        let (image, next) =
-            match &plan.layout {
-                ImageLayout::Prefixes { all, .. } if profiler.replay == Replay::ByCupti => {
-                    (cupti.empty_image(all, ranges)?, None)
-                }
-                ImageLayout::Prefixes { each, .. } => (
-                    ahead.unwrap_or_else(|| cupti.empty_image(&each[index], ranges))?,
-                    each.get(index + 1).cloned(),
-                ),
-                ImageLayout::Metrics(names) if index == 0 => {
-                    (profiler.image_for_metrics(names, ranges)?, None)
-                }
-                ImageLayout::Metrics(_) if index == shared => return Ok(None),
-                ImageLayout::Metrics(_) => return Err(Error::Other(
+        let (image, next) = match &plan.layout {
+            ImageLayout::Prefixes { all, .. } if profiler.replay == Replay::ByCupti => {
+                (cupti.empty_image(all, ranges)?, None)
+            }
+            ImageLayout::Prefixes { each, .. } => (
+                ahead.unwrap_or_else(|| cupti.empty_image(&each[index], ranges))?,
+                each.get(index + 1).cloned(),
+            ),
+            ImageLayout::Metrics(names) if index == 0 => {
+                (profiler.image_for_metrics(names, ranges)?, None)
+            }
+            ImageLayout::Metrics(_) if index == shared => return Ok(None),
+            ImageLayout::Metrics(_) => {
+                return Err(Error::Other(
                     "with this CUPTI all passes share one image, and an earlier pass is missing"
                         .into(),
-                )),
-            };
+                ));
+            }
+        };
         // A window has as many ranges in its next pass, and a large image takes 30 ms to make.
         let prepare = |prefix: Vec<u8>| {
             Some((
@@ -299,7 +303,11 @@ impl Recorder for Counters {
         // Ranges carry no kernel's name, so their order is all that ties them to launches.
         let counted = cupti.range_count(&image)?;
         if counted == 0 {
-            let error = Error::Other("CUPTI counted no launch at all, as one older than the driver does: name a newer one with --cupti-dir".into());
+            let error = Error::Other(
+                "CUPTI counted no launch at all, as one older than the driver does: name a newer \
+                 one with --cupti-dir"
+                    .into(),
+            );
             link.problem(&error);
             self.plan = Some(Err(error.clone()));
             return Err(error);

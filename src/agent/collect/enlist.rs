@@ -21,12 +21,19 @@ pub fn any_wanted(picks: &[Pick]) -> bool {
 
 /// Why the call must run untouched.
 pub fn check(state: &State, call: &Call, picks: &[Pick]) -> Attempt<()> {
-    match (picks.iter().find_map(|pick| pick.untouchable), state.graph_of(call).and_then(|graph| graph.obstacle.as_ref())) {
+    match (
+        picks.iter().find_map(|pick| pick.untouchable),
+        state.graph_of(call).and_then(|graph| graph.obstacle.as_ref()),
+    ) {
         (Some(Untouchable::Banned), _) => Err(Refusal::Silent),
         (Some(Untouchable::Collective), _) => Err(Refusal::Because(
-            "it is an NCCL or NVSHMEM kernel, which waits for its peers and so runs unprofiled; --replay-mode app-range measures the range around it".into(),
+            "it is an NCCL or NVSHMEM kernel, which waits for its peers and so runs unprofiled; \
+             --replay-mode app-range measures the range around it"
+                .into(),
         )),
-        (None, Some(obstacle)) => Err(Refusal::Because(format!("its graph ran untouched, because {obstacle}"))),
+        (None, Some(obstacle)) => {
+            Err(Refusal::Because(format!("its graph ran untouched, because {obstacle}")))
+        }
         (None, None) => Ok(()),
     }
 }

@@ -106,7 +106,8 @@ impl KernelReplay {
             }
         };
         self.window.close(state, &mut self.instruments);
-        // An earlier run's list sizes the first pass, and each later one is sized by the one before.
+        // An earlier run's list sizes the first pass, and each later one is sized by the one
+        // before.
         let first = replay == Replay::ByUs && !std::mem::replace(&mut self.has_counted, true);
         let expected =
             self.expected.or(Some(state.selector.listed()).filter(|&listed| first && listed > 0));

@@ -55,7 +55,8 @@ pub enum Next {
 /// What a collector must be told of.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Needs {
-    /// Each launch's kernel, and everything that changes memory. Without it, only that there are launches.
+    /// Each launch's kernel, and everything that changes memory. Without it, only that there are
+    /// launches.
     pub kernels: bool,
     /// The ends of NVTX ranges, and the calls that order work within one.
     pub ranges: bool,

@@ -57,9 +57,9 @@ impl Multiplex {
             state.selector.write_row(call, pick, row(occurrence), Mode::Multiplex);
         }
         if decision.newly_mixed {
-            let text =
-                "its launches have different scalar arguments, so they may do different work"
-                    .into();
+            let text = "its launches have different scalar arguments, so they may do different \
+                        work"
+                .into();
             state.agent.link.write(&Record::Caution { launches: vec![row(0)], text });
         }
         (pick.selected, pick.id) = (decision.sample.is_some(), row(decision.sample.unwrap_or(0)));

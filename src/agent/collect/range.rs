@@ -23,7 +23,8 @@ enum Bounds {
 pub struct RangeReplay {
     mode: Mode,
     instruments: Instruments,
-    /// The range that has had work, whether it is measured or not. Ranges within it are part of it.
+    /// The range that has had work, whether it is measured or not. Ranges within it are part of
+    /// it.
     current: Option<(Bounds, Option<OpenRange>)>,
     profiler_started: bool,
 }

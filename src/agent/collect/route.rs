@@ -16,7 +16,8 @@ pub enum Route {
 
 /// `uncovered` names memory that kernels may write and the snapshot does not hold.
 pub fn route(mode: Mode, passes: usize, graph: bool, uncovered: Option<&str>) -> Route {
-    // CUPTI loses work when a pass is open around a graph, so only our own replay can count its nodes.
+    // CUPTI loses work when a pass is open around a graph, so only our own replay can count its
+    // nodes.
     match (mode, uncovered) {
         (Mode::Cupti | Mode::Multiplex, _) if graph => Route::Refuse(format!(
             "--replay-mode {} cannot count the nodes of a graph; the default mode can",
@@ -34,12 +35,14 @@ pub fn route(mode: Mode, passes: usize, graph: bool, uncovered: Option<&str>) ->
         // CUPTI's replay faults on the first of these, and undoes the card's writes to the second.
         (_, Some(what @ (DEVICE_HEAP | NETWORK))) if mode != Mode::Cupti || what == NETWORK => {
             Route::Refuse(format!(
-                "the program uses {what}, which no replay can restore; --replay-mode application needs none"
+                "the program uses {what}, which no replay can restore; --replay-mode application \
+                 needs none"
             ))
         }
         (Mode::Cupti, _) => Route::Cupti(None),
         (_, Some(what)) => Route::Cupti(Some(format!(
-            "measured by CUPTI's slower replay, with no control of the cache, because the program uses {what}"
+            "measured by CUPTI's slower replay, with no control of the cache, because the program \
+             uses {what}"
         ))),
         (_, None) => Route::Window,
     }

@@ -133,7 +133,8 @@ pub fn start(agent: &'static Agent, trace: Trace) -> Result<()> {
     let (cupti, config) = (agent.cupti, agent.config);
     if !records::layouts_known(cupti.version) {
         return Err(Error::Other(format!(
-            "the activity records of CUPTI {} in {} are newer than the ones gpucount can read (12.4 to 13.x)",
+            "the activity records of CUPTI {} in {} are newer than the ones gpucount can read \
+             (12.4 to 13.x)",
             version_name(cupti.version),
             cupti.folder.display()
         )));

@@ -40,7 +40,8 @@ pub struct OpenRange {
 
 fn cannot_replay(cause: &str) -> Refusal {
     Refusal::Because(format!(
-        "the range cannot be replayed in place, because {cause}; --replay-mode app-range needs no replay"
+        "the range cannot be replayed in place, because {cause}; --replay-mode app-range needs no \
+         replay"
     ))
 }
 
@@ -135,7 +136,13 @@ impl OpenRange {
         if let Some(graph) = state.graph_of(call).and_then(|graph| graph.unrepeatable.as_ref()) {
             return prevents(&format!(" of a graph that is seen outside the GPU ({graph})"));
         }
-        let reaches_host = |node: &crate::nvidia::graph::Node| matches!(&node.work, crate::nvidia::graph::Work::Launch(it) if !state.memory.host_pointers(&it.arguments, 1).is_empty());
+        let reaches_host = |node: &crate::nvidia::graph::Node| {
+            matches!(
+                &node.work,
+                crate::nvidia::graph::Work::Launch(it)
+                    if !state.memory.host_pointers(&it.arguments, 1).is_empty()
+            )
+        };
         if state.may_hold_a_stream(call, picks)
             || picks.iter().any(|pick| pick.kernel.collective)
             || state.graph_of(call).is_some_and(|graph| graph.nodes.iter().any(reaches_host))

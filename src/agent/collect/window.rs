@@ -40,7 +40,10 @@ pub struct WindowRecorder {
 /// Whether a snapshot holds all that the transfer touches, and it plants no pointer to the host.
 pub fn can_record(state: &State, transfer: &Transfer, context: Context, device: u32) -> bool {
     transfer.spans().into_iter().all(|span| state.memory.covers(span, context, device))
-        && !matches!(transfer, Transfer::Upload { bytes, .. } if !state.memory.host_pointers(bytes, 4).is_empty())
+        && !matches!(
+            transfer,
+            Transfer::Upload { bytes, .. } if !state.memory.host_pointers(bytes, 4).is_empty()
+        )
 }
 
 fn transfer_step(transfer: Transfer) -> Step<Work> {

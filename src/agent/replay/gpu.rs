@@ -117,13 +117,22 @@ impl Store for Gpu {
     fn reserve(&mut self, bytes: u64) -> Result<Span> {
         let slab = self.link.timed("allocate the snapshot", || {
             let spare = Self::spare_on_device()? / Self::BLOCK * Self::BLOCK;
-            if spare > 0 && let Ok(slab) = Buffer::on_device(bytes.min(spare)) {
+            if spare > 0
+                && let Ok(slab) = Buffer::on_device(bytes.min(spare))
+            {
                 return Ok(slab);
             }
             if self.spare_on_host() < Self::BLOCK {
-                return Err(Error::Other("the snapshot has reached --snapshot-host-limit; --replay-mode application needs none".into()));
+                return Err(Error::Other(
+                    "the snapshot has reached --snapshot-host-limit; --replay-mode application \
+                     needs none"
+                        .into(),
+                ));
             }
-            self.link.note("the snapshot did not fit on the device, so part of it was kept in host memory".into());
+            self.link.note(
+                "the snapshot did not fit on the device, so part of it was kept in host memory"
+                    .into(),
+            );
             Buffer::large_on_host(bytes.min(self.spare_on_host()))
         })?;
         let span = slab.span();
@@ -170,8 +179,8 @@ impl Machine for Gpu {
     }
 }
 
-/// Adds to a snapshot whatever memory it does not cover yet, or with `anew` starts it. Returns `false`
-/// if that memory has too many pointers to mapped host memory.
+/// Adds to a snapshot whatever memory it does not cover yet, or with `anew` starts it. Returns
+/// `false` if that memory has too many pointers to mapped host memory.
 pub fn cover(
     gpu: &mut Gpu,
     snapshot: &mut Snapshot,

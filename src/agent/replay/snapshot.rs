@@ -46,8 +46,8 @@ impl Arena {
         let mut needed: u64 = blocks.iter().copied().map(padded).sum();
         if needed > self.spare() && needed - self.spare() > store.spare()? {
             return Err(Error::Other(format!(
-                "a snapshot of {} MiB fits neither on the device nor within --snapshot-host-limit; \
-                 --replay-mode application needs none",
+                "a snapshot of {} MiB fits neither on the device nor within \
+                 --snapshot-host-limit; --replay-mode application needs none",
                 needed >> 20
             )));
         }

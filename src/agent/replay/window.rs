@@ -21,7 +21,8 @@ pub trait Machine: Store {
     fn drain(&mut self) -> Result<()>;
     /// Makes the cache cold, with one launch.
     fn evict(&mut self) -> Result<()>;
-    /// Points the pointers to mapped host memory that lie in device memory at private copies, or back.
+    /// Points the pointers to mapped host memory that lie in device memory at private copies, or
+    /// back.
     fn redirect(&mut self, to_copies: bool) -> Result<()>;
 }
 
@@ -148,8 +149,9 @@ impl<W> Window<W> {
             recorder.write(Record::Problem(Problem::Unrestored, error.to_string()));
         }
         if !repeatable {
-            let text = "a replay of its window left other values in memory than the program's own run did \
-                        (floating-point atomics or a race), so passes may have done different work";
+            let text = "a replay of its window left other values in memory than the program's own \
+                        run did (floating-point atomics or a race), so passes may have done \
+                        different work";
             recorder.write(Record::Caution { launches, text: text.into() });
         }
     }

@@ -47,7 +47,8 @@ impl Backlog {
         let failed = |error| Error::Other(format!("an earlier launch ended with {error}"));
         let refusal = |limit: Duration| {
             Refusal::Because(format!(
-                "the program's earlier work had not ended after {} s, and may be waiting for the host; --replay-mode sampled waits for nothing",
+                "the program's earlier work had not ended after {} s, and may be waiting for the \
+                 host; --replay-mode sampled waits for nothing",
                 limit.as_secs_f64()
             ))
         };

@@ -164,7 +164,10 @@ impl State {
             && !name.contains("HostFunc")
             && !matches!(call.kind(), Kind::Launch | Kind::GraphLaunch);
         if other_launch {
-            self.agent.link.note(format!("work launched by cu{name} has no rows, because gpucount cannot read that call; --timing-only shows it"));
+            self.agent.link.note(format!(
+                "work launched by cu{name} has no rows, because gpucount cannot read that call; \
+                 --timing-only shows it"
+            ));
         }
         if self.graph_of(call).is_some_and(|graph| graph.allocates) {
             self.memory.uncover(None, "memory that a graph allocates");
@@ -198,7 +201,8 @@ impl State {
             || call.name().starts_with("Memcpy")
                 && !call.name().contains("to")
                 && matches!(call.transfer(0), Some(Transfer::Copy { to, .. })
-                    if !self.memory.is_device_address(to.address) && driver::device_of(to.address).is_none())
+                    if !self.memory.is_device_address(to.address)
+                        && driver::device_of(to.address).is_none())
     }
 
     pub fn apply(&mut self, context: Context, effect: Effect) {

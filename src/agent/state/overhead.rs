@@ -1,5 +1,5 @@
-//! Adds up what following the program costs its threads, so that an overview can take that out of the
-//! GPU's idle time.
+//! Adds up what following the program costs its threads, so that an overview can take that out of
+//! the GPU's idle time.
 
 use crate::agent::helper::lock;
 use crate::agent::link;

@@ -102,7 +102,8 @@ impl PythonStacks {
             let Some(class) = module.class() else { break };
             let key = (callers.last().map(|caller| self.paths[caller].1), module.id(), class.id());
             if !self.paths.contains_key(&key) {
-                // As in `named_modules`, paths start below the outermost module, which goes by its class.
+                // As in `named_modules`, paths start below the outermost module, which goes by its
+                // class.
                 let above = |index: usize| {
                     if index == 0 {
                         String::new()

@@ -44,7 +44,8 @@ pub struct LaunchSelector {
     assignment: Option<Assignment>,
     occurrences: HashMap<u64, u32>,
     /// Where ranges bound the selection, the launches outside them may vary from run to run, as an
-    /// autotuner's do. So each selected launch of a shape is the next of those that were selected before.
+    /// autotuner's do. So each selected launch of a shape is the next of those that were selected
+    /// before.
     in_order: HashMap<u64, std::vec::IntoIter<u32>>,
     described: HashSet<u64>,
     devices: HashSet<u32>,
@@ -159,8 +160,8 @@ impl LaunchSelector {
         };
     }
 
-    /// Gives a range or a whole graph a row, as if it were a kernel with no grid, if it is selected.
-    /// `has_match` says that one of its kernels has a name that the filters accept.
+    /// Gives a range or a whole graph a row, as if it were a kernel with no grid, if it is
+    /// selected. `has_match` says that one of its kernels has a name that the filters accept.
     pub fn select_whole(
         &mut self,
         call: &Call,

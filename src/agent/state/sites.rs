@@ -200,7 +200,8 @@ impl Following {
             }
         }
         if let Some(sequence) = forward {
-            // The operators down to the first that PyTorch itself defines: the one that the user called.
+            // The operators down to the first that PyTorch itself defines: the one that the user
+            // called.
             let (mut operators, _) = sites.open_frames(thread);
             operators.retain(|frame| frame.0 == FrameKind::Operator);
             let open = ranges::open();

@@ -1,7 +1,8 @@
 //! Turns a dialect's command line into gpucount's, by the table in its file.
 //!
-//! An action is `ignore: WHY`, `refuse: INSTEAD`, or words in which `{}` is the flag's value. A word that
-//! starts with `@` is a setting for the dialect itself, and any other is one of gpucount's flags.
+//! An action is `ignore: WHY`, `refuse: INSTEAD`, or words in which `{}` is the flag's value. A
+//! word that starts with `@` is a setting for the dialect itself, and any other is one of
+//! gpucount's flags.
 
 use crate::catalog::yaml::Node;
 use crate::cli::flags::own_flag_length;

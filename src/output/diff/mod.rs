@@ -231,7 +231,11 @@ impl Diff {
             if new - old > old.abs() * gate.percent / 100.0 + noise {
                 let [old, new, noise] =
                     [old, new, noise].map(|number| numbers::quantity(number, &change.unit));
-                self.failures.push(format!("{label}: {} rose from {old} to {new}, more than {}% and a spread of {noise} allow", gate.metric, gate.percent));
+                self.failures.push(format!(
+                    "{label}: {} rose from {old} to {new}, more than {}% and a spread of {noise} \
+                     allow",
+                    gate.metric, gate.percent
+                ));
             }
         }
         Ok(())

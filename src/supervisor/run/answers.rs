@@ -199,8 +199,9 @@ impl Session<'_> {
             || self.settings.chosen(plan.counter_passes()).len() < plan.passes.len();
         if plan.schedule != Schedule::Packed && plan.passes.len() > 1 && partial {
             return Err(usage(format!(
-                "CUPTI {} cannot schedule the raw counters of {chip}, so passes cannot be collected apart: use the default \
-                 --replay-mode with all passes, or name CUPTI 12.9 or later with --cupti-dir",
+                "CUPTI {} cannot schedule the raw counters of {chip}, so passes cannot be \
+                 collected apart: use the default --replay-mode with all passes, or name CUPTI \
+                 12.9 or later with --cupti-dir",
                 plan.library
             )));
         }

@@ -110,7 +110,8 @@ impl Session<'_> {
                     news = Some((
                         "kernel".into(),
                         format!(
-                            "still waiting for {what}; Ctrl-C keeps what there is, and --pass-timeout sets a deadline"
+                            "still waiting for {what}; Ctrl-C keeps what there is, and \
+                             --pass-timeout sets a deadline"
                         ),
                     ));
                 }
@@ -145,7 +146,8 @@ impl Session<'_> {
             let text = match journal.marker().map(|marker| marker.stage) {
                 Some(Stage::JournalFailed(code)) => {
                     let text = format!(
-                        "the agent in {} stopped writing its journal ({}), so its later launches are missing",
+                        "the agent in {} stopped writing its journal ({}), so its later launches \
+                         are missing",
                         journal.name,
                         std::io::Error::from_raw_os_error(code)
                     );

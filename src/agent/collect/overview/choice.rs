@@ -15,7 +15,8 @@ const EACH: Duration = Duration::from_millis(120);
 pub type Targets = HashMap<u64, HashSet<[[u32; 3]; 2]>>;
 
 /// Whether enough has run since the last look to tell which kernels matter. The more kernels a
-/// program has, the longer its period. Each look waits for at least as many launches as came before.
+/// program has, the longer its period. Each look waits for at least as many launches as came
+/// before.
 pub fn is_due(launches: u64, earlier: u64, kernels: usize, elapsed: Duration) -> bool {
     let kernels = kernels as u64;
     let enough = launches >= (2 * kernels * kernels).clamp(24, 2500)

@@ -99,7 +99,9 @@ impl Burst {
             .count()
             + 1;
         let times = times.get(1..=count).ok_or(Error::Other(
-            "the hardware completed no sample: it cannot count these metrics together, although CUPTI accepts them".into(),
+            "the hardware completed no sample: it cannot count these metrics together, although \
+             CUPTI accepts them"
+                .into(),
         ))?;
         let values =
             self.agent.link.timed("evaluate samples", || self.evaluate(&image, times.len()))?;

@@ -28,7 +28,8 @@ impl Gaps {
         self.launches += 1;
         self.time = self.time * FADING + kernel.duration as f64;
         for (shared, step) in self.shared.iter_mut().zip(STEPS) {
-            // A sample holds both with this chance, and then half of what the gap leaves is each one's.
+            // A sample holds both with this chance, and then half of what the gap leaves is each
+            // one's.
             let reach = step.saturating_sub(gap) as f64;
             let own = |duration: u64| (duration as f64).min(reach / 2.0);
             *shared = *shared * FADING
@@ -36,7 +37,8 @@ impl Gaps {
         }
     }
 
-    /// The longest interval that keeps launches apart, since decoding is dear and covers that much more.
+    /// The longest interval that keeps launches apart, since decoding is dear and covers that much
+    /// more.
     pub fn best(&self) -> Option<u64> {
         let fitting = STEPS
             .into_iter()

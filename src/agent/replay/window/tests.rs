@@ -218,7 +218,9 @@ fn execute(
 
 fn actions(racy: impl Strategy<Value = bool>) -> impl Strategy<Value = Vec<Action>> {
     let action = prop_oneof![
-        8 => (0..9_usize, 0..9_usize, any::<bool>(), racy).prop_map(|(from, to, selected, racy)| Action::Launch { from, to, selected, racy }),
+        8 => (0..9_usize, 0..9_usize, any::<bool>(), racy).prop_map(
+            |(from, to, selected, racy)| Action::Launch { from, to, selected, racy }
+        ),
         2 => (0..9_usize, 0..9_usize).prop_map(|(from, to)| Action::Copy { from, to }),
         1 => (0..9_usize).prop_map(Action::Clear),
         2 => (1..300_usize).prop_map(Action::Allocate),
@@ -230,17 +232,27 @@ fn actions(racy: impl Strategy<Value = bool>) -> impl Strategy<Value = Vec<Actio
 
 proptest! {
     #[test]
-    fn memory_ends_as_it_would_without_replay(actions in actions(any::<bool>()), room in 0..4000_u64, fails in prop::option::of(1..20_u8)) {
+    fn memory_ends_as_it_would_without_replay(
+        actions in actions(any::<bool>()), room in 0..4000_u64, fails in prop::option::of(1..20_u8)
+    ) {
         let plain = execute(&actions, &[], 0, None, &mut Log::default()).0;
         prop_assert_eq!(execute(&actions, &[1, 2, 3], room, fails, &mut Log::default()).0, plain);
     }
 
     #[test]
-    fn every_selected_launch_gets_every_pass_once_and_repeats_exactly(actions in actions(Just(false)), cold in 0..2_u64) {
+    fn every_selected_launch_gets_every_pass_once_and_repeats_exactly(
+        actions in actions(Just(false)), cold in 0..2_u64
+    ) {
         let mut log = Log::default();
         let (_, chosen) = execute(&actions, &[1, 2, 3], (1 << 30) + cold, None, &mut log);
-        prop_assert_eq!(chosen, actions.iter().filter(|it| matches!(it, Action::Launch { selected: true, .. })).count());
-        prop_assert_eq!([log.counted.len(), log.counted.iter().collect::<std::collections::HashSet<_>>().len()], [chosen * 3; 2]);
+        prop_assert_eq!(
+            chosen,
+            actions.iter().filter(|it| matches!(it, Action::Launch { selected: true, .. })).count()
+        );
+        prop_assert_eq!(
+            [log.counted.len(), log.counted.iter().collect::<std::collections::HashSet<_>>().len()],
+            [chosen * 3; 2]
+        );
         prop_assert_eq!(log.records, []);
     }
 }
@@ -268,7 +280,8 @@ fn a_snapshot_that_does_not_fit_names_application_replay() {
         None,
         &mut log,
     );
-    assert!(
-        matches!(&log.records[..], [Record::Dropped { reason, .. }] if reason.contains("--replay-mode application"))
-    );
+    assert!(matches!(
+        &log.records[..],
+        [Record::Dropped { reason, .. }] if reason.contains("--replay-mode application")
+    ));
 }

@@ -92,7 +92,8 @@ impl Pages<'_> {
         }
     }
 
-    /// The unit and the value. `like` is the number that chooses the unit, where it is not the value.
+    /// The unit and the value. `like` is the number that chooses the unit, where it is not the
+    /// value.
     fn cells(&self, values: &Values, key: &str, like: Option<f64>) -> [String; 2] {
         let value = values.get(key);
         let (unit, divisor) = match like.or(value.number()).filter(|_| self.scaled) {
@@ -197,7 +198,10 @@ impl Pages<'_> {
             if process.replace(launch.process.pid) != Some(launch.process.pid) {
                 printer.line(Tone::Plain, &format!("[{pid}] {program}@{host}"))?;
             }
-            let heading = format!("  {name} {grid}x{block}, Context {context}, Stream {stream}, Device {device}, CC {chip}");
+            let heading = format!(
+                "  {name} {grid}x{block}, Context {context}, Stream {stream}, Device {device}, CC \
+                 {chip}"
+            );
             printer.line(Tone::Plain, &heading)?;
             for (title, rows, tables) in &parts {
                 if !title.is_empty() {
@@ -211,7 +215,9 @@ impl Pages<'_> {
             }
             let cautions = launch.cautions.iter().map(|text| format!("WRN   {text}."));
             let found = findings(self.view, &launch.kernel, values, self.options).into_iter();
-            for text in cautions.chain(found.map(|it| format!("OPT   {}. {}", it.headline(), it.explanation()))) {
+            for text in cautions
+                .chain(found.map(|it| format!("OPT   {}. {}", it.headline(), it.explanation())))
+            {
                 printer.paragraph(Tone::Plain, 4, &text)?;
                 printer.blank()?;
             }

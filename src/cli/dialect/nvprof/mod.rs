@@ -81,7 +81,8 @@ impl Sheet<'_> {
     }
 }
 
-/// A name is an expression for any part of a kernel's signature. `CONTEXT:STREAM:NAME:INVOCATION` has one too.
+/// A name is an expression for any part of a kernel's signature. `CONTEXT:STREAM:NAME:INVOCATION`
+/// has one too.
 fn kernel_flag(filter: &str) -> String {
     match filter.splitn(3, ':').collect::<Vec<_>>()[..] {
         [context, stream, rest]
