@@ -57,18 +57,25 @@ impl Bench {
         times[1]
     }
 
-    /// The time and the peak resident memory of a command's whole process tree.
+    /// The time of a command, and the peak resident memory of its whole process tree.
     fn watch(&self, line: &str) -> (f64, f64) {
-        let (start, mut peak) = (Instant::now(), 0.0_f64);
+        let (time, peaks) = self.peaks(line);
+        (time, peaks[peaks.len() - 1])
+    }
+
+    /// As `watch`, with the peak so far at even steps.
+    fn peaks(&self, line: &str) -> (f64, Vec<f64>) {
+        let (start, mut peak, mut peaks) = (Instant::now(), 0.0_f64, Vec::new());
         let mut child =
             self.scratch.command(line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         while child.try_wait().unwrap().is_none() {
             peak = peak.max(resident(&child.id().to_string()));
+            peaks.push(peak);
             std::thread::sleep(Duration::from_millis(10));
         }
         assert!(child.wait().unwrap().success(), "{line}");
         println!("        {:7.2} s  {line}  ({peak:.0} MiB)", start.elapsed().as_secs_f64());
-        (start.elapsed().as_secs_f64(), peak)
+        (start.elapsed().as_secs_f64(), peaks)
     }
 
     fn replay(&mut self) {

@@ -97,16 +97,12 @@ impl Bench {
     }
 
     pub fn long_run(&mut self) {
-        let run = |steps: u32| format!("$G {SAMPLED} {STEADY} python3 resnet.py {steps}");
         let (plain, plain_memory) = self.watch("python3 resnet.py 2000");
-        let (few, (time, many)) = (self.watch(&run(200)).1, self.watch(&run(2000)));
+        let (time, peaks) = self.peaks(&format!("$G {SAMPLED} {STEADY} python3 resnet.py 2000"));
+        let [early, whole] = [peaks.len() / 3, peaks.len() - 1].map(|at| peaks[at]);
         self.targets.at_most("2,000 sampled steps against a plain run", time / plain, 1.1);
-        self.targets.at_most("MiB added", many - plain_memory, 1024.0);
-        self.targets.at_most(
-            "MiB more than for 200 steps, with 32 allowed for noise",
-            many - few,
-            32.0,
-        );
+        self.targets.at_most("MiB added", whole - plain_memory, 1024.0);
+        self.targets.at_most("MiB of growth after a third, with 32 for noise", whole - early, 32.0);
     }
 
     /// Each sampled launch beside the same launch in a replay with a warm cache.

@@ -28,6 +28,8 @@ pub struct Idle {
     pub warm_up: f64,
     /// The idle time that gpucount itself is estimated to have caused, which the others leave out.
     pub overhead: f64,
+    /// The time of the steady work on all GPUs that gpucount did not disturb.
+    calm_work: f64,
     /// By their cause, and the site of the work that ended them.
     pub gaps: BTreeMap<(Cause, Option<u32>), Amount>,
 }
@@ -93,6 +95,10 @@ impl Idle {
         };
         let mut idle = Self {
             warm_up: disturbances.outside(work[0].start, work[first].start) as f64,
+            calm_work: work[first..]
+                .iter()
+                .map(|it| disturbances.outside(it.start, it.end()) as f64)
+                .sum(),
             ..Self::default()
         };
         let (mut free_from, mut lead) = (None, Lead::new(report.overheads()?));
@@ -122,6 +128,13 @@ impl Idle {
             }
         }
         Ok(idle)
+    }
+
+    /// Takes the disturbed work to have had gaps like the rest, so that the span holds all of `work`.
+    pub fn stretch(&mut self, work: f64) {
+        let factor = if self.calm_work > 0.0 { (work / self.calm_work).max(1.0) } else { 1.0 };
+        let gaps = self.gaps.values_mut().map(|gap| &mut gap.time);
+        gaps.chain([&mut self.span, &mut self.time]).for_each(|time| *time *= factor);
     }
 }
 

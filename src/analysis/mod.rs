@@ -54,7 +54,8 @@ impl<'a> Program<'a> {
             report.each_work(|it| tally.add(&it, true))?;
         }
         let cells = tally.finish(view)?;
-        let total = cells.iter().collect();
+        let total: Sum = cells.iter().collect();
+        idle.iter_mut().for_each(|idle| idle.stretch(total.steady.time));
         Ok(Self { view, cells, sites: report.sites()?, total, idle })
     }
 

@@ -38,21 +38,33 @@ pub fn warm_up<'a>(
         }
     }
     let share = |count: usize| count as f64 / work.len() as f64;
-    let is_idle_until = |first: usize| {
-        let busy: i64 = work[..first].iter().map(|it| it.duration).sum();
-        (busy as f64) < NEARLY_IDLE * disturbances.outside(work[0].start, work[first].start) as f64
+    let is_idle = |part: &[Work]| {
+        let (Some(first), Some(last)) = (part.first(), part.last()) else { return false };
+        let busy: i64 = part.iter().map(|it| it.duration).sum();
+        (busy as f64) < NEARLY_IDLE * disturbances.outside(first.start, last.start) as f64
     };
     let is_allowed = |first: &usize| {
         let gone = lives.values().filter(|life| life.1 < *first);
         share(*first) <= MOST
-            && (share(gone.map(|life| life.2).sum()) <= MOST_UNREPEATED || is_idle_until(*first))
+            && (share(gone.map(|life| life.2).sum()) <= MOST_UNREPEATED
+                || is_idle(&work[..=*first]))
     };
     let stalled = |index: &usize| {
         *index > 0 && disturbances.outside(work[index - 1].end(), work[*index].start) >= STALL
     };
     let mut loads: Vec<usize> = lives.values().map(|life| life.0).filter(stalled).collect();
     loads.sort_unstable();
-    let loaded = loads.iter().copied().rfind(is_allowed).unwrap_or(0);
+    // A tuner's last candidate may come after the first launch of the winner.
+    let retired = lives.values().map(|life| life.1 + 1);
+    let retired = retired.filter(|&next| share(next) <= MOST && is_idle(&work[..=next]));
+    let loaded = loads.iter().copied().filter(is_allowed).chain(retired).max().unwrap_or(0);
+    // A short and nearly idle ending with new kernels, such as a check of the result, is no loop.
+    let is_ending =
+        |&&load: &&usize| load > loaded && share(load) >= MOST && is_idle(&work[load - 1..]);
+    if let Some(&ending) = loads.iter().find(is_ending) {
+        loads.retain(|&load| load < ending);
+        loads.extend(ending..work.len());
+    }
 
     // Tuning and growing caches bring no new kernel, but make early parts slower than any late one.
     let size = (work.len() - loaded) / PARTS;
@@ -99,6 +111,7 @@ mod tests {
         assert_eq!(first(&[], vec![]), 0);
         assert_eq!(first(&[(&[0], 50, 5), (&[1, 2], 2, 9000), (&[1, 2], 1000, 5)], vec![]), 51);
         assert_eq!(first(&[(&[0], 500, 900), (&[1], 1, 9000), (&[1], 500, 5)], vec![]), 500);
+        assert_eq!(first(&[(&[0, 1], 100, 900), (&[1], 500, 5)], vec![]), 99);
         assert_eq!(first(&[(&[0], 200, 500), (&[0], 800, 5)], vec![]), 200);
         assert_eq!(first(&[(&[0], 500, 5), (&[1], 1, 9000), (&[1], 500, 5)], vec![]), 0);
         assert_eq!(

@@ -1,7 +1,7 @@
 //! A driver call during its callback, and the work that its parameters describe.
 
 use super::call_kinds::Kind;
-use super::driver::{Context, Handle, Stream};
+use super::driver::{self, Context, Handle, Stream};
 use super::graph::{self, Executable};
 use super::launch::{Attribute, Borrowed, Config, Geometry};
 use super::transfers::{Fill, Transfer};
@@ -193,6 +193,14 @@ impl Call<'_> {
             matches!(self.kind, Kind::Transfer | Kind::Download) && self.name.starts_with("Memcpy");
         // SAFETY: these calls take a target, a source and a size.
         copies.then(|| unsafe { Span::new(self.word(1), self.word(2)) })
+    }
+
+    /// `cuMemcpy` tells its direction only by its addresses.
+    pub fn copies_to_host(&self) -> bool {
+        // SAFETY: the first argument of `cuMemcpy` is its target.
+        let target = || unsafe { self.word(0) };
+        self.kind == Kind::Download
+            || self.name == "Memcpy" && driver::device_of(target()).is_none()
     }
 
     /// How the call orders work, if it does.

@@ -50,7 +50,7 @@ on_gpu! {
 
     fn multiplex_finishes_a_model_or_points_to_sampling(scratch) {
         let flags = "--section SpeedOfLight --replay-mode multiplex --profile-from-start off";
-        let ran = scratch.gpucount(&format!("{flags} python3 resnet.py 2")).expect(0);
+        let ran = scratch.gpucount(&format!("{flags} python3 resnet.py 9")).expect(0);
         println!("{:.1} s: {}{}", ran.seconds, ran.err, ran.out.lines().last().unwrap());
         assert!(ran.out.contains("all collected") != ran.out.contains("--replay-mode sampled"));
         assert!(!ran.out.contains("all collected") || !ran.out.contains("n/a"));

@@ -53,10 +53,14 @@ fn a_timing_run_sees_kernels_copies_calls_and_ranges() {
     assert_eq!([count("kernels", "foo"), count("kernels", "spin_fma")], [Some(6), Some(5)]);
     assert_eq!([count("ranges", "inner"), count("copies", "device to host")], [Some(5); 2]);
     assert!(count("api", "cuLaunchKernel") == Some(16) && report["incomplete"] == false);
-    for (arguments, count) in [("--nvtx-include step/ ./app steps", 4), ("./app child_workers", 4)]
-    {
+    for (arguments, count) in [
+        ("--nvtx-include pushed/ ./app overlapping", 2),
+        ("./app child_workers", 4),
+        ("./app child_copies", 2),
+    ] {
         let (report, _) = scratch.profile(&format!("--timing-only {arguments}"), 0);
         assert_eq!(named(&report["kernels"], "foo")["count"], count, "{arguments}");
+        assert_eq!(report["incomplete"], false, "{arguments}");
     }
     let faults = scratch.gpucount("--timing-only --cuda-um-gpu-page-faults ./app managed");
     faults.expect(0).says("No GPU page fault happened").says("CPU page faults were not asked for");

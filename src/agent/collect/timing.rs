@@ -2,7 +2,7 @@
 //! lock, and listens to as few calls as it can.
 
 use super::timeline::{Costs, Timeline, Verdict};
-use crate::agent::helper::lock;
+use crate::agent::helper::{Inside, lock};
 use crate::agent::link;
 use crate::agent::process::{Agent, guarded, own_agent};
 use crate::agent::state::overhead;
@@ -258,7 +258,8 @@ pub fn leaving(call: &Call) {
         let thread = ranges::thread();
         tracer.add(&format!("cu{}", call.name()), |label| Event::SlowCall { label, thread, time });
     }
-    let waited = matches!(call.kind(), Kind::Wait | Kind::Download);
+    let waited =
+        call.kind() == Kind::Wait || Inside::enter().is_some_and(|_inside| call.copies_to_host());
     if tracer.agent.config.job == Job::Count(Mode::Overview)
         && (waited || queues_work(call.kind(), call.name()))
     {

@@ -84,6 +84,7 @@ static int copy(u64 to, u64 from, u64 bytes, CUstream stream, unsigned kind) {
 
 API(cuMemcpyHtoD_v2, (CUdeviceptr to, const void* from, size_t bytes), to, from, bytes) { return copy(to, u64(from), bytes, 0, 1); }
 API(cuMemcpyDtoH_v2, (void* to, CUdeviceptr from, size_t bytes), to, from, bytes) { return copy(u64(to), from, bytes, 0, 2); }
+API(cuMemcpy, (CUdeviceptr to, CUdeviceptr from, size_t bytes), to, from, bytes) { return copy(to, from, bytes, 0, 2); }
 API(cuMemcpyHtoDAsync_v2, (CUdeviceptr to, const void* from, size_t bytes, CUstream stream), to, from, bytes, stream) { return copy(to, u64(from), bytes, stream, 1); }
 API(cuMemcpyDtoHAsync_v2, (void* to, CUdeviceptr from, size_t bytes, CUstream stream), to, from, bytes, stream) { return copy(u64(to), from, bytes, stream, 2); }
 API(cuMemcpyDtoDAsync_v2, (CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream), to, from, bytes, stream) { return copy(to, from, bytes, stream, 8); }

@@ -104,6 +104,7 @@ CASE(graph_loop) {
 }
 
 CASE(child_workers) { auto work = [] { return repeat(2), value() == 2; }; return in_child(work) && in_child(work); }
+CASE(child_copies) { return in_child([] { u64 count; return repeat(2), cuCtxSynchronize(), cuMemcpy(u64(&count), cells, 8), count == 2; }); }
 CASE(fork_after) { repeat(2); if (fork() == 0) exit(0); return wait(nullptr), repeat(2), value() == 4; }
 CASE(child_dies) { return !in_child([] { return launch("die"), value() == 0; }) && (sleep(3), start(), one()); }
 CASE(terminated) { return waits(), raise(SIGTERM), sleep(100), false; }
@@ -142,6 +143,15 @@ CASE(steps) {
     launch("spin_fma"), nvtxRangeEnd(id), launch("count_threads"), nvtxRangePop(), value(), usleep(500);
   }
   return cuProfilerStop(), launch("foo"), value() == number + 2;
+}
+
+// The second launch comes from another thread.
+CASE(overlapping) {
+  CUcontext context;
+  cuCtxGetCurrent(&context), nvtxRangePushA("pushed"), launch("foo");
+  const auto id = nvtxRangeStartA("started");
+  std::thread([&] { cuCtxSetCurrent(context), launch("foo"); }).join();
+  return nvtxRangePop(), launch("foo"), nvtxRangeEnd(id), launch("foo"), value() == 4;
 }
 
 CASE(payload) {

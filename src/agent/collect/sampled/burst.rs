@@ -29,6 +29,8 @@ pub struct Burst {
     metrics: Vec<String>,
     /// In samples.
     capacity: u32,
+    /// Kept for every burst, since mapping and unmapping it hold up the program's own threads.
+    image: HugePages,
     began: Instant,
 }
 
@@ -48,6 +50,7 @@ impl Burst {
         // CUPTI knows the size of a sample only once it has the configuration.
         let each = sampler.image_size(metrics, 64)? / 64 + 1;
         let capacity = (((memory - buffer) / each) >> halvings).clamp(256, 1 << 20);
+        let image = HugePages::new(sampler.image_size(metrics, capacity as u32)?)?;
         let chip = agent.cupti.chip(device)?;
         Ok(Self {
             agent,
@@ -59,6 +62,7 @@ impl Burst {
             interval,
             metrics: metrics.clone(),
             capacity: capacity as u32,
+            image,
             began: Instant::now(),
         })
     }
@@ -87,9 +91,10 @@ impl Burst {
         self.sampler.stop()?;
         let expected =
             (self.age().as_nanos() as u64 / self.interval + 64).min(self.capacity.into());
-        let mut image = HugePages::new(self.sampler.image_size(&self.metrics, expected as u32)?)?;
-        self.sampler.clear(&mut image)?;
-        let times = self.agent.link.timed("decode samples", || self.sampler.decode(&mut image))?;
+        let size = self.sampler.image_size(&self.metrics, expected as u32)?.min(self.image.len());
+        let image = &mut self.image[..size];
+        self.sampler.clear(image)?;
+        let times = self.agent.link.timed("decode samples", || self.sampler.decode(image))?;
         // Only samples that follow each other without a hole can be kept as lengths.
         let count = times
             .iter()
@@ -103,8 +108,10 @@ impl Burst {
              CUPTI accepts them"
                 .into(),
         ))?;
-        let values =
-            self.agent.link.timed("evaluate samples", || self.evaluate(&image, times.len()))?;
+        let values = self
+            .agent
+            .link
+            .timed("evaluate samples", || self.evaluate(&self.image[..size], times.len()))?;
         let lengths = times.iter().map(|time| time.duration.min(u32::MAX.into()) as u32).collect();
         Ok(Samples {
             device: self.device.0,
@@ -118,7 +125,7 @@ impl Burst {
     fn evaluate(&self, image: &[u8], count: usize) -> Result<Vec<f32>> {
         let (cupti, chip, metrics) = (self.agent.cupti, &self.chip, &self.metrics);
         let threads =
-            std::thread::available_parallelism().map_or(1, usize::from).div_ceil(2).min(8);
+            std::thread::available_parallelism().map_or(1, usize::from).div_ceil(2).min(4);
         let (mut values, each) = (vec![f32::NAN; count * metrics.len()], count.div_ceil(threads));
         let part = |(index, values): (usize, &mut [f32])| {
             let host = MetricHost::of(Profiler::Sampler, cupti, chip, &[])?;
