@@ -57,6 +57,9 @@ pub fn warm_up<'a>(
     // A tuner's last candidate may come after the first launch of the winner.
     let retired = lives.values().map(|life| life.1 + 1);
     let retired = retired.filter(|&next| share(next) <= MOST && is_idle(&work[..=next]));
+    // The winner is then compiled, with a few copies before it.
+    let retired =
+        retired.map(|next| (next..work.len()).take(16).filter(stalled).last().unwrap_or(next));
     let loaded = loads.iter().copied().filter(is_allowed).chain(retired).max().unwrap_or(0);
     // A short and nearly idle ending with new kernels, such as a check of the result, is no loop.
     let is_ending =
@@ -112,6 +115,7 @@ mod tests {
         assert_eq!(first(&[(&[0], 50, 5), (&[1, 2], 2, 9000), (&[1, 2], 1000, 5)], vec![]), 51);
         assert_eq!(first(&[(&[0], 500, 900), (&[1], 1, 9000), (&[1], 500, 5)], vec![]), 500);
         assert_eq!(first(&[(&[0, 1], 100, 900), (&[1], 500, 5)], vec![]), 99);
+        assert_eq!(first(&[(&[0, 1], 100, 900), (&[1], 1, 9000), (&[1], 500, 5)], vec![]), 100);
         assert_eq!(first(&[(&[0], 200, 500), (&[0], 800, 5)], vec![]), 200);
         assert_eq!(first(&[(&[0], 500, 5), (&[1], 1, 9000), (&[1], 500, 5)], vec![]), 0);
         assert_eq!(
