@@ -58,8 +58,7 @@ pub fn warm_up<'a>(
     let retired = lives.values().map(|life| life.1 + 1);
     let retired = retired.filter(|&next| share(next) <= MOST && is_idle(&work[..=next]));
     // The winner is then compiled, with a few copies before it.
-    let retired =
-        retired.map(|next| (next..work.len()).take(16).filter(stalled).last().unwrap_or(next));
+    let retired = retired.map(|next| (next..work.len()).take(16).rfind(stalled).unwrap_or(next));
     let loaded = loads.iter().copied().filter(is_allowed).chain(retired).max().unwrap_or(0);
     // A short and nearly idle ending with new kernels, such as a check of the result, is no loop.
     let is_ending =
