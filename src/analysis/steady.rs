@@ -8,11 +8,11 @@ use std::collections::HashMap;
 const MOST: f64 = 0.7;
 /// Nor may kernels that never come again have more than this: they are a phase of their own.
 const MOST_UNREPEATED: f64 = 0.3;
-/// A pause of this many nanoseconds before a kernel's first launch is its loading or compiling.
-const STALL: i64 = 1_000_000;
 /// But not if the GPU worked for less than this share of their time, as beside a compiler that
 /// tunes.
 const NEARLY_IDLE: f64 = 0.02;
+/// A pause of this many nanoseconds before a kernel's first launch is its loading or compiling.
+const STALL: i64 = 1_000_000;
 const PARTS: usize = 20;
 
 /// Indexes into a list of work that is in the order of time.
