@@ -56,6 +56,16 @@ fn a_launch_behind_a_held_stream_runs_on_and_says_why() {
 }
 
 #[test]
+fn other_threads_calls_go_on_while_earlier_work_is_awaited() {
+    for mode in ["kernel", "multiplex"] {
+        let flags = format!("--replay-mode {mode} ./app held_by_thread");
+        let (report, ran) = replayed(&stand_in(), &flags, 0);
+        assert!(!ran.err.contains("earlier work"), "{mode}: {}", ran.err);
+        assert!(whole(&report).iter().all(|&it| it), "{mode}: {report}");
+    }
+}
+
+#[test]
 fn a_program_that_fails_once_serialised_is_told_of_range_replay() {
     let ran = stand_in().gpucount(&format!("{TWO_PASSES} ./app pair")).expect(1);
     ran.says("result WRONG").says("one at a time").says("--replay-mode range");

@@ -16,6 +16,8 @@ pub struct Multiplex {
     schedule: Schedule,
     /// Given one pass at a time, it counts directly.
     counting: KernelReplay,
+    /// The passes that the run collects, once a launch has been selected.
+    collected: Vec<u32>,
 }
 
 /// A hash of the arguments that are numbers. Structs are left out, as their padding is random.
@@ -39,19 +41,13 @@ impl Multiplex {
         let mut counting = KernelReplay::new(agent, Mode::Multiplex);
         // Opening the same pass again is dear, so a pass spans waits from the start.
         (counting.closings_left, counting.instruments.counters.long_passes) = (0, true);
-        Self { schedule: Schedule::default(), counting }
+        Self { schedule: Schedule::default(), counting, collected: Vec::new() }
     }
 
     /// Turns the pick into a sample of its shape, and returns the pass that should be open.
-    fn sample(
-        &mut self,
-        state: &mut State,
-        call: &Call,
-        pick: &mut Pick,
-        collected: &[u32],
-    ) -> Option<u32> {
+    fn sample(&mut self, state: &mut State, call: &Call, pick: &mut Pick) -> Option<u32> {
         let decision =
-            self.schedule.next(pick.id.shape, scalar_arguments(state, call, pick), collected);
+            self.schedule.next(pick.id.shape, scalar_arguments(state, call, pick), &self.collected);
         let row = |occurrence| LaunchId { shape: pick.id.shape, occurrence };
         if let Some(occurrence) = decision.new_row {
             state.selector.write_row(call, pick, row(occurrence), Mode::Multiplex);
@@ -78,14 +74,20 @@ impl Collector for Multiplex {
         self.counting.takes_whole(state, call)
     }
 
+    fn will_wait(&self, state: &State, call: &Call, picks: &[Pick]) -> bool {
+        let is_due =
+            |it: &Pick| it.selected && self.schedule.may_measure(it.id.shape, &self.collected);
+        picks.iter().any(is_due) && self.counting.will_wait(state, call, picks)
+    }
+
     fn launch(&mut self, state: &mut State, call: &Call, mut picks: Vec<Pick>) -> Next {
         if !picks.iter().any(|pick| pick.selected) {
             return self.counting.launch(state, call, picks);
         }
-        let (collected, mut pass) = (self.counting.instruments.passes(call.context), None);
+        self.collected = self.counting.instruments.passes(call.context).unwrap_or_default();
+        let mut pass = None;
         for pick in picks.iter_mut().filter(|pick| pick.selected) {
-            pass =
-                self.sample(state, call, pick, collected.as_deref().unwrap_or_default()).or(pass);
+            pass = self.sample(state, call, pick).or(pass);
         }
         let next = pass.and_then(|pass| {
             let launches: Vec<LaunchId> =

@@ -117,6 +117,14 @@ CASE(held_by_value) { return held([](u64* flag) { cuStreamWaitValue32(0, u64(fla
 CASE(held_by_host) { return held([](u64* flag) { cuLaunchHostFunc(0, [](void* flag) { while (!*(volatile u64*)flag) usleep(100); }, flag); }); }
 CASE(held_by_kernel) { return held([](u64* flag) { launch("wait_for_host", u64(flag)); }); }
 
+// Another thread lets go of the stream, once a driver call of its own has returned.
+CASE(held_by_thread) {
+  u64* flag = mapped();
+  launch("foo"), value(), cuStreamWaitValue32(0, u64(flag), 1, 0);
+  std::thread other([=] { CUdeviceptr cell; cuCtxSetCurrent(context), usleep(100000), cuMemAlloc(&cell, 8), *flag = 1; });
+  return repeat(5), other.join(), value() == 6;
+}
+
 CASE(pair) {
   CUstream first = stream(), second = stream();
   nvtxRangePushA("pair"), launch("meet", cells, 1, 2, first), launch("meet", cells, 2, 1, second), nvtxRangePop();

@@ -85,6 +85,12 @@ impl Schedule {
         Decision { pass, sample, new_row, newly_mixed }
     }
 
+    /// Whether `next` could ask for a pass.
+    pub fn may_measure(&self, shape: u64, passes: &[u32]) -> bool {
+        let lacks_one = |it: &History| passes.iter().any(|pass| !it.samples.contains_key(pass));
+        self.stretch.is_some() || self.shapes.get(&shape).is_some_and(lacks_one)
+    }
+
     fn is_over(&self, stretch: &Stretch) -> bool {
         let enough = if self.clock - stretch.began < LONG_STRETCH { 2 } else { 1 };
         self.shapes.iter().all(|(shape, history)| {
@@ -137,7 +143,13 @@ mod tests {
     const PASSES: [u32; 8] = [1, 2, 3, 4, 5, 6, 7, 8];
 
     fn measured(schedule: &mut Schedule, shapes: impl IntoIterator<Item = u64>) -> usize {
-        shapes.into_iter().filter(|&shape| schedule.next(shape, 0, &PASSES).pass.is_some()).count()
+        let is_measured = |&shape: &u64| {
+            let foreseen = schedule.may_measure(shape, &PASSES);
+            let measured = schedule.next(shape, 0, &PASSES).pass.is_some();
+            assert!(foreseen || !measured);
+            measured
+        };
+        shapes.into_iter().filter(is_measured).count()
     }
 
     #[test]
@@ -147,6 +159,7 @@ mod tests {
         assert!(measured(&mut schedule, (0..200).flat_map(|_| step())) < 90 * 11);
         assert!(schedule.shapes.values().all(|history| history.samples.len() == 8));
         assert_eq!(measured(&mut schedule, step()), 0);
+        assert!(!step().any(|shape| schedule.may_measure(shape, &PASSES)));
         assert!(measured(&mut schedule, [999; 40]) >= 8, "a new recurring shape starts it again");
     }
 
