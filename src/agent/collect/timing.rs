@@ -10,7 +10,7 @@ use crate::agent::state::ranges::{self, Range, Source};
 use crate::agent::state::sites::{self, Sites};
 use crate::config::{Job, Trace};
 use crate::ffi::os::OsTracer;
-use crate::journal::{Event, Interval, Mode, Record, Stage};
+use crate::journal::{Event, Interval, Record, Stage};
 use crate::nvidia::activity_records::{self as records, Activity};
 use crate::nvidia::call_kinds::Kind;
 use crate::nvidia::calls::Call;
@@ -260,9 +260,7 @@ pub fn leaving(call: &Call) {
     }
     let waited =
         call.kind() == Kind::Wait || Inside::enter().is_some_and(|_inside| call.copies_to_host());
-    if tracer.agent.config.job == Job::Count(Mode::Overview)
-        && (waited || queues_work(call.kind(), call.name()))
-    {
+    if overhead::is_kept() && (waited || queues_work(call.kind(), call.name())) {
         overhead::add(overhead::EACH_LAUNCH);
         let event = overhead::take(waited).filter(|_| tracer.started.load(Ordering::Relaxed));
         event.into_iter().for_each(|event| lock(&tracer.timeline).events.push(event));

@@ -3,7 +3,9 @@
 
 use crate::agent::helper::lock;
 use crate::agent::link;
-use crate::journal::Event;
+use crate::agent::process::AGENT;
+use crate::config::Job;
+use crate::journal::{Event, Mode};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -24,8 +26,16 @@ pub fn add(time: u64) {
     TIME.fetch_add(time, Relaxed);
 }
 
+/// Only an overview uses the sum, and keeping it has a cost too.
+pub fn is_kept() -> bool {
+    AGENT.get().is_some_and(|agent| agent.config.job == Job::Count(Mode::Overview))
+}
+
 /// Runs some of the agent's work on one of the program's threads.
 pub fn count<T>(work: impl FnOnce() -> T) -> T {
+    if !is_kept() {
+        return work();
+    }
     let start = link::now();
     let result = work();
     add(Some(link::now().saturating_sub(start)).filter(|&time| time < LONGEST).unwrap_or(0));
