@@ -35,6 +35,7 @@ fn main() {
     }
     let target = env::var("TARGET").expect("cargo sets TARGET");
     let folder = out.join("agent");
+    let is_debug = env::var("PROFILE").as_deref() == Ok("debug");
     let status = Command::new(env::var_os("CARGO").expect("cargo sets CARGO"))
         .args(["rustc", "--lib", "--crate-type=cdylib", "--release"])
         .args(["--no-default-features", "--locked", "--target", &target])
@@ -43,10 +44,9 @@ fn main() {
         // The agent catches its panics, so that they never end the profiled program.
         .env("CARGO_PROFILE_RELEASE_PANIC", "unwind")
         // Its own crate may then be rebuilt in parts, as in any debug build.
-        .env(
-            "CARGO_PROFILE_RELEASE_INCREMENTAL",
-            (env::var("PROFILE").as_deref() == Ok("debug")).to_string(),
-        )
+        .env("CARGO_PROFILE_RELEASE_INCREMENTAL", is_debug.to_string())
+        // Its code has left the processor's caches by each next launch, so compact code is faster.
+        .env("CARGO_PROFILE_RELEASE_LTO", (!is_debug).to_string())
         .env_remove("CARGO_FEATURE_CLI")
         .status()
         .expect("cargo can be started");

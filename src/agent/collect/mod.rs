@@ -63,6 +63,11 @@ pub struct Needs {
 }
 
 impl Needs {
+    /// Without it the collector only watches: it holds no call, and waits for no work.
+    pub fn follows_work(self) -> bool {
+        self.kernels || self.ranges
+    }
+
     pub fn wants(self, kind: Kind, name: &str) -> bool {
         match kind {
             Kind::Launch | Kind::GraphLaunch | Kind::ProfilerStart | Kind::ProfilerStop => true,
@@ -111,7 +116,7 @@ pub trait Collector: Send {
     /// On the way into any other call.
     fn call(&mut self, state: &mut State, call: &Call) -> Next;
 
-    /// On the way out of a launch or a query that was not held.
+    /// On the way out of a launch or a query that was not held, if `Needs::follows_work`.
     fn after(&mut self, _: &mut State, _: &Call) {}
 
     fn after_held(&mut self, _: &mut State, _: &Call) {}

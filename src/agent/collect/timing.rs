@@ -258,6 +258,10 @@ pub fn leaving(call: &Call) {
         let thread = ranges::thread();
         tracer.add(&format!("cu{}", call.name()), |label| Event::SlowCall { label, thread, time });
     }
+    // The commonest call, for which nothing below applies.
+    if call.kind() == Kind::Launch && !overhead::is_kept() {
+        return;
+    }
     let waited =
         call.kind() == Kind::Wait || Inside::enter().is_some_and(|_inside| call.copies_to_host());
     if overhead::is_kept() && (waited || queues_work(call.kind(), call.name())) {

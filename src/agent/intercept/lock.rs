@@ -27,7 +27,6 @@ static SATISFIED: AtomicBool = AtomicBool::new(false);
 
 // None of these has a destructor, so they still work inside exit handlers.
 thread_local! {
-
     /// How many of the program's driver calls this thread is within.
     static DEPTH: Cell<u32> = const { Cell::new(0) };
     static FLYING: Cell<bool> = const { Cell::new(false) };
@@ -138,7 +137,9 @@ fn leave(call: &Call) {
     if let Some(held) = HELD.take() {
         return ManuallyDrop::into_inner(held).after_held(call);
     }
-    if let Some(state) = state_for(call) {
+    if STATE.get().is_some_and(|(_, needs)| needs.follows_work())
+        && let Some(state) = state_for(call)
+    {
         let effect = call.effect();
         if effect.is_some() || matches!(call.kind(), Kind::Launch | Kind::Harmless) {
             lock(state).after(call, effect);

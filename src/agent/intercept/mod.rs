@@ -53,6 +53,9 @@ impl Interceptor {
         if let Kind::ProfilerStart | Kind::ProfilerStop = call.kind() {
             state.selector.filter.switch(call.kind() == Kind::ProfilerStart);
         }
+        if !collector.needs().follows_work() {
+            return collector.call(state, call);
+        }
         let may_hold = state.may_hold_a_stream(call, picks.as_deref().unwrap_or_default());
         let next = match picks {
             Some(picks) => collector.launch(state, call, picks),

@@ -7,7 +7,7 @@ use crate::nvidia::nvtx::RangeCall;
 use crate::selection::{MOST_RANGE_NAMES, RangePattern};
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,7 +45,7 @@ static OPEN: Mutex<Open> = Mutex::new(Open {
     last_id: 0,
     names: BTreeSet::new(),
 });
-static USED: AtomicBool = AtomicBool::new(false);
+static CHANGES: AtomicU64 = AtomicU64::new(0);
 
 pub fn open() -> MutexGuard<'static, Open> {
     lock(&OPEN)
@@ -53,7 +53,12 @@ pub fn open() -> MutexGuard<'static, Open> {
 
 /// Whether the program has ever opened a range.
 pub fn are_used() -> bool {
-    USED.load(Ordering::Relaxed)
+    changes() > 0
+}
+
+/// How often a range has begun or ended. While this stays the same, so do the open ranges.
+pub fn changes() -> u64 {
+    CHANGES.load(Ordering::Relaxed)
 }
 
 /// The calling thread's ID, as the OS has it.
@@ -123,8 +128,8 @@ impl Open {
 
 /// Returns NVTX's answer to the call, and the range that it has ended.
 pub fn receive(call: RangeCall) -> (i64, Option<Range>) {
-    USED.store(true, Ordering::Relaxed);
     let mut open = open();
+    CHANGES.fetch_add(1, Ordering::Relaxed);
     let depth =
         |stack: &[Range], domain| stack.iter().filter(|it| it.parts().0 == domain).count() as i64;
     match call {

@@ -46,6 +46,8 @@ pub struct Sites {
     pub records: Vec<Record>,
     /// By ascending correlation ID, nearly.
     calls: VecDeque<(u32, Origin)>,
+    /// The site of the latest call, after its thread and `ranges::changes`.
+    latest: Option<((u32, u64), Origin)>,
     drafts: HashMap<u32, Vec<Draft>>,
     /// By sequence number, modulo `FORWARD_SITES`.
     forward: HashMap<u64, (u64, Arc<[Frame]>)>,
@@ -88,6 +90,9 @@ pub fn are_followed() -> bool {
 /// Call it on the way into every call that queues work.
 pub fn launching(correlation: u32) {
     let Some(following) = FOLLOWING.get().filter(|_| are_followed()) else { return };
+    if following.python.is_none() && !following.trace.call_stack {
+        return lock(&following.sites).remember_ranges(correlation);
+    }
     let stack = if following.trace.call_stack { os::call_stack() } else { Vec::new() };
     let native = following.locate(&stack);
     let (thread, mut sites) = (ranges::thread(), lock(&following.sites));
@@ -275,6 +280,21 @@ impl Sites {
             self.records.push(Record::Site(key, frames));
         }
         Origin::Known(key)
+    }
+
+    /// For a site that only ranges make. Most calls then have the site of the call before, and working it out
+    /// again would slow a program that is bound by launches by 6%.
+    fn remember_ranges(&mut self, correlation: u32) {
+        let now = (ranges::thread(), ranges::changes());
+        let origin = match self.latest {
+            Some((then, origin)) if then == now => origin,
+            _ => {
+                let (frames, _) = self.open_frames(now.0);
+                self.intern(frames)
+            }
+        };
+        self.latest = Some((now, origin));
+        self.remember(correlation, origin);
     }
 
     fn remember(&mut self, correlation: u32, origin: Origin) {
