@@ -3,6 +3,10 @@
 use crate::journal::{Interval, Samples};
 use std::collections::HashMap;
 
+/// A launch's traced time ends with about this many nanoseconds in which it counts next to nothing.
+/// It is what an empty kernel takes on an H100.
+const QUIET_END: u64 = 1_000;
+
 /// How a metric's samples add up.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Accumulation {
@@ -41,92 +45,156 @@ pub struct Share {
     pub values: Vec<(f64, f64)>,
 }
 
-/// What some work got from the samples that it had to itself.
+/// What some work got from some samples, for each metric.
 #[derive(Clone)]
-struct Alone {
+struct Gathered {
     time: u64,
     amounts: Vec<f64>,
 }
 
-/// Visits each sample that holds work: its values, its length, and each overlap.
-fn sweep(
-    samples: &Samples,
-    width: usize,
-    work: &[Work],
-    mut visit: impl FnMut(&[f32], u64, &[(usize, u64)]),
-) {
-    let (mut start, mut next, mut running) = (samples.start, 0, Vec::<(usize, u64)>::new());
-    for (&length, values) in samples.lengths.iter().zip(samples.values.chunks(width)) {
-        let end = start + u64::from(length);
-        while work.get(next).is_some_and(|it| it.time.start < end) {
-            running.push((next, 0));
-            next += 1;
+impl Gathered {
+    fn add(&mut self, time: u64, amount: impl Fn(usize) -> f64) {
+        self.time += time;
+        self.amounts.iter_mut().enumerate().for_each(|(metric, sum)| *sum += amount(metric));
+    }
+}
+
+/// A piece of work within one sample.
+#[derive(Clone, Copy)]
+struct Overlap {
+    index: usize,
+    time: u64,
+    /// The part of that time which is before the work's quiet end.
+    busy: u64,
+}
+
+struct Burst<'a> {
+    samples: &'a Samples,
+    metrics: &'a [Accumulation],
+    work: &'a [Work],
+}
+
+impl Burst<'_> {
+    /// Visits each sample that holds work, by its index.
+    fn sweep(&self, mut visit: impl FnMut(usize, &[Overlap])) {
+        let (mut start, mut next, mut running) = (self.samples.start, 0, Vec::new());
+        let complete = self.samples.values.len() / self.metrics.len().max(1);
+        for (sample, &length) in self.samples.lengths.iter().enumerate().take(complete) {
+            let end = start + u64::from(length);
+            while self.work.get(next).is_some_and(|it| it.time.start < end) {
+                running.push(Overlap { index: next, time: 0, busy: 0 });
+                next += 1;
+            }
+            running.retain_mut(|it| {
+                let time = self.work[it.index].time;
+                let until = |moment: u64| moment.min(end).saturating_sub(time.start.max(start));
+                it.time = until(time.end());
+                it.busy = until(time.end() - QUIET_END.min(time.duration / 2));
+                it.time > 0
+            });
+            if !running.is_empty() {
+                visit(sample, &running);
+            }
+            start = end;
         }
-        running.retain_mut(|(index, overlap)| {
-            let time = work[*index].time;
-            *overlap = time.end().min(end).saturating_sub(time.start.max(start));
-            *overlap > 0
+    }
+
+    fn length(&self, sample: usize) -> u64 {
+        self.samples.lengths[sample].into()
+    }
+
+    /// A sample's value in a form that adds up, for work that overlaps it this long.
+    fn amount(&self, sample: usize, metric: usize, overlap: u64) -> f64 {
+        f64::from(self.samples.values[sample * self.metrics.len() + metric])
+            * match self.metrics[metric] {
+                Accumulation::Count => 1.0,
+                Accumulation::Rate => self.length(sample) as f64,
+                Accumulation::Ratio => overlap as f64,
+            }
+    }
+
+    fn nothing(&self) -> Gathered {
+        Gathered { time: 0, amounts: vec![0.0; self.metrics.len()] }
+    }
+}
+
+/// How fast work counted in the samples in which nothing else was busy.
+struct Rates<'a> {
+    burst: &'a Burst<'a>,
+    /// For each sample, the work that was busy all through it.
+    filled: Vec<Option<usize>>,
+    of_work: Vec<Gathered>,
+    of_class: HashMap<i64, Gathered>,
+}
+
+impl<'a> Rates<'a> {
+    fn new(burst: &'a Burst) -> Self {
+        let mut filled = vec![None; burst.samples.lengths.len()];
+        let (mut of_work, mut of_class) = (vec![burst.nothing(); burst.work.len()], HashMap::new());
+        burst.sweep(|sample, running| {
+            let mut busy = running.iter().filter(|it| it.busy > 0 || running.len() == 1);
+            let (Some(&Overlap { index, busy, .. }), None) = (busy.next(), busy.next()) else {
+                return;
+            };
+            filled[sample] = (busy == burst.length(sample)).then_some(index);
+            let class = burst.work[index].class;
+            let class = class.map(|class| of_class.entry(class).or_insert_with(|| burst.nothing()));
+            for own in class.into_iter().chain([&mut of_work[index]]) {
+                own.add(busy, |metric| burst.amount(sample, metric, busy));
+            }
         });
-        if !running.is_empty() {
-            visit(values, length.into(), &running);
+        Self { burst, filled, of_work, of_class }
+    }
+
+    /// A kernel's start and end are unlike its middle, so the sample next door says most. Then comes
+    /// the work's mean, and then that of its class.
+    fn near(&self, sample: usize, index: usize, metric: usize) -> Option<f64> {
+        let is_filled = |&next: &usize| self.filled.get(next) == Some(&Some(index));
+        if let Some(next) = [sample.wrapping_sub(1), sample + 1].into_iter().find(is_filled) {
+            let length = self.burst.length(next);
+            return Some(self.burst.amount(next, metric, length) / length as f64);
         }
-        start = end;
+        let of_class = self.burst.work[index].class.and_then(|class| self.of_class.get(&class));
+        let mut means = [Some(&self.of_work[index]), of_class].into_iter().flatten();
+        means.find(|it| it.time >= QUIET_END).map(|it| it.amounts[metric] / it.time as f64)
+    }
+
+    /// The part of a shared sample that goes to each piece of work in it.
+    fn split(&self, sample: usize, running: &[Overlap], metric: usize) -> Vec<f64> {
+        let by = |weight: &dyn Fn(&Overlap) -> Option<f64>| {
+            let weights: Vec<f64> = running.iter().map(weight).collect::<Option<_>>()?;
+            let total: f64 = weights.iter().sum();
+            (total > 0.0).then(|| weights.into_iter().map(|it| it / total).collect())
+        };
+        by(&|it| Some(self.near(sample, it.index, metric)? * it.busy as f64))
+            .or_else(|| by(&|it| Some(it.busy as f64)))
+            .or_else(|| by(&|it| Some(it.time as f64)))
+            .unwrap_or_default()
     }
 }
 
 /// `work` is sorted by its start. A sample with one piece of work is all that work's, since an idle
-/// GPU counts next to nothing. A shared one is split by overlap, weighted by the rate at which each
-/// piece, or else its class, ran in samples of its own.
+/// GPU counts next to nothing. A shared one is split by how long each piece was busy in it, and at
+/// what rate.
 pub fn share(samples: &Samples, metrics: &[Accumulation], work: &[Work]) -> Vec<Share> {
-    let width = metrics.len().max(1);
-    let amount = |metric: usize, value: f32, length: u64, overlap: u64| {
-        f64::from(value)
-            * match metrics[metric] {
-                Accumulation::Count => 1.0,
-                Accumulation::Rate => length as f64,
-                Accumulation::Ratio => overlap as f64,
-            }
-    };
-    let nothing = Alone { time: 0, amounts: vec![0.0; metrics.len()] };
-    let (mut alone, mut classes) = (vec![nothing.clone(); work.len()], HashMap::new());
-    sweep(samples, width, work, |values, length, running| {
-        let &[(index, overlap)] = running else { return };
-        let class =
-            work[index].class.map(|class| classes.entry(class).or_insert_with(|| nothing.clone()));
-        for own in class.into_iter().chain([&mut alone[index]]) {
-            own.time += overlap;
-            for (metric, &value) in values.iter().enumerate() {
-                own.amounts[metric] += amount(metric, value, length, overlap);
-            }
+    let burst = Burst { samples, metrics, work };
+    let rates = Rates::new(&burst);
+    let [mut alone, mut shared] = [(); 2].map(|()| vec![burst.nothing(); work.len()]);
+    burst.sweep(|sample, running| {
+        if let [only] = running {
+            return alone[only.index].add(only.time, |it| burst.amount(sample, it, only.time));
         }
-    });
-    let mut shared = vec![nothing; work.len()];
-    sweep(samples, width, work, |values, length, running| {
-        if running.len() < 2 {
-            return;
-        }
-        running.iter().for_each(|&(index, overlap)| shared[index].time += overlap);
-        let known = |index: usize| {
-            let of_class = work[index].class.and_then(|class| classes.get(&class));
-            [Some(&alone[index]), of_class].into_iter().flatten().find(|it| it.time >= length)
+        let split = |(metric, kind): (usize, &Accumulation)| match kind {
+            Accumulation::Ratio => vec![1.0; running.len()],
+            _ => rates.split(sample, running, metric),
         };
-        for (metric, &value) in values.iter().enumerate() {
-            let by_rate = |&(index, overlap): &(usize, u64)| {
-                known(index).map(|it| it.amounts[metric] / it.time as f64 * overlap as f64)
-            };
-            let weights: Option<Vec<f64>> = running.iter().map(by_rate).collect();
-            let weights = weights
-                .filter(|it| it.iter().sum::<f64>() > 0.0)
-                .unwrap_or_else(|| running.iter().map(|it| it.1 as f64).collect());
-            let total: f64 = weights.iter().sum();
-            for (&(index, overlap), weight) in running.iter().zip(weights) {
-                let part =
-                    if metrics[metric] == Accumulation::Ratio { 1.0 } else { weight / total };
-                shared[index].amounts[metric] += part * amount(metric, value, length, overlap);
-            }
+        let parts: Vec<Vec<f64>> = metrics.iter().enumerate().map(split).collect();
+        for (at, it) in running.iter().enumerate() {
+            let amount = |metric: usize| parts[metric][at] * burst.amount(sample, metric, it.time);
+            shared[it.index].add(it.time, amount);
         }
     });
-    let combine = |(alone, shared): (Alone, Alone)| {
+    let combine = |(alone, shared): (Gathered, Gathered)| {
         let covered = alone.time + shared.time;
         let value = |(metric, (own, part)): (usize, (&f64, &f64))| {
             let over = if metrics[metric] == Accumulation::Count { 1.0 } else { covered as f64 };
@@ -153,10 +221,13 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
 
+    /// The tests' unit of time, in nanoseconds. A sample is ten of them.
+    const TICK: u64 = QUIET_END / 2;
+
     fn samples(values: &[f32]) -> Samples {
         Samples {
-            start: 100,
-            lengths: vec![10; values.len()],
+            start: 100 * TICK,
+            lengths: vec![10 * TICK as u32; values.len()],
             values: values.into(),
             ..Samples::default()
         }
@@ -166,12 +237,17 @@ mod tests {
         let mut work: Vec<Work> = spans
             .iter()
             .map(|&(start, duration)| Work {
-                time: Interval { start, duration },
+                time: Interval { start: start * TICK, duration: duration * TICK },
                 class: Some(duration as i64 % 3),
             })
             .collect();
         work.sort_by_key(|it| it.time.start);
         work
+    }
+
+    fn counts(values: &[f32], spans: &[(u64, u64)]) -> Vec<f64> {
+        let shares = share(&samples(values), &[Accumulation::Count], &work(spans));
+        shares.iter().map(|it| it.values[0].0.round()).collect()
     }
 
     proptest! {
@@ -182,7 +258,8 @@ mod tests {
         ) {
             let (samples, work) = (samples(&values), work(&spans));
             let is_busy = |start: u64| work.iter().any(
-                |it| it.time.duration > 0 && it.time.start < start + 10 && it.time.end() > start
+                |it| it.time.duration > 0 && it.time.start < (start + 10) * TICK
+                    && it.time.end() > start * TICK
             );
             let busy: f64 = values.iter()
                 .zip((100..).step_by(10))
@@ -196,11 +273,11 @@ mod tests {
                 .filter(|it| it.covered > 0)
                 .map(|it| it.values[0].0 * it.covered as f64)
                 .sum();
-            prop_assert!((integral - 10.0 * busy).abs() < 1e-5);
+            prop_assert!((integral / TICK as f64 - 10.0 * busy).abs() < 1e-5);
             for (share, Work { time, .. }) in counts.iter().zip(&work) {
-                let end = 100 + 10 * values.len() as u64;
+                let end = (100 + 10 * values.len() as u64) * TICK;
                 prop_assert_eq!(
-                    share.covered, time.end().min(end).saturating_sub(time.start.max(100))
+                    share.covered, time.end().min(end).saturating_sub(time.start.max(100 * TICK))
                 );
                 prop_assert!(share.shared <= share.covered && share.values[0].0 >= 0.0);
             }
@@ -224,5 +301,16 @@ mod tests {
             [shares[0].values[0], shares[1].values[0]],
             [(120.0, 1.0 / 3.0), (0.0, 1.0 / 3.0)]
         );
+    }
+
+    #[test]
+    fn the_quiet_end_of_a_launch_takes_nothing_from_the_next() {
+        assert_eq!(counts(&[50.0, 70.0], &[(100, 12), (113, 6)]), [50.0, 70.0]);
+    }
+
+    #[test]
+    fn a_launch_that_has_slowed_down_is_weighted_by_its_latest_rate() {
+        let values = [900.0, 10.0, 54.0, 100.0, 0.0];
+        assert_eq!(counts(&values, &[(100, 26), (125, 17)]), [914.0, 150.0]);
     }
 }
