@@ -174,9 +174,10 @@ pub fn start(agent: &'static Agent, trace: Trace) -> Result<()> {
 
 fn receive(activities: &mut dyn Iterator<Item = Activity>, mut lost: u64) {
     let Some(tracer) = TRACER.get() else { return };
+    sites::catch_up();
     let mut timeline = lock(&tracer.timeline);
     for activity in activities {
-        // Locked for one record at a time, since every launch needs it.
+        // Locked for one record at a time, since launches need it.
         let sites = &mut lock(tracer.sites);
         lost += u64::from(
             !timeline.add(activity, sites, |runtime, id| tracer.agent.cupti.api_name(runtime, id)),

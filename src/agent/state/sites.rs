@@ -46,8 +46,7 @@ pub struct Sites {
     pub records: Vec<Record>,
     /// By ascending correlation ID, nearly.
     calls: VecDeque<(u32, Origin)>,
-    /// The site of the latest call, after its thread and `ranges::changes`.
-    latest: Option<((u32, u64), Origin)>,
+
     drafts: HashMap<u32, Vec<Draft>>,
     /// By sequence number, modulo `FORWARD_SITES`.
     forward: HashMap<u64, (u64, Arc<[Frame]>)>,
@@ -56,10 +55,21 @@ pub struct Sites {
     addresses: HashMap<usize, Option<u64>>,
 }
 
+/// Calls whose sites only ranges make, on their way to `Sites`. They have a lock of their own, so that
+/// a launch never waits while a buffer of records is being placed.
+#[derive(Default)]
+struct Inbox {
+    calls: Vec<(u32, Origin)>,
+    /// The site of the latest call, after its thread and `ranges::changes`.
+    latest: Option<((u32, u64), Origin)>,
+}
+
 struct Following {
     trace: Trace,
     python: Option<&'static Python>,
     sites: Mutex<Sites>,
+    /// Locked before `sites`.
+    inbox: Mutex<Inbox>,
     stacks: Mutex<PythonStacks>,
     /// The main thread has been asked to finish its drafts.
     asked: AtomicBool,
@@ -73,6 +83,7 @@ pub fn start(trace: Trace) -> &'static Mutex<Sites> {
         trace,
         python,
         sites: Mutex::default(),
+        inbox: Mutex::default(),
         stacks: Mutex::default(),
         asked: AtomicBool::new(false),
     });
@@ -91,7 +102,7 @@ pub fn are_followed() -> bool {
 pub fn launching(correlation: u32) {
     let Some(following) = FOLLOWING.get().filter(|_| are_followed()) else { return };
     if following.python.is_none() && !following.trace.call_stack {
-        return lock(&following.sites).remember_ranges(correlation);
+        return following.note_ranges(correlation);
     }
     let stack = if following.trace.call_stack { os::call_stack() } else { Vec::new() };
     let native = following.locate(&stack);
@@ -111,6 +122,14 @@ pub fn launching(correlation: u32) {
     if !in_operator && on_main_thread {
         following.ask_main_thread();
     }
+}
+
+/// Call it before asking for the origins of calls.
+pub fn catch_up() {
+    let Some(following) = FOLLOWING.get() else { return };
+    let calls = std::mem::take(&mut lock(&following.inbox).calls);
+    let mut sites = lock(&following.sites);
+    calls.into_iter().for_each(|(correlation, origin)| sites.remember(correlation, origin));
 }
 
 /// Call it just before a range ends, holding no lock.
@@ -160,6 +179,22 @@ impl Following {
         if let Some(python) = self.python.filter(|_| !self.asked.swap(true, Ordering::Relaxed)) {
             self.asked.store(python.soon(on_main_thread), Ordering::Relaxed);
         }
+    }
+
+    /// Most calls have the site of the call before, and a program that is bound by launches would
+    /// pay for working it out again.
+    fn note_ranges(&self, correlation: u32) {
+        let (mut inbox, now) = (lock(&self.inbox), (ranges::thread(), ranges::changes()));
+        let origin = match inbox.latest {
+            Some((then, origin)) if then == now => origin,
+            _ => {
+                let mut sites = lock(&self.sites);
+                let (frames, _) = sites.open_frames(now.0);
+                sites.intern(frames)
+            }
+        };
+        inbox.latest = Some((now, origin));
+        inbox.calls.push((correlation, origin));
     }
 
     /// The frames of return addresses, outermost first. Looking one up takes the loader's lock.
@@ -280,21 +315,6 @@ impl Sites {
             self.records.push(Record::Site(key, frames));
         }
         Origin::Known(key)
-    }
-
-    /// For a site that only ranges make. Most calls then have the site of the call before, and working it out
-    /// again would slow a program that is bound by launches by 6%.
-    fn remember_ranges(&mut self, correlation: u32) {
-        let now = (ranges::thread(), ranges::changes());
-        let origin = match self.latest {
-            Some((then, origin)) if then == now => origin,
-            _ => {
-                let (frames, _) = self.open_frames(now.0);
-                self.intern(frames)
-            }
-        };
-        self.latest = Some((now, origin));
-        self.remember(correlation, origin);
     }
 
     fn remember(&mut self, correlation: u32, origin: Origin) {
