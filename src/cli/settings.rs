@@ -386,6 +386,7 @@ pub fn settings(cli: &Cli) -> Result<Settings> {
             request: Request { source: request.source && mode != Mode::Multiplex, ..request },
             selection,
             trace,
+            of_function: run.for_function.is_some(),
             whole_graphs: run.graph_profiling == Some(flags::GraphProfiling::Graph),
             ..Info::default()
         },

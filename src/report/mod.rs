@@ -66,6 +66,8 @@ pub struct Info {
     pub plain_run: Option<u64>,
     /// Each graph launch is one subject.
     pub whole_graphs: bool,
+    /// `command` is the name of a Python function, which gpucount cannot run again.
+    pub of_function: bool,
     pub chip: String,
     pub sampled: SampledPlan,
     /// The sampler's passes that failed, and why.
@@ -94,7 +96,7 @@ impl Info {
     }
 
     pub fn is_resumable(&self) -> bool {
-        self.mode.is_some_and(Mode::is_resumable)
+        self.mode.is_some_and(Mode::is_resumable) && !self.of_function
     }
 
     /// No filter has left out launches between those that it kept.

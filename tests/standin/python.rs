@@ -75,3 +75,16 @@ except gpucount.Error as error:
     );
     ran.says("ZeroDivisionError KeyboardInterrupt").says("there is no section Nonsense");
 }
+
+#[test]
+fn a_measurement_that_lost_a_pass_offers_no_command_to_finish_it() {
+    let ran = python(
+        r#"
+import os
+os.environ["STANDIN_FAIL"] = "cuptiRangeProfilerStop=999@2"
+from driver import launch
+print(gpucount.measure(launch, metrics=[SECTORS, "l1tex__data_bank_reads.sum"]))
+"#,
+    );
+    assert!(!ran.says("n/a").says("pass 2").out.contains("--resume"));
+}
