@@ -23,65 +23,114 @@ pub struct WarmUp {
     pub loads: Vec<usize>,
 }
 
+/// A kernel's launches, as indexes into the work.
+struct Life {
+    first: usize,
+    last: usize,
+    count: usize,
+}
+
+struct Run<'a> {
+    work: &'a [Work],
+    disturbances: &'a Disturbances,
+    lives: Vec<Life>,
+    /// For each index, and the one after the last, the GPU time of the work before it.
+    busy: Vec<i64>,
+}
+
+impl<'a> Run<'a> {
+    fn new<'k>(
+        work: &'a [Work],
+        disturbances: &'a Disturbances,
+        kernel: impl Fn(What) -> Option<&'k str>,
+    ) -> Self {
+        let (mut names, mut lives, mut busy) = (HashMap::new(), HashMap::new(), vec![0]);
+        for (index, it) in work.iter().enumerate() {
+            busy.push(busy[index] + it.duration);
+            if let Some(name) = *names.entry(it.what).or_insert_with(|| kernel(it.what)) {
+                let life =
+                    lives.entry(name).or_insert(Life { first: index, last: index, count: 0 });
+                (life.last, life.count) = (index, life.count + 1);
+            }
+        }
+        Self { work, disturbances, lives: lives.into_values().collect(), busy }
+    }
+
+    fn share(&self, count: usize) -> f64 {
+        count as f64 / self.work.len() as f64
+    }
+
+    /// The program's own time from the start of one piece of work to that of another.
+    fn time(&self, first: usize, last: usize) -> i64 {
+        self.disturbances.outside(self.work[first].start, self.work[last].start)
+    }
+
+    fn is_idle(&self, first: usize, last: usize) -> bool {
+        ((self.busy[last + 1] - self.busy[first]) as f64)
+            < NEARLY_IDLE * self.time(first, last) as f64
+    }
+
+    fn has_stalled(&self, index: usize) -> bool {
+        index > 0
+            && self.disturbances.outside(self.work[index - 1].end(), self.work[index].start)
+                >= STALL
+    }
+
+    /// Whether the work before this index may be taken for warm-up.
+    fn may_end_at(&self, index: usize) -> bool {
+        let gone = self.lives.iter().filter(|life| life.last < index).map(|life| life.count);
+        self.share(index) <= MOST
+            && (self.share(gone.sum()) <= MOST_UNREPEATED || self.is_idle(0, index))
+    }
+
+    /// In order, the first launches that had to wait for their kernel.
+    fn loads(&self) -> Vec<usize> {
+        let mut loads: Vec<usize> = self.lives.iter().map(|life| life.first).collect();
+        loads.retain(|&index| self.has_stalled(index));
+        loads.sort_unstable();
+        loads
+    }
+
+    /// Where a tuner has tried its last candidate, which may be after the winner's first launch.
+    fn tuner_ends(&self) -> Option<usize> {
+        let retired = self.lives.iter().map(|life| life.last + 1);
+        let next =
+            retired.filter(|&next| self.share(next) <= MOST && self.is_idle(0, next)).max()?;
+        // The winner is then compiled, with a few copies before it.
+        (next..self.work.len()).take(16).rfind(|&index| self.has_stalled(index)).or(Some(next))
+    }
+
+    /// A short and nearly idle ending with new kernels, such as a check of the result, is no loop.
+    fn starts_an_ending(&self, load: usize) -> bool {
+        self.share(load) >= MOST && self.is_idle(load - 1, self.work.len() - 1)
+    }
+
+    /// Tuning and growing caches bring no new kernel, but make early parts slower than any late one.
+    fn slowness_ends(&self, loaded: usize) -> Option<usize> {
+        let size = Some((self.work.len() - loaded) / PARTS).filter(|&size| size >= 10)?;
+        let start = |part: usize| loaded + part * size;
+        let time = |part: usize| self.time(start(part), start(part + 1));
+        let late = (MOST * PARTS as f64) as usize;
+        let slowest = (late..PARTS - 1).map(time).max()?;
+        let slow = (0..late).filter(|&part| time(part) / 2 > slowest);
+        slow.map(|part| start(part + 1)).rfind(|&index| self.may_end_at(index))
+    }
+}
+
 pub fn warm_up<'a>(
     work: &[Work],
     disturbances: &Disturbances,
     kernel: impl Fn(What) -> Option<&'a str>,
 ) -> WarmUp {
-    let mut names = HashMap::new();
-    // Each kernel's first and last index, and its count.
-    let mut lives: HashMap<&str, (usize, usize, usize)> = HashMap::new();
-    for (index, it) in work.iter().enumerate() {
-        if let Some(name) = *names.entry(it.what).or_insert_with(|| kernel(it.what)) {
-            let life = lives.entry(name).or_insert((index, index, 0));
-            (life.1, life.2) = (index, life.2 + 1);
-        }
-    }
-    let share = |count: usize| count as f64 / work.len() as f64;
-    let is_idle = |part: &[Work]| {
-        let (Some(first), Some(last)) = (part.first(), part.last()) else { return false };
-        let busy: i64 = part.iter().map(|it| it.duration).sum();
-        (busy as f64) < NEARLY_IDLE * disturbances.outside(first.start, last.start) as f64
-    };
-    let is_allowed = |first: &usize| {
-        let gone = lives.values().filter(|life| life.1 < *first);
-        share(*first) <= MOST
-            && (share(gone.map(|life| life.2).sum()) <= MOST_UNREPEATED
-                || is_idle(&work[..=*first]))
-    };
-    let stalled = |index: &usize| {
-        *index > 0 && disturbances.outside(work[index - 1].end(), work[*index].start) >= STALL
-    };
-    let mut loads: Vec<usize> = lives.values().map(|life| life.0).filter(stalled).collect();
-    loads.sort_unstable();
-    // A tuner's last candidate may come after the first launch of the winner.
-    let retired = lives.values().map(|life| life.1 + 1);
-    let retired = retired.filter(|&next| share(next) <= MOST && is_idle(&work[..=next]));
-    // The winner is then compiled, with a few copies before it.
-    let retired = retired.map(|next| (next..work.len()).take(16).rfind(stalled).unwrap_or(next));
-    let loaded = loads.iter().copied().filter(is_allowed).chain(retired).max().unwrap_or(0);
-    // A short and nearly idle ending with new kernels, such as a check of the result, is no loop.
-    let is_ending =
-        |&&load: &&usize| load > loaded && share(load) >= MOST && is_idle(&work[load - 1..]);
-    if let Some(&ending) = loads.iter().find(is_ending) {
+    let run = Run::new(work, disturbances, kernel);
+    let mut loads = run.loads();
+    let last_load = loads.iter().copied().rfind(|&load| run.may_end_at(load));
+    let loaded = last_load.max(run.tuner_ends()).unwrap_or(0);
+    if let Some(&ending) = loads.iter().find(|&&it| it > loaded && run.starts_an_ending(it)) {
         loads.retain(|&load| load < ending);
         loads.extend(ending..work.len());
     }
-
-    // Tuning and growing caches bring no new kernel, but make early parts slower than any late one.
-    let size = (work.len() - loaded) / PARTS;
-    if size < 10 {
-        return WarmUp { first_steady: loaded, loads };
-    }
-    let time = |part: usize| {
-        disturbances
-            .outside(work[loaded + part * size].start, work[loaded + (part + 1) * size].start)
-    };
-    let late = (MOST * PARTS as f64) as usize;
-    let slowest = (late..PARTS - 1).map(time).max().unwrap_or(0);
-    let slow = (0..late).filter(|&part| time(part) / 2 > slowest);
-    let tuned = slow.map(|part| loaded + (part + 1) * size).filter(is_allowed).max();
-    WarmUp { first_steady: tuned.unwrap_or(loaded), loads }
+    WarmUp { first_steady: run.slowness_ends(loaded).unwrap_or(loaded), loads }
 }
 
 #[cfg(test)]

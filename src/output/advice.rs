@@ -4,6 +4,7 @@ use super::Options;
 use super::attribution::short_line;
 use super::numbers::{quantity, rounded};
 use crate::analysis::Program;
+use crate::analysis::attribution::called_operator;
 use crate::analysis::findings::{Finding, Kind, TINY};
 use crate::report::sites::place;
 use serde::Serialize;
@@ -20,10 +21,8 @@ pub struct Advice {
     pub modules: Vec<String>,
 }
 
-fn advise(program: &Program, span: f64, finding: Finding) -> Advice {
+fn advise(program: &Program, span: f64, is_torch: bool, finding: Finding) -> Advice {
     let Finding { kind, amount, gain, line, modules } = finding;
-    let is_torch =
-        !program.divide(|_| true, crate::analysis::attribution::called_operator).is_empty();
     let either = |torch, native| if is_torch { torch } else { native };
     let (count, total) = (rounded(amount.count as f64), program.total.steady);
     let (share, of_work) = (
@@ -138,5 +137,6 @@ pub fn findings(program: &Program, options: &Options) -> Vec<Advice> {
     let Some(idle) = program.idle.as_ref().filter(|_| !options.no_findings) else {
         return Vec::new();
     };
-    program.findings().into_iter().map(|finding| advise(program, idle.span, finding)).collect()
+    let is_torch = !program.divide(|_| true, called_operator).is_empty();
+    program.findings().into_iter().map(|it| advise(program, idle.span, is_torch, it)).collect()
 }

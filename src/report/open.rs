@@ -117,8 +117,8 @@ impl Report {
     }
 
     fn load(mut db: Connection, format: usize, writes: bool) -> Result<Self> {
-        let own = tables(&db)?;
-        if let Some(table) = tables(&blank(format)?)?.iter().find(|table| !own.contains(table)) {
+        let (own, old) = (tables(&db)?, tables(&blank(format)?)?);
+        if let Some(table) = old.iter().find(|table| !own.contains(table)) {
             bail!("the table {table} is missing");
         }
         distrust(&db)?;
@@ -130,7 +130,7 @@ impl Report {
         }
         // A table that someone has added may have a name that a later format uses.
         if format < STEPS.len() {
-            let (old, new) = (tables(&blank(format)?)?, tables(&blank(STEPS.len())?)?);
+            let new = tables(&blank(STEPS.len())?)?;
             for table in own.iter().filter(|&table| new.contains(table) && !old.contains(table)) {
                 db.execute_batch(&format!("ALTER TABLE {table} RENAME TO own_{table}"))?;
             }
