@@ -16,7 +16,7 @@ fn every_launch_is_timed_and_a_few_are_replayed_on_one_screen() {
     assert!(list(&report["kernels"]).iter().all(|it| it["count"] == 100 && it["mode"] == "kernel"));
     assert_eq!(launches(&report).len(), 3);
     assert!(ran.out.lines().count() <= 50 && ran.out.lines().all(|it| it.chars().count() <= 120));
-    ran.says("gpucount report run.gpucount --group-by range");
+    ran.says("gpucount report run.gpucount --group-by range").says("held the program up for");
     let (report, _) = overview(&scratch, "--budget 0 ./app steps 100");
     assert!(list(&report["kernels"]).iter().all(|it| it["mode"] == "sampled"));
 }
@@ -111,8 +111,13 @@ fn the_timeline_zooms_and_it_and_the_flame_graph_lead_to_kernels() {
         seen.push(chosen(timeline, AXIS + (stream + 0.5) * ROW).size > 1);
         all('button').find((it) => it.textContent === 'By range').click();
         document.dispatchEvent(new Event('theme'));
-        seen.push(chosen(all('#flame')[0], 3.5 * ROW).has('spin_fma'))";
-    assert_eq!(browser::browse_in(&scratch, "report run", steps), "[[4,true,true],[],[]]");
+        seen.push(chosen(all('#flame')[0], 3.5 * ROW).has('spin_fma'));
+        const [work, held] = [[0, 1, 0, 90, 1, 0, 1, 1, 0], [10, 80, 0]].map((slices) => unpack({ slices }));
+        seen.push(firstView([work], [], held, 100), firstView([work], [[5]], held, 1000))";
+    assert_eq!(
+        browser::browse_in(&scratch, "report run", steps),
+        "[[4,true,true,[90,10],[0,1000]],[],[]]"
+    );
 }
 
 #[test]

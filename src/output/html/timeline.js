@@ -53,6 +53,17 @@ function box(pen, text, hue, left, top, width) {
 
 const tint = (text) => [...text.slice(0, 80)].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 41, 0) - 20;
 
+// The start and span of the first view. Where gpucount held the program up for most of the run, it is
+// the stretch with the most slices and counters among those that were left alone.
+function firstView(rows, points, held, whole) {
+  if (!held || held.busyUntil(whole) < whole / 2) return [0, whole];
+  const slices = ([start, span]) => rows.reduce((sum, row) => sum + row.after(start + span) - row.after(start), 0);
+  const interest = ([start, span]) => slices([start, span]) * (1 + points.filter(([at]) => at >= start && at < start + span).length);
+  const stretches = [0, ...held.ends].map((start, at) => [start, (held.starts[at] ?? whole) - start]);
+  const fullest = stretches.reduce((best, it) => (interest(it) > interest(best) ? it : best));
+  return fullest[1] > 0 ? fullest : [0, whole];
+}
+
 // `choose` gets the label of a kernel that is clicked.
 function timeline(choose) {
   const { names, counters, rows: packed } = load("timeline-data"), rows = packed.map(unpack);
@@ -61,7 +72,7 @@ function timeline(choose) {
   const whole = rows.reduce((most, row) => Math.max(most, row.ends.at(-1)), 1);
   const peaks = counters.map(({ unit, points }) => points.reduce((most, point) => Math.max(most, point[2]), unit === "%" ? 100 : 1));
   const margin = () => Math.min(170, canvas.clientWidth / 3);
-  let from = 0, span = whole, dragged = 0;
+  let [from, span] = firstView(rows, counters[0]?.points ?? [], rows.find((row) => names[row.names[0]][1] === "held"), whole), dragged = 0;
   const perPixel = () => span / (canvas.clientWidth - margin());
   const timeAt = (x) => from + (x - margin()) * perPixel();
   const tracksTop = AXIS + rows.length * ROW;
