@@ -1,13 +1,11 @@
-//! Whole models. The benchmark's parts `sampled` and `overview` check decode.py and resnet.py
+//! Whole models. The benchmark's parts `models` and `accuracy` check decode.py and resnet.py
 //! further.
 
 use crate::support::*;
 use serde_json::Value;
 
-/// The share of the steady GPU time that these rows have.
-fn share<'a>(report: &Value, rows: impl Iterator<Item = &'a Value>) -> f64 {
-    rows.map(|it| it["steady_time"].as_f64().unwrap()).sum::<f64>()
-        / report["steady_gpu_time"].as_f64().unwrap()
+fn steady_time<'a>(rows: impl IntoIterator<Item = &'a Value>) -> f64 {
+    rows.into_iter().map(|it| it["steady_time"].as_f64().unwrap()).sum()
 }
 
 on_gpu! {
@@ -22,9 +20,12 @@ on_gpu! {
                 .says("result ok");
             println!("{}", ran.out);
             let report = scratch.report("run");
-            let replayed = list(&report["kernels"]).iter().filter(|it| it["mode"] == "kernel");
-            assert!(share(&report, replayed) > 0.9, "{program}");
-            assert!(!lines || share(&report, list(&report["lines"]).iter()) > 0.9, "{program}");
+            // The GPU time includes copies, which have lines but are never replayed.
+            let (kernels, all) = (list(&report["kernels"]), report["steady_gpu_time"].as_f64());
+            let replayed = steady_time(kernels.iter().filter(|it| it["mode"] == "kernel"));
+            assert!(replayed > 0.9 * steady_time(kernels), "{program}");
+            let placed = || steady_time(list(&report["lines"]));
+            assert!(!lines || placed() > 0.9 * all.unwrap(), "{program}");
         }
     }
 
@@ -35,7 +36,7 @@ on_gpu! {
         assert_near(number(&report["launches"][0], DURATION), 36e6, 30.0);
     }
 
-        fn a_function_is_measured_in_its_own_interpreter(scratch) {
+    fn a_function_is_measured_in_its_own_interpreter(scratch) {
         let package = repository().join("src/python");
         let ran = scratch.shell(
             &format!("PYTHONPATH={} GPUCOUNT_BINARY=$G python3 measured.py", package.display())
