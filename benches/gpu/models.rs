@@ -48,11 +48,21 @@ impl Bench {
         let program = format!("python3 {name}.py {steps}");
         // Fills the cache of plans.
         self.run("$G overview ./loop 200 16 0");
-        let plain = self.run(&program);
-        let sampled = self.run(&format!("$G {SAMPLED} {STEADY} {program}"));
-        let ratio = step_time(&sampled) / step_time(&plain);
-        self.targets.at_most("times slower for a sampled step", ratio, slowdown);
-        self.targets.at_most("seconds added by sampling", sampled.seconds - plain.seconds, 5.0);
+        // A process's speed on the host varies by several percent, so this is the middle of three pairs.
+        let sample = format!("$G {SAMPLED} {STEADY} {program}");
+        let pairs = [(); 3].map(|()| (self.run(&program), self.run(&sample)));
+        let mut ratios = pairs.each_ref().map(|(plain, sampled)| {
+            println!("        {} ms a step, and {} sampled", step_time(plain), step_time(sampled));
+            step_time(sampled) / step_time(plain)
+        });
+        self.targets.at_most(
+            "times slower for a sampled step",
+            quantile(&mut ratios, 0.5),
+            slowdown,
+        );
+        let mut added = pairs.each_ref().map(|(plain, sampled)| sampled.seconds - plain.seconds);
+        self.targets.at_most("seconds added by sampling", quantile(&mut added, 0.5), 5.0);
+        let (plain, sampled) = &pairs[2];
         let overview = self.run(&format!("$G overview --verbose -f -o {name} {STEADY} {program}"));
         println!("{}", overview.out);
         self.targets.at_most("seconds added by overview", overview.seconds - plain.seconds, 10.0);
@@ -138,12 +148,14 @@ impl Bench {
             let mut pairs = self.both_ways(&format!("{STEADY} python3 {name}.py 1"));
             pairs.retain(|(own, _)| number(own, DURATION) >= 20e3);
             let mut sums: HashMap<String, (f64, f64)> = HashMap::new();
+            let mut errors = Vec::new();
             for (own, other) in &pairs {
                 if let Some(count) =
                     own["metrics"]["sm__inst_executed_realtime.sum"]["value"].as_f64()
                 {
                     let sum = sums.entry(own["label"].to_string()).or_default();
                     *sum = (sum.0 + count, sum.1 + number(other, INSTRUCTIONS));
+                    errors.push(100.0 * (count / number(other, INSTRUCTIONS) - 1.0).abs());
                 }
             }
             let difference = |(label, (own, other)): (&String, &(f64, f64))| {
@@ -159,6 +171,12 @@ impl Bench {
                 sums.len()
             );
             self.targets.at_most(&what, largest, 2.0);
+            let near = errors.iter().filter(|&&it| it <= 2.0).count();
+            let worst = quantile(&mut errors, 1.0);
+            println!(
+                "        {near} of {} launches within 2%, and all within {worst:.1}%",
+                errors.len()
+            );
             let mut spread: Vec<f64> = pairs.iter().filter_map(bytes).collect();
             let [low, middle, high] = [0.05, 0.5, 0.95].map(|share| quantile(&mut spread, share));
             println!(
