@@ -40,7 +40,6 @@ pub struct LaunchSelector {
     agent: &'static Agent,
     pub filter: Filter,
     pub kernels: Kernels,
-
     assignment: Option<Assignment>,
     occurrences: HashMap<u64, u32>,
     /// Where ranges bound the selection, the launches outside them may vary from run to run, as an
@@ -57,7 +56,6 @@ impl LaunchSelector {
             agent,
             filter: Filter::new(&agent.config.selection).map_err(Error::Other)?,
             kernels: Kernels::default(),
-
             assignment: None,
             occurrences: HashMap::new(),
             in_order: HashMap::new(),
@@ -134,19 +132,30 @@ impl LaunchSelector {
         })
     }
 
+    /// The filter's verdict, which also counts the subject.
+    fn is_chosen(
+        &mut self,
+        call: &Call,
+        shape: u64,
+        of: &Shape,
+        name_accepted: bool,
+        stream: u32,
+    ) -> bool {
+        let (kernel, device, context) = (of.kernel, of.device, call.context_id);
+        let allowed = self.filter.started && self.filter.ranges_allow(ranges::is_open);
+        self.filter
+            .select(Candidate { kernel, shape, name_accepted, device, context, stream }, allowed)
+    }
+
     /// Call it once for every launch, in order.
     pub fn select(&mut self, call: &Call, pick: &mut Pick) {
-        let candidate = Candidate {
-            kernel: pick.shape.kernel,
-            shape: pick.id.shape,
-            name_accepted: pick.kernel.name_accepted,
-            device: pick.shape.device,
-            context: call.context_id,
-            stream: pick.stream,
-        };
-        let chosen = self
-            .filter
-            .select(candidate, self.filter.started && self.filter.ranges_allow(ranges::is_open));
+        let chosen = self.is_chosen(
+            call,
+            pick.id.shape,
+            &pick.shape,
+            pick.kernel.name_accepted,
+            pick.stream,
+        );
         pick.selected = match self.in_order.get_mut(&pick.id.shape) {
             Some(known) => {
                 let earlier = chosen.then(|| known.next()).flatten();
@@ -173,17 +182,8 @@ impl LaunchSelector {
             (self.agent.link, label_key(name), driver::current_device()?.0);
         let shape = Shape { kernel, device, ..Shape::default() };
         let id = self.next_id(&shape);
-        let candidate = Candidate {
-            kernel,
-            shape: id.shape,
-            name_accepted: has_match || self.filter.accepts_name(name),
-            device,
-            context: call.context_id,
-            stream: 0,
-        };
-        let chosen = self
-            .filter
-            .select(candidate, self.filter.started && self.filter.ranges_allow(ranges::is_open));
+        let name_accepted = has_match || self.filter.accepts_name(name);
+        let chosen = self.is_chosen(call, id.shape, &shape, name_accepted, 0);
         if id.occurrence == 0 {
             link.write(&Record::Kernel { key: kernel, mangled: name.into(), module: 0 });
         }
@@ -191,15 +191,7 @@ impl LaunchSelector {
             return Ok(None);
         }
         self.describe_shape(shape, || None);
-        let (context, correlation) = (call.context_id, call.correlation);
-        link.write(&Record::Launch {
-            id,
-            context,
-            stream: 0,
-            correlation,
-            time: link::now(),
-            mode,
-        });
+        self.write_launch(call, 0, id, mode);
         Ok(Some(id))
     }
 
@@ -255,7 +247,11 @@ impl LaunchSelector {
     /// Writing a row again changes only its mode.
     pub fn write_row(&mut self, call: &Call, pick: &Pick, id: LaunchId, mode: Mode) {
         self.describe(pick);
-        let (context, stream, correlation) = (call.context_id, pick.stream, call.correlation);
+        self.write_launch(call, pick.stream, id, mode);
+    }
+
+    fn write_launch(&self, call: &Call, stream: u32, id: LaunchId, mode: Mode) {
+        let (context, correlation) = (call.context_id, call.correlation);
         self.agent.link.write(&Record::Launch {
             id,
             context,
