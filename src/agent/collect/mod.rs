@@ -25,6 +25,8 @@ use crate::journal::Mode;
 use crate::nvidia::call_kinds::Kind;
 use crate::nvidia::calls::Call;
 use crate::nvidia::driver::Context;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 /// The collector for the run's job. A timing run needs none: its timeline runs beside any of them.
 pub fn for_job(agent: &'static Agent) -> Option<Box<dyn Collector>> {
@@ -93,6 +95,12 @@ fn ends_a_context(name: &str) -> bool {
 pub trait Collector: Send {
     fn needs(&self) -> Needs {
         Needs { kernels: true, ranges: false }
+    }
+
+    /// A flag that the collector sets for as long as further launches would tell it nothing. They then
+    /// skip the call lock. It is asked for once, and only suits one that does not follow work.
+    fn mute(&self) -> Option<Arc<AtomicBool>> {
+        None
     }
 
     /// Whether the call's kernels belong to a larger subject, and so are not selected one by one.

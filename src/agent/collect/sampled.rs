@@ -37,7 +37,8 @@ const MOST_HALVINGS: u32 = 3;
 #[derive(Default)]
 struct Signals {
     wanted: AtomicBool,
-    launched: AtomicBool,
+    /// Since the last burst. It is never set while the sampler rests.
+    launched: Arc<AtomicBool>,
     quit: AtomicBool,
 }
 
@@ -240,6 +241,7 @@ impl Sampled {
             }
             phase => phase,
         };
+        self.signals.launched.store(false, Relaxed);
         self.agent.link.stage(Stage::Idle);
     }
 }
@@ -249,13 +251,17 @@ impl Collector for Sampled {
         Needs { kernels: false, ranges: false }
     }
 
+    fn mute(&self) -> Option<Arc<AtomicBool>> {
+        Some(self.signals.launched.clone())
+    }
+
     fn call(&mut self, state: &mut State, call: &Call) -> Next {
         let (started, launches) = (
             state.selector.filter.started,
             matches!(call.kind(), Kind::Launch | Kind::GraphLaunch),
         );
         self.signals.wanted.store(started, Relaxed);
-        self.signals.launched.fetch_or(launches, Relaxed);
+
         let on_chosen_device = || {
             let devices = &state.agent.config.selection.devices;
             devices.is_empty()
@@ -270,6 +276,9 @@ impl Collector for Sampled {
         {
             self.resume();
         }
+        self.signals
+            .launched
+            .fetch_or(launches && matches!(self.phase, Phase::Running(_)), Relaxed);
         Next::Go
     }
 

@@ -16,12 +16,13 @@ use crate::nvidia::calls::Call;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Duration, Instant};
 
 type Guard = MutexGuard<'static, Interceptor>;
 
 static STATE: OnceLock<(Mutex<Interceptor>, Needs)> = OnceLock::new();
+static MUTE: OnceLock<Option<Arc<AtomicBool>>> = OnceLock::new();
 static IN_FLIGHT: AtomicUsize = AtomicUsize::new(0);
 static SATISFIED: AtomicBool = AtomicBool::new(false);
 
@@ -35,6 +36,7 @@ thread_local! {
 
 pub fn install(interceptor: Interceptor) {
     let needs = interceptor.collector.needs();
+    MUTE.get_or_init(|| interceptor.collector.mute());
     STATE.get_or_init(|| (Mutex::new(interceptor), needs));
 }
 
@@ -88,6 +90,12 @@ fn state_for(call: &Call) -> Option<&'static Mutex<Interceptor>> {
 }
 
 fn enter(call: &Call) {
+    if call.kind() == Kind::Launch
+        && let Some(Some(mute)) = MUTE.get()
+        && mute.load(Ordering::Relaxed)
+    {
+        return;
+    }
     let Some(state) = state_for(call) else { return };
     let mut guard = lock(state);
     let picks = guard.pick(call);
