@@ -72,5 +72,6 @@ fn passes_take_turns_and_a_lost_one_costs_only_its_own_metrics() {
 fn sampling_goes_on_in_a_new_context() {
     let (report, _) = stand_in().profile(&format!("{SAMPLED} ./app reset"), 0);
     let covered = |launch: &Value| !launch["metrics"][READ].to_string().contains("outside");
-    assert_eq!(Vec::from_iter(launches(&report).iter().map(covered)), [true; 4], "{report}");
+    // The program does not wait for the launches of its first context, and nor does the sampler.
+    assert_eq!(Vec::from_iter(launches(&report)[2..].iter().map(covered)), [true; 2], "{report}");
 }
