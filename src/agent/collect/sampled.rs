@@ -8,8 +8,8 @@ use crate::agent::helper::{Helper, Inside, Promise};
 use crate::agent::link;
 use crate::agent::process::Agent;
 use crate::agent::state::State;
-use crate::config::{SAMPLING_EXTENSION, SamplingPlan};
-use crate::journal::{Interval, Record, Stage};
+use crate::config::{Job, SAMPLING_EXTENSION, SamplingPlan};
+use crate::journal::{Interval, Mode, Record, Stage};
 use crate::nvidia::call_kinds::Kind;
 use crate::nvidia::calls::Call;
 use crate::nvidia::driver::{self, Device};
@@ -56,11 +56,9 @@ struct Rota {
 
 impl Rota {
     fn interval(&self) -> Option<u64> {
-        self.agent
-            .config
-            .sampling
-            .interval
-            .or_else(|| timing::with_timeline(|timeline| timeline.gaps.best())?)
+        let config = self.agent.config;
+        let only_totals = config.job == Job::Count(Mode::Overview);
+        config.sampling.interval.or_else(|| timing::with_timeline(|it| it.gaps.best(only_totals))?)
     }
 
     fn lose(&mut self, pass: u32, error: &Error) {

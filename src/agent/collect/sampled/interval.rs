@@ -9,6 +9,8 @@ const STEPS: [u64; 12] =
 pub const FIRST: u64 = 4_000;
 /// The share of kernel time that may lie in samples which hold two kernels.
 const MOST_SHARED: f64 = 0.04;
+/// Where each launch's own values are shown: how much more of it may do so than at the shortest step.
+const MOST_AVOIDABLE: f64 = 0.018;
 /// Each launch counts this much less than the next, so that the choice follows the program's phase.
 const FADING: f64 = 0.9995;
 
@@ -38,12 +40,13 @@ impl Gaps {
     }
 
     /// The longest interval that keeps launches apart, since decoding is dear and covers that much
-    /// more.
-    pub fn best(&self) -> Option<u64> {
-        let fitting = STEPS
-            .into_iter()
-            .zip(self.shared)
-            .take_while(|&(_, shared)| shared <= MOST_SHARED * self.time);
+    /// more. Totals bear more sharing than single launches do, because its errors cancel.
+    pub fn best(&self, only_totals: bool) -> Option<u64> {
+        let fits = |&(_, shared): &(u64, f64)| {
+            shared <= MOST_SHARED * self.time
+                && (only_totals || shared - self.shared[0] <= MOST_AVOIDABLE * self.time)
+        };
+        let fitting = STEPS.into_iter().zip(self.shared).take_while(fits);
         (self.launches >= 8).then(|| fitting.last().map_or(STEPS[0], |(step, _)| step))
     }
 }
@@ -52,18 +55,26 @@ impl Gaps {
 mod tests {
     use super::*;
 
-    fn best(duration: u64, gap: u64) -> Option<u64> {
+    fn gaps(duration: u64, gap: u64) -> Gaps {
         let mut gaps = Gaps::default();
         (0..100).for_each(|index| gaps.add(Interval { start: index * (duration + gap), duration }));
-        gaps.best()
+        gaps
+    }
+
+    #[test]
+    fn single_launches_get_a_shorter_interval_than_totals() {
+        assert_eq!(
+            [true, false].map(|totals| gaps(55_000, 1_200).best(totals)),
+            [4_000, 3_000].map(Some)
+        );
     }
 
     #[test]
     fn gaps_and_long_kernels_allow_long_intervals() {
         assert_eq!(
-            [best(3_000, 0), best(3_000, 15_000), best(10_000_000, 0)],
+            [gaps(3_000, 0), gaps(3_000, 15_000), gaps(10_000_000, 0)].map(|it| it.best(true)),
             [2_000, 16_000, 256_000].map(Some)
         );
-        assert_eq!(Gaps::default().best(), None);
+        assert_eq!(Gaps::default().best(true), None);
     }
 }
