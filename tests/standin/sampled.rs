@@ -15,6 +15,8 @@ fn every_launch_gets_a_row_and_kernels_and_ranges_get_totals() {
     assert_eq!(texts(&report, "mode"), ["sampled"; 61]);
     let exact = |value: &&Option<f64>| value.is_some_and(|it| (it - 1e6).abs() < 1.0);
     assert!(column(&report, READ).iter().filter(exact).count() >= 40, "{report}");
+    let all = Vec::from_iter(column(&report, READ).into_iter().flatten());
+    assert_near(all.iter().sum(), 1e6 * all.len() as f64, 0.5);
     let spin = named(&report["kernels"], "spin_fma");
     assert!(spin["count"] == 20 && spin["metrics"][READ]["estimate"] == true);
     assert_near(spin["totals"][READ]["value"].as_f64().unwrap(), 20e6, 25.0);

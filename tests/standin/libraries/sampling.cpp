@@ -1,5 +1,5 @@
 // The stand-in libcupti: the hardware sampler. Every launch adds one million to every metric, spread
-// evenly over its time. Planning is passed on to the real CUPTI.
+// evenly over its time but for the last microsecond, as on hardware. Planning is passed on to the real CUPTI.
 #include <cupti_pmsampling.h>
 #include <cupti_profiler_host.h>
 #include <dlfcn.h>
@@ -23,7 +23,8 @@ static auto& lock = forever<std::mutex>();
 
 void count_in_samples(const Ran& work) {
   std::lock_guard guard(lock);
-  if (work.function && sampler) history.push_back(work);
+  if (!work.function || !sampler) return;
+  history.push_back(work), history.back().end -= std::min<u64>(1000, (work.end - work.start) / 2);
 }
 
 CUPTI(cuptiPmSamplingEnable, CUpti_PmSampling_Enable_Params) {
