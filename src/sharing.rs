@@ -146,8 +146,8 @@ impl<'a> Rates<'a> {
         Self { burst, filled, of_work, of_class }
     }
 
-    /// A kernel's start and end are unlike its middle, so the sample next door says most. Then comes
-    /// the work's mean, and then that of its class.
+    /// A kernel's start and end are unlike its middle, so the sample next door says most. Then
+    /// comes the work's mean, and then that of its class.
     fn near(&self, sample: usize, index: usize, metric: usize) -> Option<f64> {
         let is_filled = |&next: &usize| self.filled.get(next) == Some(&Some(index));
         if let Some(next) = [sample.wrapping_sub(1), sample + 1].into_iter().find(is_filled) {

@@ -48,7 +48,8 @@ impl Bench {
         let program = format!("python3 {name}.py {steps}");
         // Fills the cache of plans.
         self.run("$G overview ./loop 200 16 0");
-        // A process's speed on the host varies by several percent, so this is the middle of three pairs.
+        // A process's speed on the host varies by several percent, so this is the middle of three
+        // pairs.
         let sample = format!("$G {SAMPLED} {STEADY} {program}");
         let pairs = [(); 3].map(|()| (self.run(&program), self.run(&sample)));
         let mut ratios = pairs.each_ref().map(|(plain, sampled)| {
@@ -122,7 +123,8 @@ impl Bench {
             let (mut report, _) = self.scratch.profile(&format!("{flags} {program}"), 0);
             std::mem::take(report["launches"].as_array_mut().unwrap())
         });
-        // Streams overlap when sampled, so only the launches of one kernel and grid keep their order.
+        // Streams overlap when sampled, so only the launches of one kernel and grid keep their
+        // order.
         let key = |launch: &Value| format!("{} {}", launch["label"], launch["grid"]);
         let mut others: HashMap<String, VecDeque<Value>> = HashMap::new();
         replayed.into_iter().for_each(|it| others.entry(key(&it)).or_default().push_back(it));

@@ -130,7 +130,8 @@ impl Idle {
         Ok(idle)
     }
 
-    /// Takes the disturbed work to have had gaps like the rest, so that the span holds all of `work`.
+    /// Takes the disturbed work to have had gaps like the rest, so that the span holds all of
+    /// `work`.
     pub fn stretch(&mut self, work: f64) {
         let factor = if self.calm_work > 0.0 { (work / self.calm_work).max(1.0) } else { 1.0 };
         let gaps = self.gaps.values_mut().map(|gap| &mut gap.time);

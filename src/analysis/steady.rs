@@ -105,7 +105,8 @@ impl<'a> Run<'a> {
         self.share(load) >= MOST && self.is_idle(load - 1, self.work.len() - 1)
     }
 
-    /// Tuning and growing caches bring no new kernel, but make early parts slower than any late one.
+    /// Tuning and growing caches bring no new kernel, but make early parts slower than any late
+    /// one.
     fn slowness_ends(&self, loaded: usize) -> Option<usize> {
         let size = Some((self.work.len() - loaded) / PARTS).filter(|&size| size >= 10)?;
         let start = |part: usize| loaded + part * size;

@@ -97,8 +97,8 @@ pub trait Collector: Send {
         Needs { kernels: true, ranges: false }
     }
 
-    /// A flag that the collector sets for as long as further launches would tell it nothing. They then
-    /// skip the call lock. It is asked for once, and only suits one that does not follow work.
+    /// A flag that the collector sets for as long as further launches would tell it nothing. They
+    /// then skip the call lock. It is asked for once, and only suits one that does not follow work.
     fn mute(&self) -> Option<Arc<AtomicBool>> {
         None
     }

@@ -259,7 +259,6 @@ impl Collector for Sampled {
             matches!(call.kind(), Kind::Launch | Kind::GraphLaunch),
         );
         self.signals.wanted.store(started, Relaxed);
-
         let on_chosen_device = || {
             let devices = &state.agent.config.selection.devices;
             devices.is_empty()

@@ -46,7 +46,6 @@ pub struct Sites {
     pub records: Vec<Record>,
     /// By ascending correlation ID, nearly.
     calls: VecDeque<(u32, Origin)>,
-
     drafts: HashMap<u32, Vec<Draft>>,
     /// By sequence number, modulo `FORWARD_SITES`.
     forward: HashMap<u64, (u64, Arc<[Frame]>)>,
@@ -55,8 +54,8 @@ pub struct Sites {
     addresses: HashMap<usize, Option<u64>>,
 }
 
-/// Calls whose sites only ranges make, on their way to `Sites`. They have a lock of their own, so that
-/// a launch never waits while a buffer of records is being placed.
+/// Calls whose sites only ranges make, on their way to `Sites`. They have a lock of their own, so
+/// that a launch never waits while a buffer of records is being placed.
 #[derive(Default)]
 struct Inbox {
     calls: Vec<(u32, Origin)>,

@@ -9,7 +9,8 @@ const STEPS: [u64; 12] =
 pub const FIRST: u64 = 4_000;
 /// The share of kernel time that may lie in samples which hold two kernels.
 const MOST_SHARED: f64 = 0.04;
-/// Where each launch's own values are shown: how much more of it may do so than at the shortest step.
+/// Where each launch's own values are shown: how much more of it may do so than at the shortest
+/// step.
 const MOST_AVOIDABLE: f64 = 0.018;
 /// Each launch counts this much less than the next, so that the choice follows the program's phase.
 const FADING: f64 = 0.9995;
