@@ -1,10 +1,30 @@
 //! The command line. The man page and the shell completions are generated from it.
 
 use clap::builder::BoolishValueParser;
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Arg, Args, Parser, Subcommand, ValueEnum};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::LazyLock;
+
+/// The kinds of yes-or-no flag, for `#[arg]`.
+trait Boolean {
+    /// Takes yes, on, true, 1 or their opposites.
+    fn boolean(self, value_name: &'static str) -> Self;
+    /// Means yes by itself, and takes a value only after `=`.
+    fn switch(self) -> Self;
+}
+
+impl Boolean for Arg {
+    fn boolean(self, value_name: &'static str) -> Self {
+        self.value_name(value_name)
+            .value_parser(BoolishValueParser::new())
+            .hide_possible_values(true)
+    }
+
+    fn switch(self) -> Self {
+        self.boolean("BOOL").num_args(0..=1).require_equals(true).default_missing_value("true")
+    }
+}
 
 #[derive(Parser)]
 #[command(
@@ -188,10 +208,7 @@ pub struct SelectionFlags {
     #[arg(long, value_name = "N,M", value_delimiter = ',')]
     pub devices: Vec<u32>,
     /// With off, start at the program's cudaProfilerStart
-    #[arg(
-        long,
-        value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true
-    )]
+    #[arg(long, boolean("on|off"))]
     pub profile_from_start: Option<bool>,
     /// Ignore the program's cudaProfilerStart and cudaProfilerStop
     #[arg(long)]
@@ -222,28 +239,10 @@ pub struct RunFlags {
     #[command(flatten)]
     pub tracing: TraceFlags,
     /// Record unified-memory migrations and the GPU's page faults
-    #[arg(
-        long,
-        value_name = "BOOL",
-        num_args = 0..=1,
-        require_equals = true,
-        default_missing_value = "true",
-        value_parser = BoolishValueParser::new(),
-        hide_possible_values = true,
-        requires = "timing_only"
-    )]
+    #[arg(long, switch(), requires = "timing_only")]
     pub cuda_um_gpu_page_faults: Option<bool>,
     /// Record unified-memory migrations and the CPU's page faults
-    #[arg(
-        long,
-        value_name = "BOOL",
-        num_args = 0..=1,
-        require_equals = true,
-        default_missing_value = "true",
-        value_parser = BoolishValueParser::new(),
-        hide_possible_values = true,
-        requires = "timing_only"
-    )]
+    #[arg(long, switch(), requires = "timing_only")]
     pub cuda_um_cpu_page_faults: Option<bool>,
     /// How each launch gets its passes [default: kernel]
     #[arg(long, value_name = "MODE", ignore_case = true)]
@@ -274,15 +273,7 @@ pub struct RunFlags {
     #[arg(long)]
     pub keep_going: bool,
     /// End the program once -c launches have been measured
-    #[arg(
-        long,
-        value_name = "BOOL",
-        num_args = 0..=1,
-        require_equals = true,
-        default_missing_value = "true",
-        value_parser = BoolishValueParser::new(),
-        hide_possible_values = true
-    )]
+    #[arg(long, switch())]
     pub kill: Option<bool>,
     /// The most host memory for a snapshot that the device has no room for [default: half of what
     /// is available]
@@ -292,21 +283,10 @@ pub struct RunFlags {
     #[arg(long, value_name = "N|auto")]
     pub sampling_interval: Option<String>,
     /// Store the source files in the report
-    #[arg(
-        long,
-        value_name = "BOOL",
-        num_args = 0..=1,
-        require_equals = true,
-        default_missing_value = "true",
-        value_parser = BoolishValueParser::new(),
-        hide_possible_values = true
-    )]
+    #[arg(long, switch())]
     pub import_source: Option<bool>,
     /// With no, the program's own exit status is not passed on
-    #[arg(
-        long,
-        value_name = "yes|no", value_parser = BoolishValueParser::new(), hide_possible_values = true
-    )]
+    #[arg(long, boolean("yes|no"))]
     pub check_exit_code: Option<bool>,
     /// Say where the agent's time went
     #[arg(long)]
@@ -365,15 +345,7 @@ pub struct OutputFlags {
     #[arg(long, value_name = "DIR,DIR", value_delimiter = ',')]
     pub source_folders: Vec<PathBuf>,
     /// Show findings [default: yes]
-    #[arg(
-        long,
-        value_name = "BOOL",
-        num_args = 0..=1,
-        require_equals = true,
-        default_missing_value = "true",
-        value_parser = BoolishValueParser::new(),
-        hide_possible_values = true
-    )]
+    #[arg(long, switch())]
     pub apply_rules: Option<bool>,
 }
 
