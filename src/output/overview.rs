@@ -107,7 +107,11 @@ pub fn write(
     let held: i64 = report.disturbances()?.iter().map(|(start, end)| end - start).sum();
     if held > 0 {
         let held = quantity(held as f64, "ns");
-        opening.push((Tone::Faint, format!("Replays and set-up held the program up for {held}, so any timing that it prints is too slow.")));
+        let text = format!(
+            "Replays and set-up held the program up for {held}, so any timing that it prints is \
+             too slow."
+        );
+        opening.push((Tone::Faint, text));
     }
     opening.extend(steady_sentence(program).map(|text| (Tone::Plain, text)));
     opening.extend(remarks(report)?.into_iter().map(|text| (Tone::Warning, text)));
