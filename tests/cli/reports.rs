@@ -23,6 +23,33 @@ fn a_report_of_format_1_opens_whole_with_no_cupti() {
 }
 
 #[test]
+fn an_overview_and_a_sampled_run_of_format_2_open_whole_with_no_cupti() {
+    let scratch = Scratch::new();
+    let overview = scratch.report("overview --cupti-dir /none");
+    assert_eq!(entry(&overview["operators"], "aten::addmm")["count"], 80);
+    assert_eq!(entry(&overview["modules"], "0.up")["count"], 120);
+    assert_eq!(entry(&overview["lines"], "model.py:11 forward")["line"], 11);
+    assert_eq!(entry(&overview["ranges"], "step")["count"], 920);
+    let first = &overview["kernels"][0];
+    assert!(first["mode"] == "kernel" && first["metrics"]["limiting_unit"]["value"] == "SM");
+    assert_near(number(first, THROUGHPUTS[0]), 72.0, 1.0);
+    assert_near(number(first, "dram_busy"), 30.0, 2.0);
+    let sampled = scratch.report("sampled --cupti-dir /none");
+    assert_eq!(launches(&sampled).len(), 30);
+    assert_near(
+        number(named(&sampled["kernels"], "spin_fma"), "sm__inst_executed_realtime.sum"),
+        10_416_384.0,
+        2.0,
+    );
+    for name in ["overview", "sampled"] {
+        for format in ["text", "csv", "html", "perfetto"] {
+            let shown = scratch.gpucount(&format!("report {name} --format {format}")).expect(0);
+            assert!(shown.out.contains(if name == "sampled" { "spin_fma" } else { "nvjet" }));
+        }
+    }
+}
+
+#[test]
 fn csv_has_the_layouts_that_scripts_parse() {
     let scratch = Scratch::new();
     let raw = scratch
