@@ -13,9 +13,11 @@ use std::{fs, io};
 pub const RUN_VARIABLE: &str = "GPUCOUNT_RUN";
 /// The process ID of the program's parent, by which the first process knows itself.
 pub const REAPER_VARIABLE: &str = "GPUCOUNT_REAPER";
+pub const VISIBLE_DEVICES_VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
 pub const CONFIG_FILE: &str = "config";
-/// Once this exists, agents finish what they have and turn themselves off.
-pub const STOP_FILE: &str = "stop";
+/// Once this is gone, agents finish what they have and turn themselves off. Removing a file works
+/// on a full disk too.
+pub const WANTED_FILE: &str = "wanted";
 /// The supervisor's answers lie beside the journal, under these extensions.
 pub const ASSIGNMENT_EXTENSION: &str = "assignment";
 pub const PLAN_EXTENSION: &str = "plan";
@@ -43,6 +45,15 @@ pub struct AgentConfig {
     pub sampling: Sampling,
     /// How long an overview may spend on replay.
     pub budget: Duration,
+    /// gpucount's own `CUDA_VISIBLE_DEVICES`, by which the report numbers GPUs.
+    pub visible_devices: Option<String>,
+}
+
+impl AgentConfig {
+    /// How long to wait for another process's counters, where that is not the usual time.
+    pub fn lease_patience(&self) -> Option<Duration> {
+        self.timeout.or((self.job == Job::Count(Mode::Overview)).then_some(self.budget))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -84,8 +95,15 @@ pub struct Sampling {
     pub memory: u64,
 }
 
-/// The config image and the metrics of each pass of the hardware sampler.
-pub type SamplingPlan = Vec<(Vec<u8>, Vec<String>)>;
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SamplingPass {
+    pub config: Vec<u8>,
+    pub metrics: Vec<String>,
+    /// The last metric is not the report's. It counts context switches.
+    pub counts_switches: bool,
+}
+
+pub type SamplingPlan = Vec<SamplingPass>;
 
 /// What earlier runs have learnt about the launches of one process.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -39,6 +39,8 @@ mod plan_file;
 #[cfg(feature = "cli")]
 mod report;
 #[cfg(feature = "cli")]
+mod secrets;
+#[cfg(feature = "cli")]
 mod sharing;
 #[cfg(feature = "cli")]
 mod source;

@@ -226,6 +226,7 @@ mod tests {
 
     fn samples(values: &[f32]) -> Samples {
         Samples {
+            switches: Vec::new(),
             start: 100 * TICK,
             lengths: vec![10 * TICK as u32; values.len()],
             values: values.into(),

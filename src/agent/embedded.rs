@@ -53,7 +53,7 @@ impl Measurement {
         let id = LaunchId { shape: shape.key(), occurrence: 0 };
         for record in [
             Record::Library { folder: cupti.folder.clone(), version: cupti.version },
-            Record::Device(device.describe()),
+            Record::Device(device.describe(device.0)),
             Record::Kernel { key: shape.kernel, mangled: name.into(), module: 0 },
             Record::Shape { shape, resident_blocks: None },
             Record::Launch {

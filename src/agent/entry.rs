@@ -5,11 +5,13 @@ use super::helper;
 use super::intercept::{Interceptor, lock};
 use super::link::Link;
 use super::process::{self, AGENT, Agent, RUN, guarded, own_agent};
-use super::state::{kernels, overhead, ranges, sites};
+use super::state::{kernels, overhead, pytorch, ranges, sites};
 use crate::config::{self, AgentConfig, Job};
-use crate::ffi::os;
+use crate::ffi::{os, sigterm};
 use crate::journal::{Problem, Record};
+use crate::nvidia::call_kinds::{Kind, starts_a_context};
 use crate::nvidia::callbacks::{Notice, Subscriber};
+use crate::nvidia::calls::Call;
 use crate::nvidia::library::{self, Cupti};
 use crate::nvidia::nvtx::{self, RangeCall};
 use crate::nvidia::{self, driver};
@@ -33,7 +35,7 @@ extern "C" fn InitializeInjection() -> i32 {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn InitializeInjectionNvtx2(tables: nvtx::ExportTables) -> i32 {
     // SAFETY: `tables` is what NVTX passed.
-    guarded(|| RUN.is_some() && unsafe { nvtx::attach(tables, receive_range) }).into()
+    guarded(|| follows_forks() && unsafe { nvtx::attach(tables, receive_range) }).into()
 }
 
 /// NVTX calls this at the first use of an extension, such as payloads.
@@ -41,16 +43,35 @@ unsafe extern "C" fn InitializeInjectionNvtx2(tables: nvtx::ExportTables) -> i32
 #[unsafe(no_mangle)]
 unsafe extern "C" fn InitializeInjectionNvtxExtension(extension: *const nvtx::Extension) -> i32 {
     // SAFETY: `extension` is what NVTX passed.
-    let attach = |_| unsafe { nvtx::attach_extension(extension, receive_range) };
-    guarded(|| RUN.as_ref().map(attach)).is_some().into()
+    let attach = || unsafe { nvtx::attach_extension(extension, receive_range) };
+    guarded(|| follows_forks().then(attach)).is_some().into()
+}
+
+/// Prepares for `fork`, and returns whether there is a run to take part in.
+fn follows_forks() -> bool {
+    static REGISTERED: Once = Once::new();
+    extern "C" fn before() {
+        ranges::freeze();
+    }
+    extern "C" fn in_parent() {
+        ranges::thaw();
+    }
+    extern "C" fn in_child() {
+        ranges::thaw();
+        process::forked();
+    }
+    REGISTERED.call_once(|| os::at_fork(before, in_parent, in_child));
+    RUN.is_some()
 }
 
 fn start() -> Option<()> {
-    let (folder, config) = RUN.as_ref()?;
+    let (folder, config) = RUN.as_ref().filter(|_| follows_forks())?;
     let parent = std::os::unix::process::parent_id().to_string();
     if !config.children && std::env::var(config::REAPER_VARIABLE).ok()? != parent {
         return None;
     }
+    // A child in the background may start after the run has ended.
+    folder.join(config::WANTED_FILE).exists().then_some(())?;
     let link = Link::open(folder).ok()?;
     // PyTorch always loads CUPTI, and carries on when it is refused.
     let own = library::loaded_folder("libcupti.so")
@@ -95,7 +116,8 @@ fn attach(
     }
     listen(agent)?;
     agent.renew_exit_handler();
-    os::defer_sigterm();
+    sigterm::defer();
+    pytorch::hook_soon();
     Ok(helper::spawn("gpucount", || keep_time(agent))?)
 }
 
@@ -105,7 +127,8 @@ fn listen(agent: &Agent) -> nvidia::Result<()> {
     let Some((subscriber, _)) = &agent.injection else { return Ok(()) };
     subscriber.listen_to_modules_and_contexts(needs.is_some())?;
     subscriber.listen(|kind, name| {
-        needs.is_some_and(|needs| needs.wants(kind, name)) || timing::wants(kind, name)
+        let is_needed = needs.is_some_and(|needs| needs.wants(kind, name));
+        !process::is_off() && (is_needed || timing::wants(kind, name) || starts_a_context(name))
     })
 }
 
@@ -115,11 +138,11 @@ fn keep_time(agent: &Agent) {
         std::thread::sleep(TICK);
         guarded(|| {
             agent.link.heartbeat();
-            if os::is_terminated()
-                || agent.link.has_failed()
-                || agent.link.folder.join(config::STOP_FILE).exists()
-            {
+            if sigterm::is_terminated() {
                 return finish();
+            }
+            if !agent.link.is_wanted() {
+                return retire(agent);
             }
             timing::tick();
             lock::if_free(Interceptor::tick);
@@ -130,13 +153,47 @@ fn keep_time(agent: &Agent) {
     }
     // This thread is the only one that acts on a deferred SIGTERM.
     loop {
-        os::die_if_terminated();
+        sigterm::die_if_terminated();
         std::thread::sleep(TICK);
+    }
+}
+
+/// Leaves a program that goes on as it would be without the agent.
+fn retire(agent: &Agent) {
+    let mut is_retired = true;
+    lock::with(|interceptor| is_retired = interceptor.retire());
+    if is_retired {
+        finish();
+        timing::switch_off();
+        let _ = listen(agent);
+    }
+}
+
+/// What a call's result tells, whichever collector is at work.
+fn note_result(call: &Call) {
+    const OUT_OF_MEMORY: i32 = 2;
+    static TOLD: AtomicBool = AtomicBool::new(false);
+    match call.kind() {
+        Kind::Allocate
+            if call.result() == Some(OUT_OF_MEMORY) && !TOLD.swap(true, Ordering::Relaxed) =>
+        {
+            AGENT.get().into_iter().for_each(|agent| agent.link.write(&Record::OutOfMemory))
+        }
+        Kind::Harmless | Kind::Closing if starts_a_context(call.name()) => pytorch::hook_soon(),
+        _ => {}
     }
 }
 
 fn receive(notice: Notice) {
     match notice {
+        // Only a call that still has the call lock matters any more.
+        Notice::Call(call) if process::is_off() => lock::pass(call),
+        _ if process::is_off() => {}
+        Notice::Fatal { code, message } => {
+            let reason = format!("CUPTI shut itself down after error {code} ({message})");
+            own_agent().into_iter().for_each(|agent| process::give_up(agent.link, reason.clone()));
+            lock::let_go();
+        }
         // The agent's own calls are no part of the program's timeline.
         Notice::Call(_) if helper::Inside::is_entered() => {}
         Notice::Call(call) if call.result().is_none() => {
@@ -146,6 +203,7 @@ fn receive(notice: Notice) {
         }
         Notice::Call(call) => {
             timing::leaving(call);
+            note_result(call);
             lock::pass(call);
         }
         Notice::DriverStarted => timing::driver_started(),
@@ -178,7 +236,7 @@ fn receive_range(call: RangeCall) -> i64 {
         }
         answer
     };
-    guarded(|| overhead::count(receive))
+    if process::is_off() { 0 } else { guarded(|| overhead::count(receive)) }
 }
 
 /// The exiting thread's thread-local data, which CUPTI needs, is already gone, so a new one works.
@@ -189,7 +247,7 @@ extern "C" fn exit_handler() {
     if !process::is_off() {
         let _ = std::thread::Builder::new().spawn(finish).map(std::thread::JoinHandle::join);
     }
-    os::die_if_terminated();
+    sigterm::die_if_terminated();
 }
 
 fn finish() {
@@ -200,6 +258,8 @@ fn finish() {
         let Some(agent) = own_agent().filter(|_| !process::is_off()) else { return };
         lock::with(Interceptor::stop);
         timing::finish();
+        let excess = ranges::open().excess();
+        excess.into_iter().for_each(|text| agent.link.note(text));
         agent.link.end();
         process::turn_off();
     });

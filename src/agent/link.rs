@@ -2,6 +2,7 @@
 
 use super::helper::{Helper, Promise, lock};
 use crate::config;
+use crate::ffi::sigterm;
 use crate::journal::{self, LaunchId, Marker, OwnFile, Problem, Record, Stage, Wait, Writer};
 use crate::nvidia::{self, Api, Error};
 use std::collections::{BTreeMap, HashSet};
@@ -26,6 +27,8 @@ pub struct Link {
     journal: Mutex<Writer>,
     failed: AtomicBool,
     marker: OwnFile,
+    /// The latest stage, and whether CUPTI may hold records that a sudden end would lose.
+    doing: Mutex<(Stage, bool)>,
     helper: Helper,
     /// The compressing of the latest image.
     packing: Mutex<Option<Promise<()>>>,
@@ -58,6 +61,7 @@ impl Link {
             path,
             failed: AtomicBool::new(false),
             marker: OwnFile::new(marker)?,
+            doing: Mutex::default(),
             helper: Helper::start()?,
             packing: Mutex::default(),
             notes: Mutex::default(),
@@ -72,6 +76,7 @@ impl Link {
     }
 
     pub fn write(&self, record: &Record) {
+        sigterm::show_progress();
         let mut journal = lock(&self.journal);
         if self.failed.load(Ordering::Relaxed) {
             return;
@@ -93,9 +98,29 @@ impl Link {
         self.failed.load(Ordering::Relaxed)
     }
 
+    /// Whether the supervisor still reads what this agent writes.
+    pub fn is_wanted(&self) -> bool {
+        !self.has_failed() && self.folder.join(config::WANTED_FILE).exists()
+    }
+
     pub fn stage(&self, stage: Stage) {
+        self.mark(|doing| doing.0 = stage);
+    }
+
+    /// Says whether a sudden end would lose activity records, whatever a collector is doing.
+    pub fn hold_records(&self, holding: bool) {
+        self.mark(|doing| doing.1 = holding);
+    }
+
+    fn mark(&self, change: impl FnOnce(&mut (Stage, bool))) {
+        sigterm::show_progress();
+        let mut doing = lock(&self.doing);
+        change(&mut doing);
         if let (false, Ok(marker)) = (self.has_failed(), self.marker.get()) {
-            Marker::write(stage, marker);
+            Marker::write(
+                if *doing == (Stage::Idle, true) { Stage::Holding } else { doing.0 },
+                marker,
+            );
         }
     }
 
@@ -189,12 +214,10 @@ impl Link {
         }
     }
 
-    /// Waits for one of the supervisor's answers. If the supervisor dies, its reaper ends us.
+    /// Waits for one of the supervisor's answers, for as long as one may come.
     pub fn answer<T: serde::de::DeserializeOwned>(&self, extension: &str) -> nvidia::Result<T> {
         let path = self.path.with_extension(extension);
-        self.wait(Wait::Supervisor, LONGEST_ANSWER, || {
-            path.exists() || !self.folder.exists() || self.has_failed()
-        });
+        self.wait(Wait::Supervisor, LONGEST_ANSWER, || path.exists() || !self.is_wanted());
         config::read(&path)
             .map_err(|error| Error::Other(format!("the supervisor did not answer: {error}")))
     }

@@ -15,7 +15,11 @@ mod replay;
 
 pub mod state;
 
+mod numbering;
+
 mod process;
+
+mod lease;
 
 mod link;
 

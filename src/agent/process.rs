@@ -37,6 +37,14 @@ pub fn own_agent() -> Option<&'static Agent> {
     AGENT.get().filter(|agent| agent.pid == std::process::id())
 }
 
+/// Call it in a child that `fork` has just made. If the parent had an agent, the child has a copy
+/// of its locks in any state, and none of its threads.
+pub fn forked() {
+    if AGENT.get().is_some() {
+        turn_off();
+    }
+}
+
 pub fn is_off() -> bool {
     OFF.load(Ordering::Relaxed)
 }
@@ -53,12 +61,20 @@ pub fn guarded<T: Default>(work: impl FnOnce() -> T) -> T {
             let text = cause.downcast_ref::<String>().map(String::as_str);
             let text = text.or(cause.downcast_ref::<&str>().copied()).unwrap_or("a panic");
             link.write(&Record::Problem(Problem::Internal, text.into()));
-            // Whatever it was doing is over, and no deadline may fire for it.
-            link.stage(Stage::Idle);
-            link.write(&Record::End);
+            give_up(link, "gpucount's agent failed".into());
         }
         T::default()
     })
+}
+
+/// Ends the journal at once, with no further call to CUPTI.
+pub fn give_up(link: &Link, reason: String) {
+    turn_off();
+    super::lease::unlock_all();
+    link.write(&Record::Truncated(reason));
+    // Whatever it was doing is over, and no deadline may fire for it.
+    link.stage(Stage::Idle);
+    link.write(&Record::End);
 }
 
 impl Agent {

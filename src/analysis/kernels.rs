@@ -12,6 +12,15 @@ use anyhow::Result;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+/// The throughputs of SpeedOfLight, each with the sampler's estimate of it.
+const ESTIMATES: [(&str, &str); 5] = [
+    ("sm__throughput", "sampled_compute_throughput"),
+    ("gpu__compute_memory_throughput", "sampled_memory_throughput"),
+    ("gpu__dram_throughput", "sampled_dram_throughput"),
+    ("l1tex__throughput", "sampled_l1_throughput"),
+    ("lts__throughput", "sampled_l2_throughput"),
+];
+
 pub struct KernelTotal {
     pub kernel: Rc<Kernel>,
     /// Of its costliest shape.
@@ -25,13 +34,26 @@ pub struct KernelTotal {
 }
 
 impl KernelTotal {
-    /// Counts are means over its launches.
+    fn estimate(&self, view: &View, metric: &str) -> Option<Value> {
+        let base = metric.strip_suffix(".avg.pct_of_peak_sustained_elapsed")?;
+        let (_, name) = ESTIMATES.into_iter().find(|&(throughput, _)| throughput == base)?;
+        let is_sampled = view.report.layout.definitions.contains_key(name);
+        is_sampled.then(|| self.sum.totals(view).get(name))
+    }
+
+    /// Counts are means over its launches. A throughput comes from the sampler where it can, since
+    /// that sees all the kernel's shapes, with the caches as the program leaves them.
     pub fn values<'a>(&'a self, view: &'a View) -> Values<'a> {
         let given = |name: &str| {
             let replayed = || {
                 Some(Value { estimate: true, ..view.group_value(self.replayed.as_ref()?, name)? })
             };
             let unreplayed = || Value::missing("none of its launches was replayed");
+            if let Some(estimate) =
+                self.estimate(view, name).filter(|it| it.is_present() || !self.is_replayed)
+            {
+                return Some(estimate);
+            }
             self.sum
                 .value(view, name, self.sum.all.count as f64)
                 .or_else(|| view.metric_index(name).map(|_| replayed().unwrap_or_else(unreplayed)))

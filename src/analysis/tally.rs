@@ -88,6 +88,9 @@ impl Sum {
             });
         }
         let (metric, pass) = view.sampled_index(name)?;
+        if view.report.info.is_stretched {
+            return Some(Value::missing(crate::report::PREEMPTED));
+        }
         let is_covered =
             |it: &&Counter| it.time > 0.0 && it.time >= LEAST_COVERED * self.kernel_time;
         let Some(counter) = self.counters.get(metric).filter(is_covered) else {

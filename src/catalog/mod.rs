@@ -31,16 +31,18 @@ macro_rules! embedded {
 }
 
 /// In the order in which reports show them.
-const SECTIONS: [(&str, &str); 17] = embedded!("sections":
+const SECTIONS: [(&str, &str); 18] = embedded!("sections":
     "SpeedOfLight", "SpeedOfLight_RooflineChart",
     "SpeedOfLight_HierarchicalDoubleRooflineChart", "SpeedOfLight_HierarchicalSingleRooflineChart",
     "SpeedOfLight_HierarchicalHalfRooflineChart", "SpeedOfLight_HierarchicalTensorRooflineChart",
     "ComputeWorkloadAnalysis", "MemoryWorkloadAnalysis",
     "MemoryWorkloadAnalysis_Chart", "MemoryWorkloadAnalysis_Tables", "SchedulerStats", "WarpStateStats",
-    "InstructionStats", "LaunchStats", "Occupancy", "SourceCounters", "PmSampling");
+    "InstructionStats", "LaunchStats", "Occupancy", "SourceCounters", "PmSampling",
+    "PmSampling_Throughput");
 pub const COUNTERS: [(&str, &str); 6] =
     embedded!("counters": "common", "launch", "older", "nvprof", "gains", "chips");
 pub const SAMPLED_SECTION: &str = "PmSampling";
+pub const SAMPLED_THROUGHPUTS: &str = "PmSampling_Throughput";
 /// Each unknown name is compared with every known one, so only this many get suggestions.
 pub const MOST_SUGGESTIONS: usize = 20;
 const MOST_NAMES: usize = 5000;

@@ -118,8 +118,8 @@ pub struct OverviewFlags {
     /// The program to profile, and its arguments
     #[arg(trailing_var_arg = true, required = true, value_name = "PROGRAM")]
     pub program: Vec<OsString>,
-    /// The most time to spend on replaying launches; 0 only samples
-    #[arg(long, value_name = "SECONDS", default_value_t = 10.0)]
+    /// Also replay the costliest kernels, which holds the program up for about this long
+    #[arg(long, value_name = "SECONDS", default_value_t = 0.0)]
     pub budget: f64,
     /// The deadline for one launch in one pass
     #[arg(long, value_name = "SECONDS")]
@@ -509,7 +509,10 @@ impl OverviewFlags {
     /// The plain command that an overview is, but for its mode and budget.
     pub fn expand(self, cupti_dir: Option<PathBuf>) -> Cli {
         let Self { program, pass_timeout, verbose, tracing, selection, output, .. } = self;
-        let section = ["SpeedOfLight", crate::catalog::SAMPLED_SECTION].map(String::from).into();
+        let section =
+            ["SpeedOfLight", crate::catalog::SAMPLED_SECTION, crate::catalog::SAMPLED_THROUGHPUTS]
+                .map(String::from)
+                .into();
         let replay_mode = Some(crate::journal::Mode::Overview);
         Cli {
             command: None,

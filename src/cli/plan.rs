@@ -57,7 +57,7 @@ pub fn plan(flags: &PlanFlags, cupti_dir: Option<&Path>) -> Result<()> {
 fn make(flags: &PlanFlags, cupti_dir: Option<&Path>) -> Result<PlanFile> {
     let catalog = Catalog::load(&flags.request.section_folder)?;
     let request = flags.request.resolve(&catalog, false)?;
-    if request.sections.iter().any(|id| id == crate::catalog::SAMPLED_SECTION) {
+    if !catalog.split(&request).0.sections.is_empty() {
         return Err(usage("PmSampling is sampled in one run, and has no plan: leave it out"));
     }
     let (mut host, chip) = host_and_chip(flags.chip.as_deref(), cupti_dir)?;

@@ -62,7 +62,8 @@ pub fn profile(cli: &Cli, budget: std::time::Duration, show: super::Show) -> Res
     if let Some(path) = &resumed {
         Report::open(path)?.copy_to(&workspace.report())?;
     }
-    let Profile { mut report, status, error } = supervisor::profile(&settings, &mut workspace)?;
+    let Profile { mut report, status, interrupted, error } =
+        supervisor::profile(&settings, &mut workspace)?;
     error.iter().for_each(|error| warn(&format!("error: {error:#}")));
     let has_results = report.launch_count()? > 0 && (report.has_plan() || report.info.is_traced());
     if has_results || !report.timing(crate::report::timing::COPIES)?.is_empty() {
@@ -72,6 +73,7 @@ pub fn profile(cli: &Cli, budget: std::time::Duration, show: super::Show) -> Res
             "the data is kept: `gpucount report {}` makes a report of it",
             workspace.folder.display()
         );
+        let export = export.or_else(|| interrupted.then(reports::unused_name));
         let path =
             save_report(cli, &report, export, replace, error.is_some()).context(kept.clone())?;
         super::ask::complete_raw_page(&mut report, &cli.output);
@@ -135,6 +137,12 @@ fn prepare_resume(settings: &mut Settings, cli: &Cli, path: &Path) -> Result<()>
         ));
     }
     if settings.command.is_empty() {
+        if own.command.iter().any(|word| word.contains(crate::secrets::MASK)) {
+            return Err(usage(
+                "the report's command had a secret, which was not saved: give the command after \
+                 --resume REPORT --",
+            ));
+        }
         warn(&format!(
             "resuming with the report's command: {}",
             output::shell_line(own.command.iter().map(String::as_str))

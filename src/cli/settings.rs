@@ -210,10 +210,10 @@ fn available_memory() -> u64 {
 }
 
 /// The mode, which the sampled section implies, after checking that the other flags suit it.
-fn mode(cli: &Cli, request: &Request) -> Result<Mode> {
+fn mode(cli: &Cli, catalog: &Catalog, request: &Request) -> Result<Mode> {
     let (run, tracing) = (&cli.run, &cli.run.tracing);
-    let (sampled, replayed): (Vec<_>, Vec<_>) =
-        request.sections.iter().partition(|id| *id == SAMPLED_SECTION);
+    let (sampled, replayed) = catalog.split(request);
+    let (sampled, replayed) = (sampled.sections, replayed.sections);
     let mode =
         run.replay_mode.unwrap_or(if sampled.is_empty() { Mode::Kernel } else { Mode::Sampled });
     let is_traced = run.timing_only || mode.samples();
@@ -235,8 +235,8 @@ fn mode(cli: &Cli, request: &Request) -> Result<Mode> {
         ),
         (
             mode == Mode::Sampled && !replayed.is_empty(),
-            "a sampled run has only the section PmSampling, and --metrics; `gpucount overview` \
-             adds SpeedOfLight by replaying a few launches",
+            "a sampled run has only the PmSampling sections, and --metrics; `gpucount overview \
+             --budget 10` adds SpeedOfLight by replaying a few launches",
         ),
         (
             mode.samples() && replays,
@@ -245,7 +245,7 @@ fn mode(cli: &Cli, request: &Request) -> Result<Mode> {
         ),
         (
             mode == Mode::Overview && cli.selection.top.is_some(),
-            "an overview chooses the costliest kernels itself: leave out --top, or change --budget",
+            "an overview ranks all kernels itself: leave out --top; --budget replays the costliest",
         ),
         (
             mode.has_ranges() && (request.source || cli.selection.top.is_some()),
@@ -326,7 +326,7 @@ pub fn settings(cli: &Cli) -> Result<Settings> {
         }
         None => cli.request.resolve(&catalog, source)?,
     };
-    let mode = mode(cli, &request)?;
+    let mode = mode(cli, &catalog, &request)?;
     let (only, skip) = (passes(&run.only_pass, 1)?, passes(&run.skip_pass, 0)?);
     if mode == Mode::Cupti && !(only.is_empty() && skip.is_empty()) {
         return Err(usage(
@@ -368,18 +368,14 @@ pub fn settings(cli: &Cli) -> Result<Settings> {
     if run.kill == Some(true) && (selection.per_shape || run.timing_only) {
         warn("--kill has no effect in a timing run, or where -c counts each launch shape apart");
     }
+    let words = cli.program.iter().map(|word| word.to_string_lossy().into());
     Ok(Settings {
         command: match &run.for_function {
             Some(_) => ["sh", "-c", WAIT_FOR_CALLER].map(Into::into).into(),
             None => command(&cli.program),
         },
         info: Info {
-            command: cli
-                .program
-                .iter()
-                .map(|word| word.to_string_lossy().into())
-                .chain(run.for_function.clone())
-                .collect(),
+            command: crate::secrets::mask(&Vec::from_iter(words.chain(run.for_function.clone()))),
             mode: (!run.timing_only).then_some(mode),
             cold_cache: run.cache_control != Some(flags::CacheControl::None),
             children: cli.selection.target_processes == flags::Targets::All,

@@ -2,3 +2,6 @@
 
 pub mod os;
 pub mod python;
+#[cfg(feature = "cli")]
+pub mod signals;
+pub mod sigterm;

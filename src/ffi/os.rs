@@ -1,9 +1,8 @@
-//! Exit handlers, signals, large mappings, native call stacks and the preloaded OS tracer.
+//! Exit and fork handlers, large mappings, native call stacks and the preloaded OS tracer.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::io;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Runs `handler` when the process exits normally, before the handlers registered earlier.
 pub fn at_exit(handler: extern "C" fn()) {
@@ -11,51 +10,18 @@ pub fn at_exit(handler: extern "C" fn()) {
     unsafe { libc::atexit(handler) };
 }
 
-static TERMINATED: AtomicBool = AtomicBool::new(false);
+/// Has `fork` call `before`, and then `in_parent` or `in_child`.
+pub fn at_fork(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: extern "C" fn()) {
+    // SAFETY: the agent is never unloaded, so the handlers stay valid.
+    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+}
 
-fn sigterm_handler() -> libc::sighandler_t {
+pub(super) fn handler_of(signal: c_int) -> libc::sighandler_t {
     // SAFETY: with no new action, this only reads the current one.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(libc::SIGTERM, std::ptr::null(), &raw mut action);
+        libc::sigaction(signal, std::ptr::null(), &raw mut action);
         action.sa_sigaction
-    }
-}
-
-static OWNER: std::sync::atomic::AtomicU32 = std::sync::atomic::AtomicU32::new(0);
-
-extern "C" fn note_sigterm(_: c_int) {
-    // A handler that the program has installed since may pass the signal on to this one.
-    if sigterm_handler() != note_sigterm as *const () as libc::sighandler_t {
-        return;
-    }
-    TERMINATED.store(true, Ordering::SeqCst);
-    // A forked child has no thread that would act on the flag.
-    if OWNER.load(Ordering::SeqCst) != std::process::id() {
-        die_if_terminated();
-    }
-}
-
-/// Where SIGTERM would end the process at once, makes it wait for `die_if_terminated`.
-pub fn defer_sigterm() {
-    OWNER.store(std::process::id(), Ordering::SeqCst);
-    if sigterm_handler() == libc::SIG_DFL {
-        // SAFETY: the handler makes only calls that are safe in one.
-        unsafe { libc::signal(libc::SIGTERM, note_sigterm as *const () as libc::sighandler_t) };
-    }
-}
-
-pub fn is_terminated() -> bool {
-    TERMINATED.load(Ordering::SeqCst)
-}
-
-pub fn die_if_terminated() {
-    if is_terminated() {
-        // SAFETY: both calls take plain numbers.
-        unsafe {
-            libc::signal(libc::SIGTERM, libc::SIG_DFL);
-            libc::kill(libc::getpid(), libc::SIGTERM);
-        }
     }
 }
 

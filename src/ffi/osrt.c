@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/syscall.h>
 
 // Shorter calls did not wait, and would swamp the rest.
@@ -50,11 +51,18 @@ size_t gpucount_take_os_calls(struct call* out, size_t most, uint64_t* missed) {
   return count;
 }
 
+// Before glibc 2.36, dlsym gives these two in their version of 2001, which has another pthread_cond_t.
+static void* next(const char* name) {
+  const int has_versions = !strcmp(name, "pthread_cond_wait") || !strcmp(name, "pthread_cond_timedwait");
+  void* current = has_versions ? dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2") : NULL;
+  return current ? current : dlsym(RTLD_NEXT, name);
+}
+
 // Each of these takes at most six integers or pointers, which are passed on in their registers.
 #define TIMED(name)                                                              \
   long name(long a, long b, long c, long d, long e, long f) {                    \
     static long (*real)(long, long, long, long, long, long);                     \
-    if (!real) real = dlsym(RTLD_NEXT, #name);                                   \
+    if (!real) real = next(#name);                                               \
     const uint64_t start = now();                                                \
     const long result = real(a, b, c, d, e, f);                                  \
     const int error = errno;                                                     \

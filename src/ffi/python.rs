@@ -67,13 +67,19 @@ impl Python {
     /// `None` in a program that is not Python.
     pub fn get() -> Option<&'static Self> {
         static PYTHON: OnceLock<Option<Python>> = OnceLock::new();
+        PYTHON.get_or_init(Self::find).as_ref().filter(|it| it.is_running())
+    }
+
+    /// Exit handlers and destructors may still use the GPU after the interpreter has gone.
+    fn is_running(&self) -> bool {
         // SAFETY: the function may be called at any time.
-        PYTHON.get_or_init(Self::find).as_ref().filter(|it| unsafe { (it.Py_IsInitialized)() } != 0)
+        unsafe { (self.Py_IsInitialized)() != 0 }
     }
 
     /// Runs `work` with the interpreter's lock, unless this thread has never run Python. The caller
     /// must hold no lock that a thread with the interpreter's could be waiting for.
     pub fn enter<T>(&'static self, work: impl FnOnce(&Gil) -> T) -> Option<T> {
+        self.is_running().then_some(())?;
         // SAFETY: the thread has a state, and `Gil` puts back the lock and any pending exception.
         unsafe {
             NonNull::new((self.PyGILState_GetThisThreadState)())?;
@@ -92,8 +98,23 @@ impl Python {
             unsafe { std::mem::transmute::<Raw, fn()>(work)() };
             0
         }
-        // SAFETY: the function needs no lock.
-        unsafe { (self.Py_AddPendingCall)(call, work as Raw) == 0 }
+        // SAFETY: the function needs no lock, only an interpreter.
+        self.is_running() && unsafe { (self.Py_AddPendingCall)(call, work as Raw) == 0 }
+    }
+}
+
+/// Something that Python code can hand a text to, through `ctypes`.
+pub trait TextReceiver {
+    /// It must not unwind.
+    fn receive(text: String);
+
+    /// That of a C function which takes one string.
+    fn address() -> usize {
+        unsafe extern "C" fn call<Receiver: TextReceiver + ?Sized>(text: *const c_char) {
+            // SAFETY: `ctypes` passes the bytes with a NUL after them.
+            Receiver::receive(unsafe { CStr::from_ptr(text) }.to_string_lossy().into());
+        }
+        call::<Self> as *const () as usize
     }
 }
 

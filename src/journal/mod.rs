@@ -18,27 +18,42 @@ use std::path::Path;
 
 pub const JOURNAL_EXTENSION: &str = "journal";
 /// Its last byte changes whenever a `Record` is encoded differently.
-const SIGNATURE: &[u8; 8] = b"GPUCJRN2";
+const SIGNATURE: &[u8; 8] = b"GPUCJRN3";
 const HEADER: u64 = 8;
 
 /// A file of the agent's. Programs may close every descriptor and open files of their own under the
 /// same numbers, so each use checks that the descriptor is still this file.
 pub struct OwnFile {
-    file: File,
+    /// `None` only while it is dropped.
+    file: Option<File>,
     identity: (u64, u64),
 }
 
 impl OwnFile {
     pub fn new(file: File) -> io::Result<Self> {
         let facts = file.metadata()?;
-        Ok(Self { file, identity: (facts.dev(), facts.ino()) })
+        Ok(Self { file: Some(file), identity: (facts.dev(), facts.ino()) })
+    }
+
+    /// With the number of its names.
+    fn checked(&self) -> Option<(&File, u64)> {
+        let file = self.file.as_ref()?;
+        let facts = file.metadata().ok()?;
+        ((facts.dev(), facts.ino()) == self.identity).then_some((file, facts.nlink()))
     }
 
     pub fn get(&self) -> io::Result<&File> {
-        let facts = self.file.metadata()?;
-        match (facts.dev(), facts.ino()) == self.identity && facts.nlink() > 0 {
-            true => Ok(&self.file),
-            false => Err(rustix::io::Errno::BADF.into()),
+        match self.checked() {
+            Some((file, 1..)) => Ok(file),
+            _ => Err(rustix::io::Errno::BADF.into()),
+        }
+    }
+}
+
+impl Drop for OwnFile {
+    fn drop(&mut self) {
+        if self.checked().is_none() {
+            std::mem::forget(self.file.take());
         }
     }
 }

@@ -14,7 +14,8 @@ pub struct LaunchId {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Device {
-    pub ordinal: u32,
+    /// What the report calls it, in every process.
+    pub number: u32,
     pub name: String,
     pub attributes: Vec<(String, i64)>,
 }
@@ -81,6 +82,8 @@ pub struct Samples {
     pub lengths: Vec<u32>,
     /// For each sample, the value of each metric of the pass.
     pub values: Vec<f32>,
+    /// The indices of the samples in which the GPU switched from one context to another.
+    pub switches: Vec<u32>,
 }
 
 /// Why a process gives no counters at all, or cannot be trusted.
@@ -202,6 +205,12 @@ pub enum Record {
     Disturbed(Interval),
     /// CUPTI lost this many activity records.
     Lost(u64),
+    /// Why the process's later launches are missing, as a clause.
+    Truncated(String),
+    /// The process has launched kernels into a second stream.
+    SeveralStreams,
+    /// The driver has refused the program an allocation.
+    OutOfMemory,
     /// An NVTX range that the program opened, as a filter would name it.
     RangeName(String),
     /// `-c` has been reached.

@@ -62,6 +62,32 @@ pub fn function(mangled: &str) -> String {
     }
 }
 
+/// For each parameter, whether it is declared as a pointer. `None` for a name with no signature.
+pub fn pointer_parameters(mangled: &str) -> Option<Vec<bool>> {
+    mangled.starts_with("_Z").then_some(())?;
+    let (signature, mut pointers) = (demangle(mangled), Vec::new());
+    let (mut depth, mut end) = (0, signature.len().saturating_sub(1));
+    for (index, character) in
+        signature.char_indices().rev().take_while(|_| signature.ends_with(')'))
+    {
+        match character {
+            ')' | '>' | ']' | '}' => depth += 1,
+            '(' | '<' | '[' | '{' => depth -= 1,
+            _ => {}
+        }
+        if depth == 0 || depth == 1 && character == ',' {
+            let declared =
+                signature[index + 1..end].trim_end_matches(" restrict").trim_end_matches(" const");
+            pointers.insert(0, declared.ends_with(['*', '&']));
+            end = index;
+        }
+        if depth == 0 {
+            break;
+        }
+    }
+    Some(pointers)
+}
+
 /// Reads the last of the length-prefixed identifiers that open a symbol. A kernel is never a member
 /// of a class, so this is its name, however deep the templates after it go.
 fn leading_identifier(mangled: &str) -> Option<&str> {
@@ -151,6 +177,14 @@ mod tests {
         assert_eq!(function("_ZN2nsL5localEv"), "local");
         assert_eq!(function("triton_poi_0"), "triton_poi_0");
         assert_eq!(function("_Z99cut"), "_Z99cut");
+    }
+
+    #[test]
+    fn pointers_are_told_from_numbers_and_structs_that_hold_pointers() {
+        assert_eq!(pointer_parameters("_Z9add_keyedPimm"), Some(vec![true, false, false]));
+        assert_eq!(pointer_parameters("_Z1kIPKfEvT_St4pairIPiS4_E"), Some(vec![true, false]));
+        assert_eq!(pointer_parameters("_Z99cut"), Some(Vec::new()));
+        assert_eq!(pointer_parameters("triton_poi_0"), None);
     }
 
     #[test]

@@ -48,6 +48,14 @@ pub fn can_hold_a_stream(name: &str) -> bool {
         .any(|prefix| name.starts_with(prefix))
 }
 
+pub fn starts_a_context(name: &str) -> bool {
+    name == "DevicePrimaryCtxRetain" || name.starts_with("CtxCreate")
+}
+
+pub fn begins_a_capture(name: &str) -> bool {
+    name.starts_with("StreamBegin") && name.to_lowercase().contains("capture")
+}
+
 /// `name` has lost its `cu` and any `_ptsz` or `_ptds`.
 pub fn classify(id: u32, name: &str) -> Kind {
     let starts =

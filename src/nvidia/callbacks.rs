@@ -11,6 +11,8 @@ use std::sync::OnceLock;
 pub(super) const DRIVER_DOMAIN: u32 = 1;
 pub(super) const RUNTIME_DOMAIN: u32 = 2;
 const RESOURCE_DOMAIN: u32 = 3;
+const STATE_DOMAIN: u32 = 6;
+const FATAL_ERROR: u32 = 1;
 const CONTEXT_DESTROYING: u32 = 2;
 const DRIVER_STARTED: u32 = 5;
 const MODULE_LOADED: u32 = 6;
@@ -22,8 +24,19 @@ pub enum Notice<'a> {
     Call(&'a Call<'a>),
     DriverStarted,
     ContextDestroying(Context),
-    ModuleLoaded { context: Context, id: u32, cubin: &'a [u8] },
-    ModuleUnloading { id: u32 },
+    ModuleLoaded {
+        context: Context,
+        id: u32,
+        cubin: &'a [u8],
+    },
+    ModuleUnloading {
+        id: u32,
+    },
+    /// CUPTI has shut itself down, and gives no more callbacks or records.
+    Fatal {
+        code: i32,
+        message: String,
+    },
 }
 
 struct Known {
@@ -67,6 +80,12 @@ struct ModuleData {
     cubin: *const u8,
 }
 
+#[repr(C)]
+struct StateData {
+    code: i32,
+    message: *const c_char,
+}
+
 unsafe extern "C" fn receive(_: *mut c_void, domain: u32, id: u32, data: *const c_void) {
     let Some(Subscription { handler, calls }) = SUBSCRIPTION.get() else { return };
     // SAFETY: CUPTI passes the struct that belongs to the domain and ID, valid during the call.
@@ -86,6 +105,10 @@ unsafe extern "C" fn receive(_: *mut c_void, domain: u32, id: u32, data: *const 
                     per_thread: known.per_thread,
                     parameters: data.parameters,
                 }));
+            }
+            (STATE_DOMAIN, FATAL_ERROR) => {
+                let StateData { code, message } = *data.cast();
+                handler(Notice::Fatal { code, message: text(message) })
             }
             (RESOURCE_DOMAIN, DRIVER_STARTED) => handler(Notice::DriverStarted),
             (RESOURCE_DOMAIN, CONTEXT_DESTROYING) => {
@@ -130,7 +153,10 @@ impl Subscriber {
         let callback: unsafe extern "C" fn(_, _, _, _) = receive;
         // SAFETY: the callback is a function of this library, which is never unloaded.
         unsafe { invoke!(cupti.cupti, cuptiSubscribe(&raw mut handle, callback, 0_usize)) }?;
-        Ok(Self { cupti, handle })
+        let subscriber = Self { cupti, handle };
+        // A CUPTI that does not know this domain has no such errors either.
+        let _ = subscriber.enable(STATE_DOMAIN, FATAL_ERROR, true);
+        Ok(subscriber)
     }
 
     fn enable(&self, domain: u32, id: u32, on: bool) -> Result<()> {

@@ -107,12 +107,12 @@ impl Device {
         Ok(uuid)
     }
 
-    pub fn describe(self) -> crate::journal::Device {
+    pub fn describe(self, number: u32) -> crate::journal::Device {
         let known = |&(name, number): &(&str, CUdevice_attribute)| {
             Some((name.into(), self.attribute(number).ok()?))
         };
         crate::journal::Device {
-            ordinal: self.0,
+            number,
             name: self.name().unwrap_or_default(),
             attributes: ATTRIBUTES.iter().filter_map(known).collect(),
         }

@@ -65,6 +65,8 @@ pub mod graph;
 pub mod launch;
 pub mod library;
 pub mod metric_host;
+#[cfg(feature = "cli")]
+pub mod nvml;
 pub mod nvtx;
 pub mod pm_sampler;
 pub mod range_profiler;
@@ -83,6 +85,7 @@ pub enum Api {
     Driver,
     Cupti,
     Perf,
+    Nvml,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -4,8 +4,8 @@
 //! library returns plausible wrong numbers for the others.
 
 use super::planner::whole_prefix;
-use super::undefined;
 use super::worker::Library;
+use super::{switches, undefined};
 use crate::journal::{compress, decompress};
 use crate::nvidia::counter_config::Chip;
 use crate::nvidia::evaluator::{Combiner, Evaluator, MetricRequest};
@@ -51,6 +51,8 @@ pub struct LaunchValues {
     pub durations: Vec<(u32, f64)>,
     /// Passes whose data turned out to lack counters. The launch is then left out of the sum.
     pub hollow: Vec<u32>,
+    /// So is one with passes in which the GPU switched to another process.
+    pub preempted: Vec<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -93,6 +95,7 @@ struct Recipe {
     all: Bundle,
     duration: Bundle,
     timed_passes: Vec<u32>,
+    switches: Option<MetricRequest>,
     /// Plain sums, and the parts of throughputs. Where a counter has no data, any other metric
     /// comes out as NaN, but a throughput as the largest of some of its parts. Each indexes
     /// `suspects`.
@@ -140,6 +143,7 @@ impl Recipe {
                     .collect();
             }
         }
+        recipe.switches = switches::request(evaluator);
         for part in parts {
             let name = format!("{part}.sum");
             let request = evaluator.request(&name)?;
@@ -232,6 +236,10 @@ impl<'a> Work<'a> {
                 if let Some(bundle) = recipe.single.get(&pass) {
                     result.values.extend(bundle.evaluate(&evaluator, image, range)?);
                 }
+                // An image without this counter gives no number.
+                let cycles =
+                    recipe.switches.and_then(|it| evaluator.evaluate(&[it], image, range).ok());
+                result.preempted.extend(cycles.is_some_and(|it| it[0] > 0.0).then_some(pass));
                 if !repeated {
                     joined.join(image, range)?;
                     if recipe.timed_passes.contains(&pass) {
@@ -249,7 +257,7 @@ impl<'a> Work<'a> {
             undefined::mark(&mut result.values, self.plan, &evaluator, joined.image())?;
             result.hollow = recipe
                 .hollow(&recipe.parts.evaluate(&evaluator, joined.image(), 0)?, &result.durations);
-            if result.hollow.is_empty() {
+            if result.hollow.is_empty() && result.preempted.is_empty() {
                 sum.add(joined.image(), 0)?;
             }
             results.push(result);

@@ -9,6 +9,7 @@ pub mod locate;
 pub mod metrics;
 mod planner;
 mod sampling;
+mod switches;
 mod undefined;
 pub mod worker;
 
@@ -134,12 +135,12 @@ impl HostLibrary {
         self.ask_once(&Question::Compile(plan.clone(), availability.into()))
     }
 
-    /// The sampler's passes for these items, and the config image of each.
+    /// The sampler's passes for these items, and what the agent needs to run each.
     pub fn plan_sampling(
         &mut self,
         chip: &str,
         items: Vec<String>,
-    ) -> Result<(SampledPlan, Vec<Vec<u8>>)> {
+    ) -> Result<(SampledPlan, crate::config::SamplingPlan)> {
         self.ask_once(&Question::Sample { chip: chip.into(), items })
     }
 
@@ -218,7 +219,9 @@ impl HostLibrary {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null());
-        // In a group of its own, Ctrl-C does not reach it, and it can still evaluate what there is.
+        // It must still evaluate what there is after Ctrl-C, or a scheduler's signal to the whole job.
+        let ignored = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGUSR1, libc::SIGUSR2];
+        crate::ffi::signals::SignalSet::of(ignored).ignore_in(&mut command);
         let mut child =
             command.process_group(0).spawn().context("gpucount could not start its worker")?;
         let mut output = child.stdout.take().context("the worker has no output")?;

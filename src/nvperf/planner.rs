@@ -2,7 +2,7 @@
 
 use super::metrics::{Catalog, passes_alone};
 use super::worker::Library;
-use super::{PlanRequest, cache};
+use super::{PlanRequest, cache, switches};
 use crate::config::ImageLayout;
 use crate::failure::usage;
 use crate::nvidia::counter_config::{ANY_DOMAIN, Chip, Placement};
@@ -258,11 +258,14 @@ fn placements(pass: &[Counter]) -> Vec<Placement<'_>> {
     pass.iter().map(|counter| (counter.name.as_str(), counter.domain)).collect()
 }
 
+fn prefix_of<'a>(chip: Chip, counters: impl Iterator<Item = &'a str>) -> Result<Vec<u8>> {
+    let names: BTreeSet<&str> = counters.collect();
+    Ok(chip.prefix(&names.into_iter().map(|name| (name, ANY_DOMAIN)).collect::<Vec<_>>())?)
+}
+
 /// The prefix of an image that holds every counter of the plan.
 pub fn whole_prefix(chip: Chip, plan: &Plan) -> Result<Vec<u8>> {
-    let names: BTreeSet<&str> =
-        plan.passes.iter().flatten().map(|counter| counter.name.as_str()).collect();
-    Ok(chip.prefix(&names.into_iter().map(|name| (name, ANY_DOMAIN)).collect::<Vec<_>>())?)
+    prefix_of(chip, plan.passes.iter().flatten().map(|counter| counter.name.as_str()))
 }
 
 pub fn compile(
@@ -271,6 +274,16 @@ pub fn compile(
     availability: &[u8],
 ) -> Result<(Vec<u8>, ImageLayout)> {
     let (chip, _) = library.chip(&plan.chip, availability)?;
+    let switches =
+        if plan.schedule == Schedule::Metrics { Vec::new() } else { switches::counters(chip) };
+    let placed: Vec<Vec<Placement>> = match plan.schedule {
+        Schedule::Packed => plan
+            .passes
+            .par_iter()
+            .map(|pass| switches::add(chip, placements(pass), &switches))
+            .collect(),
+        _ => plan.passes.iter().map(|pass| placements(pass)).collect(),
+    };
     let (config, passes) = match plan.schedule {
         _ if plan.passes.is_empty() => return Ok(Default::default()),
         Schedule::Metrics => MetricHost::new(chip.cupti, chip.name, availability)?
@@ -278,11 +291,11 @@ pub fn compile(
         Schedule::Library => library_image(chip, &counters_of(&plan.metrics))?,
         Schedule::Packed => {
             let (mut config, mut passes) = (chip.config()?, 0);
-            for (index, pass) in plan.passes.iter().enumerate() {
+            for (index, pass) in placed.iter().enumerate() {
                 if index > 0 {
                     config.begin_group()?;
                 }
-                config.add(&placements(pass))?;
+                config.add(pass)?;
                 passes = config.end_group()?;
             }
             (config.image()?, passes)
@@ -304,9 +317,9 @@ pub fn compile(
             index + 1
         );
     }
-    let each =
-        plan.passes.iter().map(|pass| chip.prefix(&placements(pass))).collect::<Result<_, _>>()?;
-    Ok((config, ImageLayout::Prefixes { each, all: whole_prefix(chip, plan)? }))
+    let each = placed.iter().map(|pass| chip.prefix(pass)).collect::<Result<_, _>>()?;
+    let all = prefix_of(chip, placed.iter().flatten().map(|&(name, _)| name))?;
+    Ok((config, ImageLayout::Prefixes { each, all }))
 }
 
 /// Says whether two metrics can share a pass, and what prevents it.

@@ -1,6 +1,7 @@
 //! Packs metrics into passes of the hardware sampler, which schedules only whole metrics.
 
 use super::metrics::{Catalog, whole_passes};
+use crate::config::{SamplingPass, SamplingPlan};
 use crate::failure::usage;
 use crate::nvidia::counter_config::Chip;
 use crate::nvidia::metric_host::{MetricHost, Profiler};
@@ -53,7 +54,7 @@ fn pack(chip: Chip, metrics: Vec<Metric>) -> Vec<Vec<Metric>> {
         .collect()
 }
 
-pub fn plan(chip: Chip, items: &[String]) -> Result<(SampledPlan, Vec<Vec<u8>>)> {
+pub fn plan(chip: Chip, items: &[String]) -> Result<(SampledPlan, SamplingPlan)> {
     let (catalog, mut plan) =
         (Catalog::of(Profiler::Sampler, (chip, false))?, SampledPlan::default());
     let mut wanted = BTreeSet::new();
@@ -93,8 +94,16 @@ pub fn plan(chip: Chip, items: &[String]) -> Result<(SampledPlan, Vec<Vec<u8>>)>
         .filter(|it| !it.is_empty())
         .flat_map(|it| pack(chip, it))
         .collect();
+    let switches = super::switches::names().find_map(|name| catalog.metric(&name).ok());
     let config = |pass: &Vec<Metric>| {
-        Ok(MetricHost::of(Profiler::Sampler, chip.cupti, chip.name, &[])?.schedule(&names(pass))?.0)
+        let extra = switches.as_ref().filter(|extra| fits(chip, pass.iter().chain([*extra])));
+        let metrics = names(pass.iter().chain(extra));
+        let host = MetricHost::of(Profiler::Sampler, chip.cupti, chip.name, &[])?;
+        Ok(SamplingPass {
+            config: host.schedule(&metrics)?.0,
+            metrics,
+            counts_switches: extra.is_some(),
+        })
     };
     let configs = plan.passes.iter().map(config).collect::<Result<_>>()?;
     Ok((plan, configs))

@@ -19,7 +19,7 @@ const SCREEN: (usize, usize) = (120, 50);
 /// How many findings, kernels and rows of each attribution are tried, until the screen fits.
 const SIZES: [(usize, usize, usize); 7] =
     [(3, 10, 6), (3, 8, 5), (3, 7, 4), (3, 6, 3), (2, 6, 3), (2, 5, 2), (1, 3, 1)];
-const REPLAYED: [&str; 3] = [super::text::COMPUTE, super::text::MEMORY, "limiting_unit"];
+const THROUGHPUTS: [&str; 3] = [super::text::COMPUTE, super::text::MEMORY, "limiting_unit"];
 
 struct Screen<'a> {
     program: &'a Program<'a>,
@@ -92,13 +92,17 @@ pub fn write(
             .filter(|it| it.is_replayed || !replayed)
             .fold(0.0, |sum, it| sum + it.sum.steady.time)
     };
-    let replayed = quantity(100.0 * time(true) / time(false).max(1.0), "%");
+    let share = quantity(100.0 * time(true) / time(false).max(1.0), "%");
+    let (replayed, cause) = match report.measured_count()? {
+        0 => (String::new(), "Setting the sampler up"),
+        _ => (format!(" and {share} is in replayed kernels"), "Replays and set-up"),
+    };
     let mut opening = vec![
         (Tone::Strong, clip(&shell_line(report.info.command.iter().map(String::as_str)), SCREEN.0)),
         (
             Tone::Faint,
             format!(
-                "{}. Of the kernels' time, {} was sampled and {replayed} is in replayed kernels.",
+                "{}. Of the kernels' time, {} was sampled{replayed}.",
                 super::text::gpus(view),
                 quantity(sampled::coverage(view)?.covered, "%")
             ),
@@ -108,8 +112,7 @@ pub fn write(
     if held > 0 {
         let held = quantity(held as f64, "ns");
         let text = format!(
-            "Replays and set-up held the program up for {held}, so any timing that it prints is \
-             too slow."
+            "{cause} held the program up for {held}, so any timing that it prints is too slow."
         );
         opening.push((Tone::Faint, text));
     }
@@ -193,18 +196,13 @@ impl Screen<'_> {
         }
         let kernel = |it: &KernelTotal| {
             let values = it.values(view);
-            let dram = values.get(DRAM_BUSY).number();
-            let busiest =
-                REPLAYED.iter().filter_map(|key| values.get(key).number()).fold(40.0, f64::max);
-            let replayed = REPLAYED.map(|key| match values.get(key).reading {
-                // All its launches say more than the one that was replayed with a cold cache.
-                Reading::Text(_) if dram.is_some_and(|it| it >= busiest) => "DRAM".into(),
+            let throughputs = THROUGHPUTS.map(|key| match values.get(key).reading {
                 Reading::Text(text) => text,
                 _ => sampled::cell(view, &values, key),
             });
             self.figures(&it.sum, &values)
                 .into_iter()
-                .chain(replayed)
+                .chain(throughputs)
                 .chain([self.options.name_of(&it.kernel)])
                 .collect()
         };

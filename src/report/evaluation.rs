@@ -1,6 +1,6 @@
 //! Sends launches' counter data to the host library, stores their values, and drops the data.
 
-use super::{Report, Status};
+use super::{PREEMPTED, Report, STRETCHED, Status};
 use crate::nvperf::HostLibrary;
 use crate::nvperf::evaluate::{Batch, Group, Part};
 
@@ -145,20 +145,24 @@ impl Report {
             let mut summed = 0;
             for ((launch, _), result) in launches.iter().zip(group.launches) {
                 // Such a launch is evaluated again without those passes.
-                for pass in &result.hollow {
+                let hollow = result
+                    .hollow
+                    .iter()
+                    .map(|pass| (pass, "CUPTI returned no data for some of its counters"));
+                let spoilt: BTreeMap<&u32, &str> =
+                    hollow.chain(result.preempted.iter().map(|pass| (pass, PREEMPTED))).collect();
+                if !result.preempted.is_empty() {
+                    self.note(STRETCHED)?;
+                }
+                for (&pass, reason) in &spoilt {
                     self.run(
                         "DELETE FROM launch_passes WHERE launch = ? AND pass = ?",
                         (launch, pass),
                     )?;
-                    self.pass_failed(
-                        *launch,
-                        *pass,
-                        Status::Failed,
-                        "CUPTI returned no data for some of its counters",
-                    )?;
+                    self.pass_failed(*launch, *pass, Status::Failed, reason)?;
                     self.run("UPDATE launch_rows SET state = 0 WHERE id = ?", [launch])?;
                 }
-                if !result.hollow.is_empty() {
+                if !spoilt.is_empty() {
                     continue;
                 }
                 summed += 1;

@@ -75,7 +75,7 @@ impl Report {
                 )?;
                 self.run(
                     "INSERT OR IGNORE INTO devices VALUES (?, ?, ?)",
-                    (device.ordinal, device.name, attributes),
+                    (device.number, device.name, attributes),
                 )?;
             }
             Record::Kernel { key, mangled, .. }

@@ -8,6 +8,7 @@ pub mod merge;
 mod narrow;
 mod open;
 mod passes;
+mod preemption;
 pub mod sampling;
 pub mod save;
 pub mod sites;
@@ -36,6 +37,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 pub const EXTENSION: &str = "gpucount";
+
+/// Why a value is missing, and the note that goes with it.
+pub const PREEMPTED: &str =
+    "another process used the GPU meanwhile, and the counters hold its work too";
+pub const STRETCHED: &str = "Another process used the GPU during the run, so durations and idle time are \
+                             stretched by its turns. Profile again when the GPU is free.";
 
 /// How the report was made.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -72,6 +79,8 @@ pub struct Info {
     pub sampled: SampledPlan,
     /// The sampler's passes that failed, and why.
     pub lost_samples: BTreeMap<u32, String>,
+    /// Another process took so much of the sampled launches' time that no total can be scaled up.
+    pub is_stretched: bool,
     /// Filters have left out some of the saved report's launches.
     #[serde(skip)]
     pub narrowed: bool,

@@ -153,6 +153,11 @@ impl Report {
             serde_json::from_str(&plan)?,
             serde_json::from_str(&layout)?,
         );
+        // Earlier releases saved commands as they were.
+        report.info.command = crate::secrets::mask(&report.info.command);
+        if writes {
+            report.store_info()?;
+        }
         Ok(report)
     }
 

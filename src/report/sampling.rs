@@ -1,6 +1,7 @@
 //! Stores the hardware sampler's bursts, and turns them into launches' values and counter tracks.
 
-use super::Report;
+use super::preemption::Switches;
+use super::{Report, STRETCHED};
 use crate::journal::{Interval, Samples, compress, decompress};
 use crate::plan::SampledPlan;
 use crate::sharing::{self, Accumulation, Work};
@@ -8,6 +9,10 @@ use anyhow::Result;
 
 /// A launch with more of its time than this in shared samples has no values.
 pub const MOST_SHARED: f64 = 0.5;
+/// What `shared` is for a launch whose samples hold a switch to another process.
+pub const WHOLLY_SHARED: f64 = 1.0;
+/// Totals are scaled up by time, and so only while other processes take less of it than this.
+const MOST_AWAY: f64 = 0.02;
 /// About how many points each counter track keeps.
 const TRACK_POINTS: u64 = 8000;
 /// Kernel tracing adds this many instructions to each warp, and to each launch.
@@ -52,6 +57,10 @@ impl Report {
             data,
         );
         self.run("INSERT INTO bursts VALUES (NULL, ?, ?, ?, ?, ?, ?)", row).map(drop)
+    }
+
+    pub fn has_bursts(&self) -> Result<bool> {
+        Ok(self.one::<i64>("SELECT 1 FROM bursts", ())?.is_some())
     }
 
     /// The shortest and the longest sampling interval, in nanoseconds.
@@ -107,6 +116,7 @@ impl Report {
         let thinning =
             (bursts.iter().map(|it| it.4 as u64).sum::<u64>() / TRACK_POINTS + 1) as usize;
         self.atomically(|report| {
+            let (mut away, mut all) = (0, 0);
             for (&(id, ..), mut members) in bursts.iter().zip(report.members(&times)?) {
                 let data: Vec<u8> =
                     report.one("SELECT data FROM bursts WHERE id = ?", [id])?.unwrap_or_default();
@@ -120,9 +130,21 @@ impl Report {
                     .map(|((metric, _), id)| (id, metric.name.as_str()))
                     .collect();
                 members.sort_by_key(|(work, _)| work.time.start);
-                report.store_shares(&samples, &metrics, &members)?;
+                let switches = Switches::of(&samples);
+                let times = members
+                    .iter()
+                    .filter(|(_, launch)| launch.is_some())
+                    .map(|(work, _)| work.time);
+                away += times.clone().map(|time| switches.time_away(time)).sum::<u64>();
+                all += times.map(|time| time.duration).sum::<u64>();
+                if away > 0 || switches.show_another_process() {
+                    report.note(STRETCHED)?;
+                }
+                report.store_shares(&samples, &switches, &metrics, &members)?;
                 report.store_tracks(&samples, &metrics, thinning)?;
             }
+            report.info.is_stretched |= away as f64 > MOST_AWAY * all as f64;
+            report.store_info()?;
             report.run("UPDATE bursts SET data = NULL", ())?;
             report.run("DELETE FROM unselected_rows", ()).map(drop)
         })
@@ -131,6 +153,7 @@ impl Report {
     fn store_shares(
         &self,
         samples: &Samples,
+        switches: &Switches,
         metrics: &[(i64, &str)],
         members: &[Member],
     ) -> Result<()> {
@@ -148,8 +171,14 @@ impl Report {
                     value -= TRACING.0 * warps + TRACING.1;
                 }
                 let row = match shared_time <= MOST_SHARED && (value >= 0.0 || value.is_nan()) {
-                    true => (launch, metric, Some(value), shared),
-                    false => (launch, metric, None, shared_time.max(MOST_SHARED.next_up())),
+                    _ if switches.time_away(work.time) > 0 => (launch, metric, None, WHOLLY_SHARED),
+                    true if !switches.touch(work.time) => (launch, metric, Some(value), shared),
+                    _ => (
+                        launch,
+                        metric,
+                        None,
+                        shared_time.clamp(MOST_SHARED.next_up(), WHOLLY_SHARED.next_down()),
+                    ),
                 };
                 self.run("INSERT OR IGNORE INTO sample_rows VALUES (?, ?, ?, ?)", row)?;
             }

@@ -5,7 +5,9 @@ use super::view::View;
 use super::{EXTENSION, Report};
 use crate::failure::usage;
 use anyhow::{Context, Result};
+use std::fs::Permissions;
 use std::io::Read;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 pub fn host_name() -> String {
@@ -85,7 +87,6 @@ pub fn check_target(path: &Path, force: bool) -> Result<()> {
 
 /// Refuses to write over something that the command reads.
 pub fn check_apart(target: &Path, inputs: &[PathBuf]) -> Result<()> {
-    use std::os::unix::fs::MetadataExt;
     let identity = |path: &Path| {
         path.metadata().ok().filter(|facts| facts.is_file()).map(|facts| (facts.dev(), facts.ino()))
     };
@@ -117,12 +118,21 @@ pub fn write_atomically(
     fill: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<()> {
     let write = || {
-        let usual = std::os::unix::fs::PermissionsExt::from_mode(0o666);
+        // Whoever could not read the old file must not read the new one, even while it is written.
+        let old = path.metadata().ok();
+        let mode = Permissions::from_mode(if old.is_some() { 0o600 } else { 0o666 });
         let file = tempfile::Builder::new()
             .prefix(".gpucount-")
-            .permissions(usual)
+            .permissions(mode)
             .tempfile_in(folder_of(path))?;
         fill(file.path())?;
+        if let Some(old) = old {
+            let _ = std::os::unix::fs::fchown(&file, Some(old.uid()), None);
+            let same_group = std::os::unix::fs::fchown(&file, None, Some(old.gid())).is_ok();
+            let mode = old.mode() & if same_group { 0o777 } else { 0o707 };
+            // A file system without modes refuses this.
+            let _ = file.as_file().set_permissions(Permissions::from_mode(mode));
+        }
         file.as_file().sync_all()?;
         if force { file.persist(path) } else { file.persist_noclobber(path) }
             .map_err(|failure| failure.error)?;

@@ -379,7 +379,7 @@ fn laid_out_by_the_header() -> Vec<u8> {
 #[test]
 fn faults_and_migrations_are_decoded_and_tied_to_allocations_and_kernels() {
     let (mut timeline, mut sites) =
-        (Timeline::new(&Selection::default()).unwrap(), Sites::default());
+        (Timeline::new(&Selection::default(), |ordinal| ordinal).unwrap(), Sites::default());
     for record in laid_out_by_the_header().chunks(256) {
         assert!(timeline.add(
             decode(record, |address| if address == 77 { b"_Z5touchPi" } else { b"" }).unwrap(),

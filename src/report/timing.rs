@@ -68,6 +68,7 @@ impl Report {
             report.summarize(RANGES, "SELECT label, duration FROM range_rows", labels)?;
             report.summarize(OS_CALLS, "SELECT label, duration FROM os_rows", labels)?;
             report.measure_idle_time()?;
+            report.note_turns()?;
             report.attribute_faults()?;
             report.store_info()
         })
@@ -117,6 +118,27 @@ impl Report {
         (self.info.gpu_span, self.info.gpu_busy) =
             (first.map_or(0, |first| end.saturating_sub(first)) as u64, busy as u64);
         Ok(())
+    }
+
+    /// Kernels of two processes overlap on one GPU only where they took turns on it.
+    fn note_turns(&self) -> Result<()> {
+        let sql = "SELECT 1 FROM launch_rows l JOIN shapes s ON s.id = l.shape GROUP BY device \
+                   HAVING min(process) != max(process)";
+        if self.count("processes")? < 2 || self.one::<i64>(sql, ())?.is_none() {
+            return Ok(());
+        }
+        let (mut latest, mut overlap) =
+            (std::collections::HashMap::<u32, (i64, i64)>::new(), false);
+        let sql = "SELECT device, start, start + duration, process FROM launch_rows l JOIN shapes s \
+                   ON s.id = l.shape WHERE duration IS NOT NULL ORDER BY start";
+        self.each(sql, (), |row| {
+            let (device, start, end, process) = <(u32, i64, i64, i64)>::try_from(row)?;
+            let last = latest.entry(device).or_insert((end, process));
+            overlap |= last.0 > start && last.1 != process;
+            *last = (*last).max((end, process));
+            Ok(())
+        })?;
+        if overlap { self.note(super::STRETCHED) } else { Ok(()) }
     }
 
     /// Largest total first.

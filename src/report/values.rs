@@ -102,6 +102,7 @@ pub fn unit<'a>(name: &'a str, Report { layout, plan, info, .. }: &'a Report) ->
         .map(|metric| metric.unit.as_str());
     of_metric
         .or((name == DURATION).then_some("ns"))
+        .or(name.contains(".pct").then_some("%"))
         .or_else(|| LAUNCH_FACTS.iter().find(|fact| fact.0 == name).map(|fact| fact.1))
         .unwrap_or_default()
 }

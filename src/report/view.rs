@@ -108,6 +108,8 @@ pub struct View<'a> {
     sampled: HashMap<String, (usize, u32)>,
     /// The rows that need a single launch's shape.
     of_launches: HashSet<&'a str>,
+    /// Another process used the GPU during the run.
+    was_shared: bool,
 }
 
 /// What may tell a kernel from a variant of the same name, where all its launches agree on it.
@@ -216,6 +218,7 @@ impl<'a> View<'a> {
                 .zip(0..)
                 .collect(),
             covers: RefCell::default(),
+            was_shared: report.notes()?.iter().any(|note| note == super::STRETCHED),
             sampled: report
                 .info
                 .sampled
@@ -381,6 +384,9 @@ impl<'a> View<'a> {
 
     fn sampled_value(&self, launch: &Launch, (metric, pass): (usize, u32)) -> Value {
         match launch.sampled.iter().find(|it| it.0 == metric) {
+            Some(&(_, None, super::sampling::WHOLLY_SHARED)) if self.was_shared => {
+                Value::missing(super::PREEMPTED)
+            }
             Some(&(_, None, shared)) if shared > super::sampling::MOST_SHARED => {
                 Value::missing("most of its samples also hold other work")
             }

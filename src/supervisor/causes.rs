@@ -75,6 +75,10 @@ pub const SERIALISED: &str = "the program failed after its measured launches had
                               time. If its kernels must run together, put an NVTX range around \
                               them and use --replay-mode range --nvtx-include NAME/";
 
+pub const NO_CUDA_YET: &str = "nothing was profiled: the program ended before any of its processes \
+                               had used CUDA. To profile those that it left in the background, \
+                               have it wait for them, as `wait` does in a shell script";
+
 pub const NO_RANGE: &str = "nothing was profiled: no GPU work was launched within a range. Name \
                             an NVTX range with --nvtx-include NAME/, or call cudaProfilerStart \
                             and cudaProfilerStop";

@@ -4,7 +4,7 @@
 use super::deadline::{self, PlainRun};
 use super::history::Outcome;
 use super::strategy::{self, Situation, Task};
-use super::{Session, causes, interrupts, job_size};
+use super::{Session, causes, job_size, signals};
 use crate::config::Job;
 use crate::failure::usage;
 use crate::journal::Mode;
@@ -18,9 +18,11 @@ const DISK_PER_COUNTER: u64 = 1 << 10;
 
 impl Session<'_> {
     pub(super) fn collect(&mut self) -> Result<()> {
-        while let Some(task) =
-            self.next_task()?.filter(|_| interrupts() == 0 && self.history.problem.is_none())
-        {
+        while let Some(task) = self.next_task()?.filter(|_| self.history.problem.is_none()) {
+            if signals::is_interrupted() {
+                self.history.left_undone = true;
+                break;
+            }
             if self.history.runs.iter().all(|run| run.job == Job::List) && self.report.info.reruns()
             {
                 self.check_disk(&task.done)?;
@@ -121,7 +123,7 @@ impl Session<'_> {
         self.tell_of(&outcome, &reason)?;
         let (info, history) = (&mut self.report.info, &mut self.history);
         if !history.listed {
-            let cut = outcome.was_cut(interrupts() > 0);
+            let cut = outcome.was_cut();
             (history.listed, info.cut_short) = (!cut, cut.then_some(reason));
         }
         history.timed_out |= status == Status::Timeout;
@@ -165,7 +167,10 @@ impl Session<'_> {
         {
             self.progress.say(&causes::own_cupti(folder));
         }
-        if outcome.may_need_concurrency() && self.report.tried_count()? > 0 {
+        if outcome.may_need_concurrency()
+            && !signals::is_interrupted()
+            && self.report.tried_count()? > 0
+        {
             self.progress.say(causes::SERIALISED);
             self.report.note(causes::SERIALISED)?;
         }

@@ -21,7 +21,7 @@ pub struct Outcome {
     pub exit: Exit,
     /// gpucount ended the program, so its exit says nothing.
     pub stopped: bool,
-    /// A process ended without finishing its journal.
+    /// A process's journal ends before its GPU work did.
     pub abrupt: bool,
     /// What went wrong with the run, if anything.
     pub trouble: Option<(Status, String)>,
@@ -32,6 +32,10 @@ pub struct Outcome {
     pub gained: bool,
     /// A further run would avoid something that this one failed on.
     pub taught: bool,
+    /// Some process launched kernels into more than one stream.
+    pub several_streams: bool,
+    /// The driver refused one of the program's allocations.
+    pub out_of_memory: bool,
 }
 
 impl Outcome {
@@ -47,13 +51,14 @@ impl Outcome {
             wall: Duration::ZERO,
             gained: false,
             taught: false,
+            several_streams: false,
+            out_of_memory: false,
         }
     }
 
     /// A program that ends by itself, even with an error, has shown all the launches that it makes.
-    pub fn was_cut(&self, interrupted: bool) -> bool {
-        self.trouble.is_some()
-            && (self.stopped || self.abrupt || self.blame.is_some() || interrupted)
+    pub fn was_cut(&self) -> bool {
+        self.trouble.is_some() && (self.stopped || self.abrupt || self.blame.is_some())
     }
 
     /// Whether it may have failed because its kernels did not run together.
@@ -64,6 +69,8 @@ impl Outcome {
         );
         let stuck = self.blame.is_some() && matches!(self.trouble, Some((Status::Timeout, _)));
         serialises
+            && self.several_streams
+            && !self.out_of_memory
             && (stuck
                 || !self.stopped
                     && self.blame.is_none()
@@ -81,6 +88,10 @@ pub struct History {
     /// Some run has reached the program's end, so every launch has its row.
     pub listed: bool,
     pub timed_out: bool,
+    /// An interrupt killed the program, or kept a run from being made.
+    pub left_undone: bool,
+    /// How many processes the latest run left in the background.
+    pub survivors: usize,
     pub first_exit: Option<Exit>,
     /// Why counters cannot be had, or trusted.
     pub problem: Option<String>,
@@ -101,7 +112,7 @@ pub struct Result<'a> {
     pub chose_any: bool,
     pub lost_samples: bool,
     pub cut_short: bool,
-    pub interrupted: bool,
+
     /// Pass on the program's own exit status.
     pub check_exit: bool,
 }
@@ -145,7 +156,7 @@ impl History {
             () if result.launches == 0 => {
                 own.filter(|_| !self.timed_out).unwrap_or(failure::NOTHING_PROFILED)
             }
-            () if dropped || self.timed_out && result.cut_short || result.interrupted => {
+            () if dropped || self.timed_out && result.cut_short || self.left_undone => {
                 failure::PASSES_DROPPED
             }
             () => own.unwrap_or(if all_refused { failure::NOTHING_PROFILED } else { 0 }),

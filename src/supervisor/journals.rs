@@ -64,6 +64,9 @@ fn needs_attention(record: &Record) -> bool {
             | RangeName(_)
             | Satisfied
             | Costs(_)
+            | Record::Truncated(_)
+            | Record::SeveralStreams
+            | Record::OutOfMemory
     )
 }
 
@@ -76,7 +79,7 @@ impl Journals {
         path.file_name().unwrap_or_default().to_string_lossy().into()
     }
 
-    fn discover(&mut self, report: &Report) -> Result<()> {
+    pub fn discover(&mut self, report: &Report) -> Result<()> {
         let mut paths: Vec<PathBuf> =
             self.folder.read_dir()?.flatten().map(|entry| entry.path()).collect();
         paths.retain(|path| {

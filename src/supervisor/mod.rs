@@ -7,12 +7,14 @@ mod deadline;
 mod history;
 mod input;
 mod journals;
+mod neighbours;
 pub mod planning;
 mod progress;
 pub mod reaper;
 pub mod recover;
 mod relay;
 mod run;
+mod signals;
 mod strategy;
 mod tree;
 pub mod workspace;
@@ -31,8 +33,7 @@ use history::History;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU32, Ordering};
+
 use std::time::Duration;
 use workspace::Workspace;
 
@@ -77,6 +78,8 @@ impl Settings {
 pub struct Profile {
     pub report: Report,
     pub status: u8,
+    /// gpucount got Ctrl-C, or another signal that asks a program to end.
+    pub interrupted: bool,
     /// What stopped gpucount after it had collected something.
     pub error: Option<anyhow::Error>,
 }
@@ -113,24 +116,6 @@ fn job_size() -> Option<(&'static str, u32)> {
     .into_iter()
     .chain(of_slurm)
     .find_map(size)
-}
-
-/// How many times gpucount has been asked to end. The third time, it does so at once.
-static INTERRUPTS: LazyLock<&AtomicU32> = LazyLock::new(|| {
-    use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-    static COUNT: AtomicU32 = AtomicU32::new(0);
-    if let Ok(mut signals) = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP]) {
-        std::thread::spawn(move || {
-            for signal in signals.forever().filter(|_| COUNT.fetch_add(1, Ordering::Relaxed) >= 2) {
-                let _ = signal_hook::low_level::emulate_default_handler(signal);
-            }
-        });
-    }
-    &COUNT
-});
-
-fn interrupts() -> u32 {
-    INTERRUPTS.load(Ordering::Relaxed)
 }
 
 /// Evaluates what can be evaluated, and computes a timing run's statistics.
@@ -189,7 +174,7 @@ pub fn profile(settings: &Settings, workspace: &mut Workspace) -> Result<Profile
         costs: BTreeMap::new(),
         report,
     };
-    interrupts();
+    signals::start_listening();
     let collected = session.collect_everything();
     session.progress.clear();
     session.finish(collected)
@@ -214,7 +199,8 @@ impl Session<'_> {
         let counted = std::mem::replace(&mut self.report, timed);
         let collected = self.collect().and_then(|()| self.report.summarize_timeline());
         let kernels = self.report.timing(timing::KERNELS)?;
-        if kernels.is_empty() || interrupts() > 0 {
+        if kernels.is_empty() || signals::is_interrupted() {
+            self.history.left_undone = signals::is_interrupted();
             return collected.map(|()| false);
         }
         (self.report, self.history.listed) = (counted, false);
@@ -252,7 +238,7 @@ impl Session<'_> {
             }
         }
         let status = if error.is_some() { failure::FAILED } else { self.status()? };
-        Ok(Profile { report: self.report, status, error })
+        Ok(Profile { report: self.report, status, interrupted: signals::is_interrupted(), error })
     }
 
     /// Says what went wrong, and returns the exit status.
@@ -262,6 +248,7 @@ impl Session<'_> {
             (report.launch_count()?, report.pass_summaries()?, &report.info);
         if launches == 0 && history.problem.is_none() {
             warn(&match history.agents {
+                0 if history.survivors > 0 => causes::NO_CUDA_YET.into(),
                 0 => causes::require_driver().map(|()| causes::no_cuda(info.children))?,
                 _ if info.mode.is_some_and(Mode::has_ranges)
                     && info.selection.nvtx_include.is_empty() =>
@@ -297,7 +284,7 @@ impl Session<'_> {
                 && !self.settings.chosen(report.plan.all_passes()).is_empty(),
             lost_samples: !forgiven && !info.lost_samples.is_empty(),
             cut_short: info.cut_short.is_some(),
-            interrupted: interrupts() > 0,
+
             check_exit: self.settings.check_exit,
         }))
     }

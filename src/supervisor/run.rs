@@ -3,29 +3,31 @@
 mod answers;
 mod ending;
 
-use super::Session;
 use super::history::Outcome;
 use super::input::Input;
 use super::journals::Journals;
-use super::reaper::REAPER_ARGUMENT;
+use super::neighbours::Neighbours;
+use super::reaper::{self, Ending};
 use super::relay::Relay;
 use super::strategy::Task;
 use super::workspace::OS_TRACER_FILE;
+use super::{Session, signals};
 use crate::config::{self, AgentConfig, Job};
-use crate::journal::Mode;
+use crate::failure::{self, BAD_USAGE};
+use crate::journal::{Mode, monotonic};
 use crate::nvperf;
 use crate::plan::Schedule;
 
 use anyhow::{Context, Result};
-use rustix::process::{Pid, Signal, kill_process};
+
 use std::fs::{self, File};
 use std::path::PathBuf;
-use std::process::{Child, Command};
+use std::process::Child;
 use std::time::{Duration, Instant};
 
 const POLL: Duration = Duration::from_millis(2);
 const OUTPUT_FILE: &str = "output";
-const EXIT_FILE: &str = "exit";
+
 const KEEP_TUNING: &str = "TRITON_CACHE_AUTOTUNING";
 const PMIX_STORE: &str = "PMIX_MCA_gds";
 
@@ -38,9 +40,13 @@ pub struct Launcher {
 
 /// Where each run collects one pass, no launch is whole before the last. So the worker waits until
 /// that has ended, and its memory does not add to the program's. It does not while sampling either.
-fn evaluates(job: Job) -> bool {
-    !matches!(job, Job::Trace | Job::List)
-        && !matches!(job, Job::Count(mode) if mode.reruns() || mode == Mode::Sampled)
+fn evaluates(job: Job, budget: Duration) -> bool {
+    match job {
+        Job::Trace | Job::List | Job::Count(Mode::Sampled) => false,
+        Job::Count(Mode::Overview) => !budget.is_zero(),
+        Job::Count(mode) => !mode.reruns(),
+        Job::Sample { .. } | Job::Instructions { .. } => true,
+    }
 }
 
 struct Run {
@@ -49,9 +55,16 @@ struct Run {
     journals: Journals,
     reaper: Child,
     relay: Option<Relay>,
-    start: Instant,
+    neighbours: Option<Neighbours>,
+    /// By `monotonic`.
+    start: u64,
+    /// Counter data is evaluated while it runs.
+    evaluates: bool,
     /// When the agents were told to finish.
     winding_down: Option<Instant>,
+    /// The program is to be ended once they have.
+    ends_program: bool,
+    ending: Option<Ending>,
     /// The waits and failures that have been told of.
     told: std::collections::HashSet<String>,
     outcome: Outcome,
@@ -59,23 +72,37 @@ struct Run {
 
 impl Run {
     fn end_program(&mut self) {
-        if !std::mem::replace(&mut self.outcome.stopped, true)
-            && matches!(self.reaper.try_wait(), Ok(None))
-        {
-            let _ = kill_process(Pid::from_child(&self.reaper), Signal::TERM);
+        if !std::mem::replace(&mut self.outcome.stopped, true) && self.ending.is_none() {
+            reaper::end_tree(self.reaper.id());
         }
     }
 
+    /// Tells the agents to finish. The program runs on without them.
     fn wind_down(&mut self) {
         self.winding_down.get_or_insert_with(Instant::now);
-        let _ = File::create(self.folder.join(config::STOP_FILE));
+        let _ = fs::remove_file(self.folder.join(config::WANTED_FILE));
+    }
+
+    fn wind_down_and_end(&mut self) {
+        self.ends_program = true;
+        self.wind_down();
+    }
+
+    fn has_exited(&mut self) -> Result<bool> {
+        if self.ending.is_none() && self.reaper.try_wait()?.is_some() {
+            signals::pass_to(None);
+            self.ending = Some(Ending::read(&self.folder));
+            self.outcome.wall = Duration::from_nanos(monotonic() - self.start);
+        }
+        Ok(self.ending.is_some())
     }
 }
 
 impl Drop for Run {
     fn drop(&mut self) {
-        self.end_program();
+        self.wind_down();
         let _ = self.reaper.wait();
+        signals::pass_to(None);
         self.relay.take().into_iter().for_each(Relay::finish);
     }
 }
@@ -83,29 +110,41 @@ impl Drop for Run {
 impl Session<'_> {
     pub(super) fn run(&mut self, task: Task) -> Result<Outcome> {
         let mut run = self.start(task)?;
+        let followed = self.choose_passes(&mut run).and_then(|()| self.follow(&mut run));
+        match &followed {
+            // The command was wrong, so the run is not one that the user wants.
+            Err(error) if failure::status_of(error) == BAD_USAGE => run.end_program(),
+            Err(error) if run.ending.is_none() => self.progress.say(&format!(
+                "profiling has stopped, and the program runs on to its end: {error:#}"
+            )),
+            _ => {}
+        }
+        followed.and_then(|()| self.conclude(run))
+    }
+
+    /// Returns when the program has ended and its journals have been read.
+    fn follow(&mut self, run: &mut Run) -> Result<()> {
         let mut shown = Instant::now();
         loop {
-            let exited = run.reaper.try_wait()?.is_some();
-            if exited && run.outcome.wall.is_zero() {
-                run.outcome.wall = run.start.elapsed();
-            }
+            let exited = run.has_exited()?;
+            let is_over = exited && !run.awaits_survivors(&self.report)?;
             let news = run.journals.read(&mut self.report)?;
             let mut busy = news.is_some();
             for (journal, record) in news.into_iter().flatten() {
-                self.attend(&mut run, journal, record)?;
+                self.attend(run, journal, record)?;
             }
             if !exited {
-                self.watch(&mut run)?;
+                self.watch(run)?;
             }
-            if let Some(host) = self.host.as_mut().filter(|_| !busy && evaluates(run.task.job)) {
+            if let Some(host) = self.host.as_mut().filter(|_| !busy && run.evaluates) {
                 busy = self.report.evaluate_ready(host)?;
             }
             if !self.report.info.is_traced() && shown.elapsed() > Duration::from_millis(200) {
                 self.show_progress(&run.outcome.passes)?;
                 shown = Instant::now();
             }
-            match (busy, exited) {
-                (false, true) => return self.conclude(run),
+            match (busy, is_over) {
+                (false, true) => return Ok(()),
                 // A timing run has nobody waiting for an answer, and is quicker in larger pieces.
                 (false, false) if run.task.job == Job::Trace => std::thread::sleep(POLL * 5),
                 (false, false) => std::thread::sleep(POLL),
@@ -132,7 +171,9 @@ impl Session<'_> {
             whole_graphs: info.whole_graphs,
             sampling: settings.sampling,
             budget: settings.budget,
+            visible_devices: std::env::var(config::VISIBLE_DEVICES_VARIABLE).ok(),
         };
+        File::create(folder.join(config::WANTED_FILE))?;
         config::write(&folder.join(config::CONFIG_FILE), &config)?;
         if self.launcher.input.is_exhausted_terminal() && self.history.started == 1 {
             self.progress.say(
@@ -140,14 +181,8 @@ impl Session<'_> {
                  from a file if the program reads it",
             );
         }
-        let mut command = Command::new(nvperf::own_program());
+        let mut command = reaper::command(&folder, &settings.command)?;
         command
-            .arg(REAPER_ARGUMENT)
-            .arg(std::process::id().to_string())
-            .arg(folder.join(EXIT_FILE))
-            .args(&settings.command);
-        command
-            .env(config::RUN_VARIABLE, &folder)
             .env("CUDA_INJECTION64_PATH", &self.launcher.agent)
             .stdin(self.launcher.input.for_next_run()?);
         if info.is_traced()
@@ -196,18 +231,26 @@ impl Session<'_> {
         let mut journals = Journals::new(&folder);
         journals.reaper = Some(reaper.id());
         let outcome = Outcome::new(task.job);
+        signals::pass_to(Some(reaper.id()));
         let mut run = Run {
+            neighbours: task.traced.then(Neighbours::watch).flatten(),
+            evaluates: evaluates(task.job, settings.budget),
             task,
             folder,
             journals,
             reaper,
             relay,
-            start: Instant::now(),
+            start: monotonic(),
             winding_down: None,
+            ends_program: false,
+            ending: None,
             told: Default::default(),
             outcome,
         };
-        self.choose_passes(&mut run)?;
+        // It came too early to be passed on.
+        if signals::is_interrupted() {
+            run.end_program();
+        }
         Ok(run)
     }
 

@@ -29,6 +29,10 @@ fn descendants(root: u32) -> Vec<Process> {
     found
 }
 
+pub fn count_descendants(root: u32) -> usize {
+    descendants(root).len()
+}
+
 pub fn signal_descendants(root: u32, signal: Signal) {
     for pid in descendants(root).iter().filter_map(|process| Pid::from_raw(process.pid as i32)) {
         let _ = kill_process(pid, signal);

@@ -1,7 +1,7 @@
 //! Takes a GPU's counters, gets the plan, and opens and closes passes.
 
-use super::lease::CounterLease;
 use crate::agent::helper::{Helper, Promise};
+use crate::agent::lease::CounterLease;
 use crate::agent::process::Agent;
 use crate::agent::replay::window::Recorder;
 use crate::agent::state::kernels;
@@ -95,7 +95,7 @@ impl Counters {
         let device = driver::current_device()?;
         let plan = self.plan(context, device.0)?;
         let config = (plan.config.clone(), plan.passes.len());
-        let (agent, lease) = (self.agent, CounterLease::take(self.agent, device)?);
+        let (agent, lease) = (self.agent, take_lease(self.agent, device)?);
         let enabled = agent.link.timed("take the counters", || {
             RangeProfiler::enable(agent.cupti, context, config, replay)
         });
@@ -144,6 +144,10 @@ impl Counters {
     }
 }
 
+pub fn take_lease(agent: &Agent, device: Device) -> Result<CounterLease> {
+    CounterLease::take(agent.link, device, agent.config.lease_patience())
+}
+
 /// A process that has just ended can hold the counters a little longer than its lease.
 pub fn patiently<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     let start = Instant::now();
@@ -169,7 +173,7 @@ fn ask(agent: &Agent, context: Context, device: Device) -> Result<CompiledPlan> 
     let availability = match cached.as_ref().and_then(|path| crate::config::read(path).ok()) {
         Some(image) => image,
         None => {
-            let _lease = CounterLease::take(agent, device)?;
+            let _lease = take_lease(agent, device)?;
             let image = link.timed("list the available counters", || {
                 patiently(|| cupti.availability(context))
             })?;

@@ -76,7 +76,7 @@ impl DirectPass {
             }
             let counters = &mut instruments.counters;
             counters.hold(context, replay)?;
-            let most = counters.plan(context, pick.shape.device)?.range_capacity;
+            let most = counters.plan(context, pick.kernel.device.0)?.range_capacity;
             let remaining = state.selector.filter.remaining();
             let needed = remaining
                 .map_or(most, |more| (more as usize).saturating_add(1).saturating_mul(each));

@@ -8,7 +8,7 @@ use crate::agent::replay::snapshot::Snapshot;
 use crate::agent::replay::window::Window;
 use crate::agent::state::State;
 use crate::nvidia::Result;
-use crate::nvidia::call_kinds::Kind;
+use crate::nvidia::call_kinds::{Kind, begins_a_capture};
 use crate::nvidia::calls::Call;
 use crate::nvidia::driver::{self, Context};
 use crate::nvidia::range_profiler::Replay;
@@ -85,7 +85,9 @@ impl Instruments {
         // During a capture the GPU cannot be waited for, and the next pass replaces the profiler.
         let unloads =
             call.name().ends_with("Unload") && self.counters.patches() && state.captures == 0;
-        if unloads || ends_a_context(call.name()) {
+        // Nor can the counters be handed over then, however long another process waits for them.
+        let captures = begins_a_capture(call.name()) && state.captures == 0;
+        if unloads || captures || ends_a_context(call.name()) {
             self.counters.release();
         }
     }

@@ -23,7 +23,9 @@ const IDLE: Duration = Duration::from_secs(1);
 /// After this many closings for a wait, a program that waits after every launch is taken to go on
 /// doing so, and windows span its waits.
 const CLOSINGS_FOR_WAITS: u32 = 3;
-const POINTERS_TO_HOST: &str = "mapped host memory in a way that a replay cannot redirect";
+const POINTERS_TO_HOST: &str = "it may reach pinned host memory in a way that a replay cannot \
+                                safely redirect, as through a pointer inside a struct; \
+                                --replay-mode application needs no replay";
 
 pub struct KernelReplay {
     mode: Mode,
@@ -84,27 +86,25 @@ impl KernelReplay {
         if self.open_context().is_some_and(|open| open != call.context) {
             self.close(state);
         }
-        let route_with =
-            |uncovered| route(self.mode, passes.len(), call.kind() == Kind::GraphLaunch, uncovered);
-        let (mut chosen, fallback) =
-            (route_with(state.memory.uncovered()), route_with(Some(POINTERS_TO_HOST)));
-        if chosen == Route::Window {
-            self.direct.close(state, &mut self.instruments);
-            match self.window.begin(state, &mut self.instruments, call, picks, passes)? {
-                Some(next) => return Ok(next),
-                None => chosen = fallback,
-            }
-        }
-        let (pick, replay) = match chosen {
-            Route::Refuse(reason) => return Err(Refusal::Because(reason)),
-            Route::Window | Route::Direct => (&picks[0], Replay::ByUs),
-            Route::Cupti(None) => (&picks[0], Replay::ByCupti),
-            Route::Cupti(Some(text)) => {
-                state.selector.write_row(call, &picks[0], picks[0].id, Mode::Cupti);
-                state.agent.link.write(&Record::Caution { launches: vec![picks[0].id], text });
-                (&picks[0], Replay::ByCupti)
-            }
-        };
+        let is_graph = call.kind() == Kind::GraphLaunch;
+        let (pick, replay) =
+            match route(self.mode, passes.len(), is_graph, state.memory.uncovered()) {
+                Route::Window => {
+                    self.direct.close(state, &mut self.instruments);
+                    let next =
+                        self.window.begin(state, &mut self.instruments, call, picks, passes)?;
+                    return next.ok_or_else(|| Refusal::Because(POINTERS_TO_HOST.into()));
+                }
+
+                Route::Refuse(reason) => return Err(Refusal::Because(reason)),
+                Route::Direct => (&picks[0], Replay::ByUs),
+                Route::Cupti(None) => (&picks[0], Replay::ByCupti),
+                Route::Cupti(Some(text)) => {
+                    state.selector.write_row(call, &picks[0], picks[0].id, Mode::Cupti);
+                    state.agent.link.write(&Record::Caution { launches: vec![picks[0].id], text });
+                    (&picks[0], Replay::ByCupti)
+                }
+            };
         self.window.close(state, &mut self.instruments);
         // An earlier run's list sizes the first pass, and each later one is sized by the one
         // before.

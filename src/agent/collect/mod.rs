@@ -5,7 +5,7 @@ mod direct;
 mod enlist;
 mod instruments;
 mod kernel;
-mod lease;
+
 mod multiplex;
 mod overview;
 mod range;
@@ -41,6 +41,9 @@ pub fn for_job(agent: &'static Agent) -> Option<Box<dyn Collector>> {
             Box::new(range::RangeReplay::new(agent, mode))
         }
         Job::Count(Mode::Sampled) => Box::new(sampled::Sampled::new(agent)),
+        Job::Count(Mode::Overview) if agent.config.budget.is_zero() => {
+            Box::new(sampled::Sampled::new(agent))
+        }
         Job::Count(Mode::Overview) => Box::new(overview::Overview::new(agent)),
         Job::Sample { pass, .. } | Job::Instructions { pass } => {
             Box::new(source::Source::new(agent, pass))

@@ -1,9 +1,10 @@
-//! Samples the whole program, and interrupts that for rounds in which a few launches are replayed.
+//! An overview with a budget: samples the whole program, and interrupts that for rounds in which a few launches are replayed.
 
 mod choice;
 
 use super::kernel::KernelReplay;
 use super::sampled::Sampled;
+use super::timeline::Ledger;
 use super::{Collector, Next, timing};
 use crate::agent::link;
 use crate::agent::process::Agent;
@@ -14,7 +15,7 @@ use crate::nvidia::call_kinds::Kind;
 use crate::nvidia::calls::Call;
 use crate::nvidia::driver::Context;
 use choice::Targets;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 struct Round {
@@ -29,6 +30,9 @@ pub struct Overview {
     round: Option<Round>,
     /// The kernels that have been replayed, or tried.
     done: HashSet<u64>,
+    /// Whether each kernel that has run has always had the GPU to itself. One that has not may wait
+    /// for its companion, so it is never held back or replayed.
+    runs_alone: HashMap<u64, bool>,
     /// The selected launches and their kernels since the last look, and the launches before it.
     launches: u64,
     kernels: HashSet<u64>,
@@ -41,12 +45,13 @@ pub struct Overview {
 
 impl Overview {
     pub fn new(agent: &'static Agent) -> Self {
-        timing::take_costs();
+        timing::take_ledger();
         Self {
             sampled: Sampled::new(agent),
             replay: KernelReplay::new(agent, Mode::Overview),
             round: None,
             done: HashSet::new(),
+            runs_alone: HashMap::new(),
             launches: 0,
             kernels: HashSet::new(),
             earlier: 0,
@@ -60,6 +65,10 @@ impl Overview {
         self.disturbing.get_or_insert_with(link::now);
     }
 
+    fn run_alone(&self, picks: &[Pick]) -> bool {
+        picks.iter().all(|pick| self.runs_alone.get(&pick.kernel.traced) == Some(&true))
+    }
+
     fn budget_left(&self) -> Duration {
         self.budget.saturating_sub(Duration::from_nanos(
             self.disturbing.map_or(0, |since| link::now().saturating_sub(since)),
@@ -69,10 +78,14 @@ impl Overview {
     /// Looks at what the launches so far have cost, and begins a round if one is needed.
     fn look(&mut self, state: &State, context: Context) {
         self.disturb();
-        let targets = match state.settle(context) {
-            Ok(()) => choice::choose(&timing::take_costs(), &self.done, self.budget),
-            Err(_) => Targets::new(),
-        };
+        let settled = state.settle(context).is_ok();
+        let Ledger { costs, launches } = timing::take_ledger();
+        for (kernel, is_alone) in choice::run_alone(launches.into()) {
+            *self.runs_alone.entry(kernel).or_insert(true) &= is_alone;
+            self.done.extend((!is_alone).then_some(kernel));
+        }
+        let targets =
+            if settled { choice::choose(&costs, &self.done, self.budget) } else { Targets::new() };
         if !targets.is_empty() {
             self.sampled.rest();
             self.round = Some(Round { targets, patience: self.launches });
@@ -114,12 +127,16 @@ impl Collector for Overview {
             picks.iter().any(|pick| pick.selected),
             self.last_look.map(|it| it.elapsed()).unwrap_or_default(),
         );
+        if state.selector.has_several_streams {
+            state.backlog.wait_only_briefly();
+        }
         let may_look =
             selected && self.round.is_none() && state.captures == 0 && !self.budget.is_zero();
         if may_look && choice::is_due(self.launches, self.earlier, self.kernels.len(), elapsed) {
             self.look(state, call.context);
         }
-        let can_replay = state.graph_of(call).is_none_or(|graph| graph.obstacle.is_none());
+        let can_replay = state.graph_of(call).is_none_or(|graph| graph.obstacle.is_none())
+            && self.run_alone(picks);
         for pick in picks.iter_mut().filter(|pick| pick.selected) {
             let kernel = pick.kernel.traced;
             self.launches += 1;
@@ -147,7 +164,7 @@ impl Collector for Overview {
     }
 
     fn launch(&mut self, state: &mut State, call: &Call, picks: Vec<Pick>) -> Next {
-        if self.round.is_none() || self.replay.takes_whole(state, call) {
+        if self.round.is_none() || self.replay.takes_whole(state, call) || !self.run_alone(&picks) {
             return self.call(state, call);
         }
         let next = self.replay.launch(state, call, picks);
@@ -178,7 +195,7 @@ impl Collector for Overview {
     }
 
     fn tick(&mut self, state: &mut State) {
-        if self.replay.open_context().is_some() {
+        if self.round.is_some() {
             self.replay.tick(state);
             self.review(state);
         }
@@ -193,6 +210,10 @@ impl Collector for Overview {
         self.round = None;
         self.review(state);
         self.sampled.finish(state);
+    }
+
+    fn release(&mut self, state: &mut State) {
+        self.replay.release(state);
     }
 
     fn forget(&mut self, state: &mut State, context: Context) {

@@ -76,6 +76,10 @@ impl Collector for RangeReplay {
         true
     }
 
+    fn will_wait(&self, state: &State, call: &Call, _: &[Pick]) -> bool {
+        self.beginning(state, call).is_some()
+    }
+
     fn launch(&mut self, state: &mut State, call: &Call, picks: Vec<Pick>) -> Next {
         if let Some((bounds, name)) = self.beginning(state, call) {
             let id = state.selector.select_whole(call, &name, self.mode, false).ok().flatten();
@@ -122,8 +126,12 @@ impl Collector for RangeReplay {
         }
     }
 
-    fn tick(&mut self, _: &mut State) {
-        if self.open().is_none() && self.instruments.counters.lease_is_over() {
+    fn tick(&mut self, state: &mut State) {
+        if !self.instruments.counters.lease_is_over() {
+            return;
+        }
+        let range = self.current.as_mut().and_then(|(_, range)| range.as_mut());
+        if range.is_none_or(|range| range.spare_counters(state, &mut self.instruments)) {
             self.instruments.counters.release();
         }
     }

@@ -2,15 +2,15 @@
 
 use super::enlist::{self, Ended};
 use super::instruments::Instruments;
-use super::lease::CounterLease;
 use super::{Collector, Next, ends_a_context};
+use crate::agent::lease::CounterLease;
 use crate::agent::process::Agent;
 use crate::agent::replay::window::Machine;
 use crate::agent::state::selector::Pick;
 use crate::agent::state::{Attempt, Refusal, State};
 use crate::config::Job;
 use crate::journal::{InstructionCount, LaunchId, Mode, Record, Stage};
-use crate::nvidia::call_kinds::Kind;
+use crate::nvidia::call_kinds::{Kind, begins_a_capture};
 use crate::nvidia::calls::Call;
 use crate::nvidia::driver::{self, Context};
 use crate::nvidia::source_profilers::{InstructionCounter, Sampler};
@@ -64,7 +64,7 @@ impl Source {
             self.let_go();
             let device = driver::current_device()?;
             let tool = if let Job::Sample { period, .. } = agent.config.job {
-                let lease = CounterLease::take(agent, device)?;
+                let lease = super::counters::take_lease(agent, device)?;
                 Tool::Sampler(Sampler::enable(agent.cupti, context, period)?, lease)
             } else {
                 agent.cupti.start_profiler()?;
@@ -136,6 +136,9 @@ impl Collector for Source {
     fn call(&mut self, state: &mut State, call: &Call) -> Next {
         if ends_a_context(call.name()) {
             self.finish(state);
+        } else if begins_a_capture(call.name()) && matches!(self.held, Some((_, Tool::Sampler(..))))
+        {
+            self.let_go();
         }
         Next::Go
     }

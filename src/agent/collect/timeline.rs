@@ -5,7 +5,7 @@ use crate::agent::state::sites::{Origin, Sites};
 use crate::journal::{Event, Interval, Record, Shape, traced_key};
 use crate::nvidia::activity_records::Activity;
 use crate::selection::{Candidate, Filter, Selection};
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 /// What the filters make of the calls from some correlation ID on.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,6 +20,16 @@ pub enum Verdict {
 /// The launches and the GPU time of each kernel, by grid and block.
 pub type Costs = HashMap<u64, HashMap<[[u32; 3]; 2], (u64, u64)>>;
 
+/// What the selected kernels have done since the overview last looked.
+#[derive(Default)]
+pub struct Ledger {
+    pub costs: Costs,
+    /// The time, stream and kernel of the latest launches, selected or not.
+    pub launches: VecDeque<(Interval, u32, u64)>,
+}
+
+const MOST_IN_LEDGER: usize = 1 << 16;
+
 pub struct Timeline {
     pub filter: Filter,
     /// Whether the filter accepts each kernel's name.
@@ -33,15 +43,24 @@ pub struct Timeline {
     pub sampled_since: Option<u64>,
     pub gaps: Gaps,
     /// Kept only where it starts as `Some`.
-    pub costs: Option<Costs>,
+    pub ledger: Option<Ledger>,
+    /// The highest correlation ID among the kernels' records.
+    pub latest_kernel: Option<u32>,
+    /// What the report calls a GPU, by its ordinal in this process.
+    number_of: fn(u32) -> u32,
     pub records: Vec<Record>,
     pub events: Vec<Event>,
     /// Events that wait for their site.
     unplaced: Vec<(u32, Event)>,
 }
 
+/// Correlation IDs wrap around.
+pub fn is_later(correlation: u32, other: u32) -> bool {
+    correlation.wrapping_sub(other) as i32 > 0
+}
+
 impl Timeline {
-    pub fn new(selection: &Selection) -> Result<Self, String> {
+    pub fn new(selection: &Selection, number_of: fn(u32) -> u32) -> Result<Self, String> {
         let filter = Filter::new(selection)?;
         Ok(Self {
             verdicts: vec![(0, if filter.started { Verdict::Allowed } else { Verdict::Stopped })],
@@ -52,7 +71,9 @@ impl Timeline {
             hidden: HashSet::new(),
             sampled_since: None,
             gaps: Gaps::default(),
-            costs: None,
+            ledger: None,
+            latest_kernel: None,
+            number_of,
             records: Vec::new(),
             events: Vec::new(),
             unplaced: Vec::new(),
@@ -72,7 +93,7 @@ impl Timeline {
 
     fn unselected(&mut self, device: u32, time: Interval) {
         if self.sampled_since.is_some_and(|since| time.end() >= since) {
-            self.events.push(Event::Unselected { device, time });
+            self.events.push(Event::Unselected { device: (self.number_of)(device), time });
         }
     }
 
@@ -94,6 +115,11 @@ impl Timeline {
         sites: &mut Sites,
         api_name: impl Fn(bool, u32) -> String,
     ) -> bool {
+        if let Activity::Kernel { correlation, .. } = activity
+            && self.latest_kernel.is_none_or(|latest| is_later(correlation, latest))
+        {
+            self.latest_kernel = Some(correlation);
+        }
         let event = match activity {
             Activity::Unfinished => return false,
             Activity::Kernel { stream, .. } | Activity::Copy { stream, .. }
@@ -103,9 +129,14 @@ impl Timeline {
             }
             Activity::Kernel { name, shape, context, stream, correlation, time } => {
                 let (kernel, verdict) = (traced_key(name), self.verdict(correlation));
+                let ordinal = shape.device;
                 self.gaps.add(time);
+                if let Some(Ledger { launches, .. }) = &mut self.ledger {
+                    launches.drain(..launches.len().saturating_sub(MOST_IN_LEDGER));
+                    launches.push_back((time, stream, kernel));
+                }
                 if verdict == Verdict::Stopped {
-                    self.unselected(shape.device, time);
+                    self.unselected(ordinal, time);
                     return true;
                 }
                 let name_accepted = *self.kernels.entry(kernel).or_insert_with(|| {
@@ -114,7 +145,7 @@ impl Timeline {
                     self.records.push(Record::Kernel { key: kernel, mangled, module: 0 });
                     accepted
                 });
-                let shape = Shape { kernel, ..shape };
+                let shape = Shape { kernel, device: (self.number_of)(ordinal), ..shape };
                 let key = *self.shapes.entry(shape).or_insert_with(|| {
                     self.records.push(Record::Shape { shape, resident_blocks: None });
                     shape.key()
@@ -123,15 +154,15 @@ impl Timeline {
                     kernel,
                     shape: key,
                     name_accepted,
-                    device: shape.device,
+                    device: ordinal,
                     context,
                     stream,
                 };
                 if !self.filter.select(candidate, verdict == Verdict::Allowed) {
-                    self.unselected(shape.device, time);
+                    self.unselected(ordinal, time);
                     return true;
                 }
-                if let Some(costs) = &mut self.costs {
+                if let Some(Ledger { costs, .. }) = &mut self.ledger {
                     let cost = costs
                         .entry(kernel)
                         .or_default()
@@ -149,7 +180,7 @@ impl Timeline {
             Activity::Copy { kind, device, stream, correlation, bytes, pageable, time } => {
                 let event = Event::Copy {
                     label: sites.label(kind),
-                    device,
+                    device: (self.number_of)(device),
                     stream,
                     correlation,
                     bytes,
@@ -174,9 +205,13 @@ impl Timeline {
                 Event::Api { label, thread, correlation, time }
             }
             Activity::CpuFault { address, pc, time } => Event::CpuFault { address, pc, time },
-            Activity::GpuFault { access, device, address, groups, time } => {
-                Event::GpuFault { label: sites.label(access), device, address, groups, time }
-            }
+            Activity::GpuFault { access, device, address, groups, time } => Event::GpuFault {
+                label: sites.label(access),
+                device: (self.number_of)(device),
+                address,
+                groups,
+                time,
+            },
             Activity::Migration { direction, cause, address, bytes, time } => Event::Migration {
                 direction: sites.label(direction),
                 cause: sites.label(cause),

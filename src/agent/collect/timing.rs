@@ -1,18 +1,18 @@
 //! Records the timeline, in a timing run and beside the collectors that need one. It takes no call
 //! lock, and listens to as few calls as it can.
 
-use super::timeline::{Costs, Timeline, Verdict};
+use super::timeline::{Ledger, Timeline, Verdict, is_later};
 use crate::agent::helper::{Inside, lock};
 use crate::agent::link;
-use crate::agent::process::{Agent, guarded, own_agent};
+use crate::agent::process::{AGENT, Agent, guarded, own_agent};
 use crate::agent::state::overhead;
 use crate::agent::state::ranges::{self, Range, Source};
 use crate::agent::state::sites::{self, Sites};
 use crate::config::{Job, Trace};
 use crate::ffi::os::OsTracer;
-use crate::journal::{Event, Interval, Record, Stage};
+use crate::journal::{Event, Interval, Record};
 use crate::nvidia::activity_records::{self as records, Activity};
-use crate::nvidia::call_kinds::Kind;
+use crate::nvidia::call_kinds::{Kind, begins_a_capture, starts_a_context};
 use crate::nvidia::calls::Call;
 use crate::nvidia::driver::Device;
 use crate::nvidia::library::version_name;
@@ -20,7 +20,7 @@ use crate::nvidia::{Error, Result};
 use crate::selection::Selection;
 use std::cell::Cell;
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 /// Buffers are flushed every this many ticks, which bounds what a crash loses.
@@ -44,6 +44,11 @@ struct Tracer {
     on: AtomicBool,
     started: AtomicBool,
     holding: AtomicBool,
+    /// How many streams are being captured, whose launches run nothing.
+    captures: AtomicU32,
+    /// One more than the correlation ID of the latest launch that must get a record.
+    latest_launch: AtomicU64,
+    has_lost: AtomicBool,
     uses_ranges: bool,
     /// The GPUs that have been described.
     devices: Mutex<HashSet<u32>>,
@@ -70,10 +75,24 @@ impl Tracer {
 
     /// Tells the supervisor whether a sudden end would lose records.
     fn hold(&self, holding: bool) {
-        if self.agent.config.job == Job::Trace
-            && self.holding.swap(holding, Ordering::Relaxed) != holding
+        if self.selects && self.holding.swap(holding, Ordering::Relaxed) != holding {
+            self.agent.link.hold_records(holding);
+        }
+    }
+
+    /// Another user of CUPTI can take its buffers or turn its records off, and CUPTI says nothing.
+    /// That shows in a last launch with no record.
+    fn check_last_launch(&self) {
+        let Some(launch) = self.latest_launch.load(Ordering::Relaxed).checked_sub(1) else {
+            return;
+        };
+        let recorded = lock(&self.timeline).latest_kernel;
+        if recorded.is_none_or(|it| is_later(launch as u32, it))
+            && !self.has_lost.load(Ordering::Relaxed)
         {
-            self.agent.link.stage(if holding { Stage::Holding } else { Stage::Idle });
+            let reason = "the records of the last launches never came: they had not run yet, or \
+                          the program's own profiler took CUPTI's records over";
+            self.agent.link.write(&Record::Truncated(reason.into()));
         }
     }
 
@@ -129,6 +148,10 @@ impl Tracer {
     }
 }
 
+fn number_of(ordinal: u32) -> u32 {
+    AGENT.get().map_or(ordinal, |agent| agent.number_of(Device(ordinal)))
+}
+
 pub fn start(agent: &'static Agent, trace: Trace) -> Result<()> {
     let (cupti, config) = (agent.cupti, agent.config);
     if !records::layouts_known(cupti.version) {
@@ -140,9 +163,11 @@ pub fn start(agent: &'static Agent, trace: Trace) -> Result<()> {
         )));
     }
     let (selects, always_on) = (config.job != Job::List, matches!(config.job, Job::Count(_)));
-    let timeline =
-        Timeline::new(&if selects { config.selection.clone() } else { Selection::default() })
-            .map_err(Error::Other)?;
+    let timeline = Timeline::new(
+        &if selects { config.selection.clone() } else { Selection::default() },
+        number_of,
+    )
+    .map_err(Error::Other)?;
     let (started, uses_ranges) = (timeline.filter.started, timeline.filter.uses_ranges());
     let tracer = TRACER.get_or_init(|| Tracer {
         agent,
@@ -155,6 +180,9 @@ pub fn start(agent: &'static Agent, trace: Trace) -> Result<()> {
         on: AtomicBool::new(false),
         started: AtomicBool::new(started),
         holding: AtomicBool::new(false),
+        captures: AtomicU32::new(0),
+        latest_launch: AtomicU64::new(0),
+        has_lost: AtomicBool::new(false),
         uses_ranges,
         devices: Mutex::default(),
         ticks: AtomicU32::new(0),
@@ -184,6 +212,7 @@ fn receive(activities: &mut dyn Iterator<Item = Activity>, mut lost: u64) {
         );
     }
     timeline.records.extend((lost > 0).then_some(Record::Lost(lost)));
+    tracer.has_lost.fetch_or(lost > 0, Ordering::Relaxed);
     tracer.write(&mut timeline);
 }
 
@@ -205,15 +234,15 @@ fn queues_work(kind: Kind, name: &str) -> bool {
         || name.starts_with("Memset")
 }
 
-fn starts_a_context(name: &str) -> bool {
-    name == "DevicePrimaryCtxRetain" || name.starts_with("CtxCreate")
-}
-
 /// The driver calls that the timeline needs now.
 pub fn wants(kind: Kind, name: &str) -> bool {
     TRACER.get().is_some_and(|tracer| {
         let forked = tracer.agent.link.forked;
-        matches!(kind, Kind::ProfilerStart | Kind::ProfilerStop)
+        matches!(kind, Kind::Launch | Kind::ProfilerStart | Kind::ProfilerStop)
+            // An overview says which calls the host spent its time in.
+            || overhead::is_kept() && kind != Kind::Harmless
+            || begins_a_capture(name)
+            || name == "StreamEndCapture"
             || queues_work(kind, name) && (tracer.uses_ranges || forked || sites::are_followed())
             || matches!(kind, Kind::Wait | Kind::Download) && forked
             || name == "MemAllocManaged"
@@ -259,9 +288,21 @@ pub fn leaving(call: &Call) {
         let thread = ranges::thread();
         tracer.add(&format!("cu{}", call.name()), |label| Event::SlowCall { label, thread, time });
     }
-    // The commonest call, for which nothing below applies.
-    if call.kind() == Kind::Launch && !overhead::is_kept() {
-        return;
+    if call.kind() == Kind::Launch {
+        let runs = call.result() == Some(0) && tracer.captures.load(Ordering::Relaxed) == 0;
+        if runs && tracer.on.load(Ordering::Relaxed) {
+            tracer.latest_launch.store(u64::from(call.correlation) + 1, Ordering::Relaxed);
+        }
+        // The commonest call, for which nothing below applies.
+        if !overhead::is_kept() {
+            return;
+        }
+    } else if begins_a_capture(call.name()) && call.result() == Some(0) {
+        tracer.captures.fetch_add(1, Ordering::Relaxed);
+    } else if call.name() == "StreamEndCapture" {
+        let _ = tracer
+            .captures
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |it| it.checked_sub(1));
     }
     let waited =
         call.kind() == Kind::Wait || Inside::enter().is_some_and(|_inside| call.copies_to_host());
@@ -290,7 +331,10 @@ fn describe_devices(tracer: &Tracer) {
     let mut known = lock(&tracer.devices);
     for device in (0..).map(Device).take_while(|device| device.uuid().is_ok()) {
         if known.insert(device.0) {
-            tracer.agent.link.write(&Record::Device(device.describe()));
+            tracer
+                .agent
+                .link
+                .write(&Record::Device(device.describe(tracer.agent.number_of(device))));
         }
     }
 }
@@ -321,10 +365,12 @@ pub fn catch_up() {
     TRACER.get().into_iter().for_each(|tracer| tracer.flush(false));
 }
 
-/// What the selected kernels have cost since the last call.
-pub fn take_costs() -> Costs {
+/// What the kernels have done since the last call.
+pub fn take_ledger() -> Ledger {
     catch_up();
-    with_timeline(|timeline| timeline.costs.replace(Costs::new())).flatten().unwrap_or_default()
+    with_timeline(|timeline| timeline.ledger.replace(Ledger::default()))
+        .flatten()
+        .unwrap_or_default()
 }
 
 /// Runs a replay without the instructions that tracing adds to every warp.
@@ -351,8 +397,16 @@ pub fn tick() {
 pub fn finish() {
     if let Some(tracer) = TRACER.get() {
         tracer.flush(true);
+        if tracer.selects {
+            tracer.check_last_launch();
+        }
         if tracer.uses_ranges {
             ranges::report_names(tracer.agent.link);
         }
     }
+}
+
+/// After `finish`, spares a program that goes on the cost of tracing.
+pub fn switch_off() {
+    TRACER.get().into_iter().for_each(|tracer| _ = tracer.switch(false));
 }

@@ -11,13 +11,16 @@ use crate::agent::state::{Attempt, Refusal, State};
 use crate::journal::{LaunchId, Record, Stage};
 use crate::nvidia::call_kinds::Kind;
 use crate::nvidia::calls::Call;
-use crate::nvidia::driver::Context;
+use crate::nvidia::driver::{Context, Event};
 use crate::nvidia::range_profiler::Replay;
 use crate::nvidia::transfers::Transfer;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 const MOST_UPLOADED: u64 = 1 << 30;
 const MOST_QUEUED: usize = 1 << 20;
+/// A range that has left the GPU idle for this long may be waiting for the process that wants the
+/// counters.
+const WAITING: Duration = Duration::from_secs(2);
 
 enum Way {
     /// Its one pass is counted in the program's own run.
@@ -36,6 +39,8 @@ pub struct OpenRange {
     passes: Vec<u32>,
     way: Way,
     since: Instant,
+    /// When it was last known to have work on the GPU.
+    last_work: Instant,
 }
 
 fn cannot_replay(cause: &str) -> Refusal {
@@ -76,7 +81,14 @@ impl OpenRange {
         };
         let way = open().map_err(|refusal| enlist::refuse(link, &[id], &passes, refusal));
         link.stage(if way.is_ok() { Stage::Holding } else { Stage::Idle });
-        Some(Self { context, id, passes, way: way.ok()?, since: Instant::now() })
+        Some(Self {
+            context,
+            id,
+            passes,
+            way: way.ok()?,
+            since: Instant::now(),
+            last_work: Instant::now(),
+        })
     }
 
     fn cover(
@@ -89,7 +101,7 @@ impl OpenRange {
             return Err(cannot_replay(&format!("the program uses {what}")));
         }
         let covered = instruments.cover(state, context, anew)?;
-        match covered && instruments.gpu(context)?.shadows.capture(&[], &state.memory).is_empty() {
+        match covered && !instruments.gpu(context)?.shadows.has_stored() {
             true => Ok(()),
             false => Err(cannot_replay("device memory holds pointers to mapped host memory")),
         }
@@ -104,6 +116,9 @@ impl OpenRange {
         call: &Call,
         picks: &[Pick],
     ) {
+        if matches!(call.kind(), Kind::Launch | Kind::GraphLaunch) {
+            self.last_work = Instant::now();
+        }
         let Way::Recorded { queued, uploaded } = &mut self.way else { return };
         let work = match queued.len() < MOST_QUEUED {
             true => Self::work_of(state, instruments, (self.context, uploaded), call, picks),
@@ -201,9 +216,39 @@ impl OpenRange {
         !matches!(self.way, Way::Refused)
     }
 
+    /// Returns whether another process can have the counters now. A range that is being counted
+    /// gives its pass up once it seems to be waiting.
+    pub fn spare_counters(&mut self, state: &State, instruments: &mut Instruments) -> bool {
+        if !matches!(self.way, Way::Direct) {
+            return true;
+        }
+        if self.last_work.elapsed() < WAITING {
+            return false;
+        }
+        let (context, counters) = (self.context, &mut instruments.counters);
+        let close_if_idle = || {
+            let end = Event::after_everything(context)?;
+            std::thread::sleep(Duration::from_millis(5));
+            let is_idle = end.has_happened()?;
+            if is_idle {
+                counters.mark(false).and_then(|()| counters.close(None))?;
+            }
+            Ok(is_idle)
+        };
+        if context.enter(close_if_idle).flatten() == Ok(false) {
+            self.last_work = Instant::now();
+            return false;
+        }
+        let reason = "another profiled process needed the GPU's counters while the range waited";
+        state.agent.link.lost(&[self.id], &self.passes, reason);
+        state.agent.link.stage(Stage::Idle);
+        self.way = Way::Refused;
+        true
+    }
+
     /// Waits for the range's work, and journals its passes.
     pub fn end(self, state: &mut State, instruments: &mut Instruments) {
-        let Self { context, id, passes, way, since } = self;
+        let Self { context, id, passes, way, since, .. } = self;
         let link = state.agent.link;
         let finish = || {
             if matches!(way, Way::Refused) {

@@ -129,7 +129,11 @@ impl WindowRecorder {
                 graph::Work::Upload(source) => call.upload_of(source),
                 graph::Work::Launch(launch) => {
                     let Some(pick) = remaining.next() else { return Ok(None) };
-                    let host = shadows.capture(&launch.arguments, &state.memory);
+                    let pointers = pick.kernel.host_pointers(&launch.arguments, &state.memory);
+                    let Some(host) = pointers.and_then(|it| shadows.capture(it, &state.memory))
+                    else {
+                        return Ok(None);
+                    };
                     let work = Work::Launch(pick.kernel.function, launch, host);
                     steps.push(Step {
                         work,

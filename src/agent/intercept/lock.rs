@@ -66,6 +66,11 @@ pub fn with(work: impl FnOnce(&mut Interceptor)) {
     }
 }
 
+/// Gives up a call that this thread holds, where CUPTI will never report its return.
+pub fn let_go() {
+    drop(HELD.take().map(ManuallyDrop::into_inner));
+}
+
 pub fn pass(call: &Call) {
     let Some(_inside) = Inside::enter() else { return };
     match (call.result(), DEPTH.get()) {
@@ -98,6 +103,9 @@ fn enter(call: &Call) {
     }
     let Some(state) = state_for(call) else { return };
     let mut guard = lock(state);
+    if process::is_off() {
+        return;
+    }
     let picks = guard.pick(call);
     if guard.will_wait(call, picks.as_deref()) {
         // The program's earlier work may wait for another thread's calls, so let those through.

@@ -107,6 +107,15 @@ impl Interceptor {
         }
     }
 
+    /// Stops, and gives counters and memory back. That has to wait while a stream is being captured.
+    pub fn retire(&mut self) -> bool {
+        if self.state.captures == 0 {
+            self.stop();
+            self.collector.release(&mut self.state);
+        }
+        self.state.captures == 0
+    }
+
     /// Finishes what is open, and measures nothing more.
     pub fn stop(&mut self) {
         if std::mem::replace(&mut self.stopped, true) {

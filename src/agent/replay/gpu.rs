@@ -180,7 +180,7 @@ impl Machine for Gpu {
 }
 
 /// Adds to a snapshot whatever memory it does not cover yet, or with `anew` starts it. Returns
-/// `false` if that memory has too many pointers to mapped host memory.
+/// `false` if that memory has pointers to mapped host memory that cannot be redirected.
 pub fn cover(
     gpu: &mut Gpu,
     snapshot: &mut Snapshot,

@@ -3,8 +3,9 @@
 //! The host may read or write such memory at any time and with no driver call, so a replay never
 //! touches it. Each launch keeps the memory as it found it, and is replayed with every pointer to
 //! it moved to a copy: pointers in its arguments, in device memory, and in mapped memory itself.
+//! Where bytes may be either such a pointer or other data, the launch is not replayed.
 
-use crate::agent::state::memory::Memory;
+use crate::agent::state::memory::{Memory, Pointers};
 use crate::nvidia::driver::Buffer;
 use crate::nvidia::tools::Tools;
 use crate::nvidia::transfers::{Mapped, Transfer};
@@ -15,9 +16,6 @@ const PAGE: u64 = 4096;
 /// Each pointer in device memory costs two small copies in every pass.
 const MOST_STORED: usize = 1024;
 
-/// The offsets in some bytes that hold a pointer, each with the allocation that it points into.
-type Pointers = Vec<(usize, Mapped)>;
-
 /// What one launch can reach, as it was just before the launch.
 pub struct HostState {
     in_arguments: Pointers,
@@ -25,10 +23,6 @@ pub struct HostState {
 }
 
 impl HostState {
-    pub fn is_empty(&self) -> bool {
-        self.allocations.is_empty()
-    }
-
     pub fn bytes(&self) -> usize {
         self.allocations.iter().map(|(_, bytes, _)| bytes.len()).sum()
     }
@@ -47,15 +41,27 @@ fn word(bytes: &[u8], offset: usize) -> u64 {
     bytes[offset..].first_chunk().copied().map_or(0, u64::from_ne_bytes)
 }
 
+/// The pointers to mapped memory in some memory. `None` if one of them may as well be a pair of
+/// 32-bit indices, which happens where a mapping crosses a multiple of 4 GiB.
+fn pointers_in(bytes: &[u8], memory: &Memory) -> Option<Pointers> {
+    const LARGEST_INDEX: u32 = 1 << 24;
+    let pointers = memory.host_pointers(bytes, 8);
+    pointers
+        .iter()
+        .all(|&(offset, _)| word(bytes, offset) as u32 >= LARGEST_INDEX)
+        .then_some(pointers)
+}
+
 impl Shadows {
-    /// Returns `false` if these blocks of device memory hold too many pointers.
+    /// Returns `false` if these blocks of device memory hold pointers that cannot be redirected.
     pub fn find_stored(&mut self, tools: &Tools, blocks: &[Span], memory: &Memory) -> Result<bool> {
         let mut found = Vec::new();
         for &block in blocks {
             let bytes = tools.read(block)?;
             let pointer =
                 |(offset, target)| (block.address + offset as u64, word(&bytes, offset), target);
-            found.extend(memory.host_pointers(&bytes, 8).into_iter().map(pointer));
+            let Some(pointers) = pointers_in(&bytes, memory) else { return Ok(false) };
+            found.extend(pointers.into_iter().map(pointer));
             if self.stored.len() + found.len() > MOST_STORED {
                 return Ok(false);
             }
@@ -64,20 +70,24 @@ impl Shadows {
         Ok(true)
     }
 
-    pub fn capture(&self, arguments: &[u8], memory: &Memory) -> HostState {
-        let in_arguments = memory.host_pointers(arguments, 1);
+    pub fn has_stored(&self) -> bool {
+        !self.stored.is_empty()
+    }
+
+    /// `None` if the launch cannot be replayed safely.
+    pub fn capture(&self, in_arguments: Pointers, memory: &Memory) -> Option<HostState> {
         let mut waiting: Vec<Mapped> =
             in_arguments.iter().map(|it| it.1).chain(self.stored.iter().map(|it| it.2)).collect();
         let mut allocations: Vec<(Mapped, Vec<u8>, Pointers)> = Vec::new();
         while let Some(mapped) = waiting.pop() {
             if allocations.iter().all(|(known, ..)| *known != mapped) {
                 let bytes = mapped.read();
-                let pointers = memory.host_pointers(&bytes, 8);
+                let pointers = pointers_in(&bytes, memory)?;
                 waiting.extend(pointers.iter().map(|it| it.1));
                 allocations.push((mapped, bytes, pointers));
             }
         }
-        HostState { in_arguments, allocations }
+        Some(HostState { in_arguments, allocations })
     }
 
     /// The copy of an allocation, which starts at the same place within a page.

@@ -16,27 +16,41 @@ use std::time::Duration;
 
 /// For work among which something is known to be able to wait for the host.
 const SUSPECT: Duration = Duration::from_secs(1);
+/// An overview can do without a launch. So it waits only briefly where the work may be waiting for
+/// a launch into another stream.
+const BRIEF: Duration = Duration::from_millis(250);
 const ORDINARY: Duration = Duration::from_secs(60);
 
 pub struct Backlog {
     agent: &'static Agent,
     suspect: AtomicBool,
+    brief: AtomicBool,
     /// The end of the work that outlasted the limit, and that limit.
     overdue: Mutex<HashMap<Context, (Event, Duration)>>,
 }
 
 impl Backlog {
     pub fn new(agent: &'static Agent) -> Self {
-        Self { agent, suspect: AtomicBool::new(false), overdue: Mutex::default() }
+        Self {
+            agent,
+            suspect: AtomicBool::new(false),
+            brief: AtomicBool::new(false),
+            overdue: Mutex::default(),
+        }
     }
 
     pub fn may_be_held(&self) {
         self.suspect.store(true, Ordering::Relaxed);
     }
 
+    pub fn wait_only_briefly(&self) {
+        self.brief.store(true, Ordering::Relaxed);
+    }
+
     pub fn patience(&self) -> Duration {
         let chosen = self.agent.config.timeout;
         match self.suspect.load(Ordering::Relaxed) {
+            _ if self.brief.load(Ordering::Relaxed) => BRIEF,
             true => chosen.map_or(SUSPECT, |chosen| chosen.min(SUSPECT)),
             false => chosen.unwrap_or(ORDINARY),
         }

@@ -1,18 +1,18 @@
 //! Learns about each kernel once: its name, its module, and that module's variables.
 
-use super::memory::Memory;
+use super::memory::{Memory, Pointers};
 use crate::agent::helper::lock;
 use crate::agent::process::{Agent, RUN};
 use crate::config::Job;
 use crate::journal::{Record, Shape, traced_key};
 use crate::nvidia::cubin::Symbols;
-use crate::nvidia::driver::{self, Context, Function, Handle, Module};
+use crate::nvidia::driver::{self, Context, Device, Function, Handle, Module};
 use crate::nvidia::launch::Geometry;
 use crate::nvidia::{Result, Span};
 use crate::selection::Filter;
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 pub struct Code {
     symbols: Symbols,
@@ -83,7 +83,11 @@ pub struct Kernel {
     /// Its key in the timeline, which knows only names.
     pub traced: u64,
     pub function: Function,
+    pub device: Device,
+    /// The offset and size of each.
     pub parameters: Result<Vec<(usize, usize)>>,
+    /// Which of them its name declares as pointers, once that has been needed.
+    declared: OnceLock<Option<Vec<bool>>>,
     pub code: Option<Arc<Code>>,
     pub name_accepted: bool,
     /// It waits for other GPUs, which a replay would not answer.
@@ -93,6 +97,23 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    /// The parameters that point to mapped host memory. `None` if other bytes look as if they do.
+    ///
+    /// A struct is often filled only in part. The rest is whatever the stack held, so the high half
+    /// of an old pointer may follow a live index. Nothing tells that from a real pointer.
+    pub fn host_pointers(&self, arguments: &[u8], memory: &Memory) -> Option<Pointers> {
+        let (layout, mut pointers) = (self.parameters.as_ref().ok()?, Pointers::new());
+        for (index, &(offset, size)) in layout.iter().enumerate() {
+            let bytes = arguments.get(offset..offset + size).unwrap_or_default();
+            let Some((_, target)) = memory.host_pointers(bytes, 1).pop() else { continue };
+            let declared =
+                self.declared.get_or_init(|| crate::names::pointer_parameters(&self.mangled));
+            let is_pointer =
+                declared.as_ref().is_none_or(|it| it.len() == layout.len() && it[index]);
+            pointers.push((size == 8 && is_pointer).then_some((offset, target))?);
+        }
+        Some(pointers)
+    }
     pub fn shape(&self, geometry: Geometry, cluster: [u32; 3]) -> Shape {
         Shape {
             grid: geometry.grid,
@@ -145,9 +166,10 @@ impl Kernels {
         memory.heap_in_use |= code.as_ref().is_some_and(|code| code.symbols.uses_heap(&mangled));
         let module = code.as_ref().map_or(0, |code| code.symbols.hash);
         let attribute = |number| function.attribute(number).map(|value| value as u32);
+        let device = driver::current_device()?;
         let base = Shape {
             kernel: xxhash_rust::xxh3::xxh3_64_with_seed(mangled.as_bytes(), module),
-            device: driver::current_device()?.0,
+            device: agent.number_of(device),
             cluster: Function::REQUIRED_CLUSTER.map(|number| attribute(number).unwrap_or(0)),
             static_shared: attribute(Function::STATIC_SHARED)?,
             registers: attribute(Function::REGISTERS)?,
@@ -159,7 +181,9 @@ impl Kernels {
             traced: traced_key(mangled.as_bytes()),
             name_accepted: filter.accepts_name(&mangled),
             collective: is_collective(&mangled),
+            device,
             parameters: function.parameters(),
+            declared: OnceLock::new(),
             mangled,
             function,
             code,

@@ -1,7 +1,7 @@
 //! A map of the memory that the program's kernels can write.
 
 use crate::nvidia::Span;
-use crate::nvidia::driver::Context;
+use crate::nvidia::driver::{self, Context};
 use crate::nvidia::effects::Release;
 use crate::nvidia::tools::Array;
 use crate::nvidia::transfers::Mapped;
@@ -11,6 +11,9 @@ pub const DEVICE_HEAP: &str = "the device heap";
 pub const NETWORK: &str = "memory that a network card may write";
 
 const MOST_ADDED: usize = 4096;
+
+/// The offsets in some bytes that hold a pointer, each with the allocation that it points into.
+pub type Pointers = Vec<(usize, Mapped)>;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Owner {
@@ -181,7 +184,7 @@ impl Memory {
     }
 
     /// The offsets in `bytes`, in steps of `step`, that hold a pointer to mapped host memory.
-    pub fn host_pointers(&self, bytes: &[u8], step: usize) -> Vec<(usize, Mapped)> {
+    pub fn host_pointers(&self, bytes: &[u8], step: usize) -> Pointers {
         let (Some((&low, _)), Some((_, (high, _)))) =
             (self.mapped.first_key_value(), self.mapped.last_key_value())
         else {
@@ -191,7 +194,9 @@ impl Memory {
             let word = u64::from_ne_bytes(*bytes[offset..].first_chunk()?);
             (low..=high.span().end()).contains(&word).then_some(())?;
             let (_, &(mapped, _)) = self.mapped.range(..=word).next_back()?;
-            (word <= mapped.span().end()).then_some((offset, mapped))
+            // Loops keep a pointer just past their end, but device memory often begins right there.
+            let is_its_end = || word == mapped.span().end() && driver::device_of(word).is_none();
+            (word < mapped.span().end() || is_its_end()).then_some((offset, mapped))
         };
         (0..bytes.len()).step_by(step).filter_map(pointer).collect()
     }

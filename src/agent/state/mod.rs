@@ -6,6 +6,7 @@ pub mod kernels;
 pub mod memory;
 pub mod overhead;
 mod python;
+pub mod pytorch;
 pub mod ranges;
 pub mod selector;
 pub mod sites;

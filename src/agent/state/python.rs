@@ -1,10 +1,8 @@
-//! Reads a Python stack into lines and PyTorch module paths, and has PyTorch name its operators.
+//! Reads a Python stack into lines and PyTorch module paths.
 
 use crate::ffi::python::{Gil, Object};
 use crate::journal::{Frame, FrameKind, label_key};
 use std::collections::HashMap;
-use std::ffi::CStr;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Lines in these are the machinery between a user's code and the GPU.
 const MACHINERY: [&str; 9] = [
@@ -34,16 +32,6 @@ pub struct PythonStacks {
     codes: HashMap<usize, Code>,
     /// The path of a module and its label, by its caller's label, its own ID and its class's.
     paths: HashMap<(Option<u64>, usize, usize), (String, u64)>,
-}
-
-/// Turns on PyTorch's own NVTX ranges, once the program has imported it.
-pub fn follow_operators(gil: &Gil) {
-    static DONE: AtomicBool = AtomicBool::new(false);
-    let source = CStr::from_bytes_with_nul(concat!(include_str!("operators.py"), "\0").as_bytes());
-    if !DONE.load(Ordering::Relaxed) && gil.has_imported(c"torch.nn.functional") {
-        DONE.store(true, Ordering::Relaxed);
-        let _ = source.map(|source| gil.run(source));
-    }
 }
 
 fn describe(code: &Object) -> Option<Code> {

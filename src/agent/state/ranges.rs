@@ -7,6 +7,7 @@ use crate::nvidia::nvtx::RangeCall;
 use crate::selection::{MOST_RANGE_NAMES, RangePattern};
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
@@ -30,18 +31,73 @@ pub struct Range {
     pub start: u64,
 }
 
+/// Of the ranges that are open together, this many of the oldest and of the newest are followed. A
+/// program that never pops its ranges would otherwise cost more with every launch.
+const FOLLOWED: (usize, usize) = (16, 32);
+
+/// Open ranges, oldest first.
+#[derive(Default)]
+struct Nest {
+    followed: Vec<Range>,
+    /// Those in between, by ID.
+    set_aside: BTreeMap<u64, Range>,
+}
+
+impl Nest {
+    const fn new() -> Self {
+        Self { followed: Vec::new(), set_aside: BTreeMap::new() }
+    }
+
+    fn add(&mut self, range: Range) {
+        self.followed.push(range);
+        if self.followed.len() > FOLLOWED.0 + FOLLOWED.1 {
+            let middle = self.followed.remove(FOLLOWED.0);
+            self.set_aside.insert(middle.id, middle);
+        }
+    }
+
+    fn has(&self, id: u64) -> bool {
+        self.followed.iter().any(|range| range.id == id) || self.set_aside.contains_key(&id)
+    }
+
+    fn remove(&mut self, id: u64) -> Option<Range> {
+        let Some(index) = self.followed.iter().rposition(|range| range.id == id) else {
+            return self.set_aside.remove(&id);
+        };
+        let range = self.followed.remove(index);
+        let back =
+            if index < FOLLOWED.0 { self.set_aside.pop_first() } else { self.set_aside.pop_last() };
+        if let Some((id, back)) = back {
+            self.followed.insert(self.followed.partition_point(|it| it.id < id), back);
+        }
+        Some(range)
+    }
+
+    fn latest_in(&self, domain: &str) -> Option<u64> {
+        let (oldest, newest) = self.followed.split_at(self.followed.len().min(FOLLOWED.0));
+        let mut all = oldest.iter().chain(self.set_aside.values()).chain(newest);
+        all.rfind(|range| range.parts().0 == domain).map(|range| range.id)
+    }
+
+    /// As NVTX counts it, from 0. Ranges that are set aside count in every domain.
+    fn depth(&self, domain: &str) -> i64 {
+        let own = self.followed.iter().filter(|range| range.parts().0 == domain).count();
+        (own + self.set_aside.len()) as i64 - 1
+    }
+}
+
 pub struct Open {
     /// Push/pop ranges, by thread.
-    pub stacks: BTreeMap<u32, Vec<Range>>,
+    stacks: BTreeMap<u32, Nest>,
     /// Start/end ranges.
-    pub started: Vec<Range>,
+    started: Nest,
     last_id: u64,
     names: BTreeSet<String>,
 }
 
 static OPEN: Mutex<Open> = Mutex::new(Open {
     stacks: BTreeMap::new(),
-    started: Vec::new(),
+    started: Nest::new(),
     last_id: 0,
     names: BTreeSet::new(),
 });
@@ -49,6 +105,17 @@ static CHANGES: AtomicU64 = AtomicU64::new(0);
 
 pub fn open() -> MutexGuard<'static, Open> {
     lock(&OPEN)
+}
+
+thread_local!(static FROZEN: Cell<Option<ManuallyDrop<MutexGuard<'static, Open>>>> = const { Cell::new(None) });
+
+/// Takes the lock until `thaw`, so that a fork does not copy it in another thread's hands.
+pub fn freeze() {
+    FROZEN.set(Some(ManuallyDrop::new(open())));
+}
+
+pub fn thaw() {
+    drop(FROZEN.take().map(ManuallyDrop::into_inner));
 }
 
 /// Whether the program has ever opened a range.
@@ -116,13 +183,35 @@ impl Open {
             .values()
             .filter(|_| pattern.pushed)
             .chain((!pattern.pushed).then_some(&self.started));
-        lists
-            .into_iter()
-            .find_map(|ranges| ranges.get(pattern.find(ranges.iter().map(Range::parts))?))
+        lists.into_iter().find_map(|Nest { followed: ranges, .. }| {
+            ranges.get(pattern.find(ranges.iter().map(Range::parts))?)
+        })
     }
 
     pub fn has(&self, id: u64) -> bool {
-        self.stacks.values().flatten().chain(&self.started).any(|range| range.id == id)
+        self.stacks.values().chain([&self.started]).any(|nest| nest.has(id))
+    }
+
+    /// A thread's push/pop ranges, outermost first.
+    pub fn pushed(&self, thread: u32) -> &[Range] {
+        self.stacks.get(&thread).map_or(&[], |nest| &nest.followed)
+    }
+
+    pub fn started(&self) -> &[Range] {
+        &self.started.followed
+    }
+
+    /// What to tell the user, if some open ranges are not being followed.
+    pub fn excess(&self) -> Option<String> {
+        let count: usize =
+            self.stacks.values().chain([&self.started]).map(|it| it.set_aside.len()).sum();
+        (count > 0).then(|| {
+            format!(
+                "the program opened NVTX ranges that it never closed, so a launch is put in only \
+                 the {} oldest and the {} newest of those around it",
+                FOLLOWED.0, FOLLOWED.1
+            )
+        })
     }
 }
 
@@ -130,29 +219,23 @@ impl Open {
 pub fn receive(call: RangeCall) -> (i64, Option<Range>) {
     let mut open = open();
     CHANGES.fetch_add(1, Ordering::Relaxed);
-    let depth =
-        |stack: &[Range], domain| stack.iter().filter(|it| it.parts().0 == domain).count() as i64;
     match call {
         RangeCall::Push { domain, name } => {
             let range = open.begin(domain, name, "/");
             let stack = open.stacks.entry(range.thread).or_default();
-            stack.push(range);
-            (depth(stack, domain) - 1, None)
+            stack.add(range);
+            (stack.depth(domain), None)
         }
         RangeCall::Start { domain, name } => {
             let range = open.begin(domain, name, "");
-            open.started.push(range);
+            open.started.add(range);
             (open.last_id as i64, None)
         }
         RangeCall::Pop { domain } => {
             let stack = open.stacks.entry(thread()).or_default();
-            let latest = stack.iter().rposition(|range| range.parts().0 == domain);
-            (depth(stack, domain) - 1, latest.map(|index| stack.remove(index)))
+            (stack.depth(domain), stack.latest_in(domain).and_then(|id| stack.remove(id)))
         }
-        RangeCall::End(id) => {
-            let index = open.started.iter().rposition(|range| range.id == id);
-            (0, index.map(|index| open.started.remove(index)))
-        }
+        RangeCall::End(id) => (0, open.started.remove(id)),
     }
 }
 
@@ -189,6 +272,25 @@ mod tests {
         receive(RangeCall::Pop { domain: "" });
         receive(RangeCall::End(id as u64));
         assert!(open("epoch/") && !open("step/") && !open("timed"));
+    }
+
+    #[test]
+    fn deep_ranges_come_back_in_their_order() {
+        let mut nest = Nest::new();
+        for id in 0..200 {
+            nest.add(Range {
+                label: String::new(),
+                domain_length: 0,
+                source: Source::Program,
+                id,
+                thread: 0,
+                start: 0,
+            });
+        }
+        assert!(nest.followed.len() == 48 && nest.has(100) && nest.depth("") == 199);
+        assert!(nest.remove(3).is_some() && nest.remove(100).is_some() && !nest.has(100));
+        let popped = std::iter::from_fn(|| nest.remove(nest.latest_in("")?)).map(|range| range.id);
+        assert!(popped.eq((0..200).rev().filter(|id| ![3, 100].contains(id))));
     }
 
     #[test]

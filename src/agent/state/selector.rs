@@ -48,6 +48,8 @@ pub struct LaunchSelector {
     in_order: HashMap<u64, std::vec::IntoIter<u32>>,
     described: HashSet<u64>,
     devices: HashSet<u32>,
+    first_stream: Option<(u32, u32)>,
+    pub has_several_streams: bool,
 }
 
 impl LaunchSelector {
@@ -61,6 +63,8 @@ impl LaunchSelector {
             in_order: HashMap::new(),
             described: HashSet::new(),
             devices: HashSet::new(),
+            first_stream: None,
+            has_several_streams: false,
         })
     }
 
@@ -119,6 +123,11 @@ impl LaunchSelector {
             banned => banned.then_some(Untouchable::Banned),
         };
         let stream = self.agent.cupti.stream_id(call.context, stream);
+        if *self.first_stream.get_or_insert((call.context_id, stream)) != (call.context_id, stream)
+            && !std::mem::replace(&mut self.has_several_streams, true)
+        {
+            self.agent.link.write(&Record::SeveralStreams);
+        }
         Ok(Pick { id, kernel, shape, stream, selected: false, untouchable })
     }
 
@@ -137,11 +146,11 @@ impl LaunchSelector {
         &mut self,
         call: &Call,
         shape: u64,
-        of: &Shape,
+        (kernel, Device(device)): (u64, Device),
         name_accepted: bool,
         stream: u32,
     ) -> bool {
-        let (kernel, device, context) = (of.kernel, of.device, call.context_id);
+        let context = call.context_id;
         let allowed = self.filter.started && self.filter.ranges_allow(ranges::is_open);
         self.filter
             .select(Candidate { kernel, shape, name_accepted, device, context, stream }, allowed)
@@ -152,7 +161,7 @@ impl LaunchSelector {
         let chosen = self.is_chosen(
             call,
             pick.id.shape,
-            &pick.shape,
+            (pick.shape.kernel, pick.kernel.device),
             pick.kernel.name_accepted,
             pick.stream,
         );
@@ -178,19 +187,18 @@ impl LaunchSelector {
         mode: Mode,
         has_match: bool,
     ) -> Result<Option<LaunchId>> {
-        let (link, kernel, device) =
-            (self.agent.link, label_key(name), driver::current_device()?.0);
-        let shape = Shape { kernel, device, ..Shape::default() };
+        let (link, kernel, device) = (self.agent.link, label_key(name), driver::current_device()?);
+        let shape = Shape { kernel, device: self.agent.number_of(device), ..Shape::default() };
         let id = self.next_id(&shape);
         let name_accepted = has_match || self.filter.accepts_name(name);
-        let chosen = self.is_chosen(call, id.shape, &shape, name_accepted, 0);
+        let chosen = self.is_chosen(call, id.shape, (kernel, device), name_accepted, 0);
         if id.occurrence == 0 {
             link.write(&Record::Kernel { key: kernel, mangled: name.into(), module: 0 });
         }
         if self.assignment()?.bans(id) || !self.wants(id, chosen) {
             return Ok(None);
         }
-        self.describe_shape(shape, || None);
+        self.describe_shape(shape, device, || None);
         self.write_launch(call, 0, id, mode);
         Ok(Some(id))
     }
@@ -223,12 +231,17 @@ impl LaunchSelector {
     }
 
     /// Journals a shape and its device, the first time that they are needed.
-    fn describe_shape(&mut self, shape: Shape, resident_blocks: impl FnOnce() -> Option<u32>) {
+    fn describe_shape(
+        &mut self,
+        shape: Shape,
+        device: Device,
+        resident_blocks: impl FnOnce() -> Option<u32>,
+    ) {
         if !self.described.insert(shape.key()) {
             return;
         }
         if self.devices.insert(shape.device) {
-            self.agent.link.write(&Record::Device(Device(shape.device).describe()));
+            self.agent.link.write(&Record::Device(device.describe(shape.device)));
         }
         self.agent.link.write(&Record::Shape { shape, resident_blocks: resident_blocks() });
     }
@@ -239,7 +252,7 @@ impl LaunchSelector {
             self.agent.link.write(&Record::Clusters { shape: shape.key(), resident });
         }
         let threads = shape.block.iter().fold(1_u32, |all, &side| all.saturating_mul(side));
-        self.describe_shape(*shape, || {
+        self.describe_shape(*shape, kernel.device, || {
             kernel.function.resident_blocks(threads, shape.dynamic_shared)
         });
     }

@@ -7,7 +7,7 @@
 use super::python::PythonStacks;
 use super::ranges::{self, Range, Source};
 use crate::agent::helper::lock;
-use crate::agent::process::{AGENT, guarded};
+use crate::agent::process::{AGENT, guarded, is_off};
 use crate::config::Trace;
 use crate::ffi::os;
 use crate::ffi::python::Python;
@@ -137,7 +137,7 @@ pub fn resolve_python() {
     let thread = ranges::thread();
     let ending = {
         let open = ranges::open();
-        let stack = open.stacks.get(&thread).map_or(&[][..], Vec::as_slice);
+        let stack = open.pushed(thread);
         match stack.last().map(|range| range.source) {
             Some(Source::Operator { sequence: Some(sequence) }) => Some((
                 sequence,
@@ -169,10 +169,10 @@ impl Following {
     fn ask_main_thread(&self) {
         fn on_main_thread() {
             guarded(|| {
-                let Some(following) = FOLLOWING.get() else { return };
+                let Some(following) = FOLLOWING.get().filter(|_| !is_off()) else { return };
                 following.asked.store(false, Ordering::Relaxed);
                 super::overhead::count(|| following.finish(ranges::thread(), None));
-                following.python.and_then(|python| python.enter(super::python::follow_operators));
+                following.python.and_then(|python| python.enter(super::pytorch::hook));
             })
         }
         if let Some(python) = self.python.filter(|_| !self.asked.swap(true, Ordering::Relaxed)) {
@@ -244,12 +244,7 @@ impl Following {
             let (mut operators, _) = sites.open_frames(thread);
             operators.retain(|frame| frame.0 == FrameKind::Operator);
             let open = ranges::open();
-            let own = open
-                .stacks
-                .get(&thread)
-                .into_iter()
-                .flatten()
-                .filter(|it| it.source != Source::Program);
+            let own = open.pushed(thread).iter().filter(|it| it.source != Source::Program);
             operators.truncate(own.take_while(|it| !it.label.starts_with("aten::")).count() + 1);
             operators.extend(stack);
             sites.forward.insert(sequence % FORWARD_SITES, (sequence, operators.into()));
@@ -269,12 +264,12 @@ impl Sites {
     /// The ranges and operators around a thread, and whether a forward operator has lent its stack.
     fn open_frames(&mut self, thread: u32) -> (Vec<Frame>, bool) {
         let open = ranges::open();
-        let stack = |thread| open.stacks.get(&thread).map_or(&[][..], Vec::as_slice);
+        let stack = |thread| open.pushed(thread);
         let of_program =
             |thread| stack(thread).iter().filter(|range| range.source == Source::Program);
         // A worker with no ranges of its own, such as autograd's, works for the main thread.
         let owner = if of_program(thread).next().is_some() { thread } else { main_thread() };
-        let mut around: Vec<&Range> = of_program(owner).chain(&open.started).collect();
+        let mut around: Vec<&Range> = of_program(owner).chain(open.started()).collect();
         around.sort_by_key(|range| range.id);
         let mut frames: Vec<Frame> =
             around.iter().map(|it| (FrameKind::Range, self.label(&it.label))).collect();

@@ -1,6 +1,6 @@
 //! What the supervisor does about each record from an agent, and the answers that agents wait for.
 
-use super::{Run, evaluates};
+use super::Run;
 use crate::config::{self, Assignment, Job};
 use crate::failure::usage;
 use crate::journal::{LaunchId, Mode, Problem, Record};
@@ -29,8 +29,9 @@ impl Session<'_> {
             run.journals.all[journal].process().unwrap_or_default(),
         );
         match record {
-            Record::Hello { .. } => {
+            Record::Hello { pid, .. } => {
                 self.history.agents += 1;
+                run.neighbours.iter().for_each(|neighbours| neighbours.add_own(pid));
                 config::write(
                     &path.with_extension(config::ASSIGNMENT_EXTENSION),
                     &self.assignment(process, run)?,
@@ -40,7 +41,7 @@ impl Session<'_> {
                 self.history.misfit = locate::misfit(&folder, version, run.task.job != Job::Trace);
                 let info = &mut self.report.info;
                 (info.library, info.library_folder) = (version_name(version), Some(folder));
-                if evaluates(run.task.job) {
+                if run.evaluates {
                     self.host()?.warm_up();
                 }
                 self.report.store_info()?;
@@ -56,19 +57,19 @@ impl Session<'_> {
                     self.choose_passes(run)?;
                 }
                 let compiled = self.compiled(&chip, &availability, run.outcome.passes.clone())?;
-                if !evaluates(run.task.job) {
+                if !run.evaluates {
                     self.host()?.rest();
                 }
                 config::write(&path.with_extension(config::PLAN_EXTENSION), &compiled)?;
             }
             Record::NeedSamplingPlan { chip } => {
                 let plan = self.sampling_plan(&chip)?;
-                if !evaluates(run.task.job) {
+                if !run.evaluates {
                     self.host()?.rest();
                 }
                 config::write(&path.with_extension(config::SAMPLING_EXTENSION), &plan)?;
                 // Made now, while the program runs, for the round of replay that will come.
-                if evaluates(run.task.job) {
+                if run.evaluates {
                     let info = self.report.info.clone();
                     let _ = planner(self.settings, &info).plan(self.host()?, &chip, &[]);
                 }
@@ -114,7 +115,13 @@ impl Session<'_> {
             }
             Record::OwnCupti(folder) => self.history.own_cupti = Some(folder),
             Record::RangeName(name) => self.history.ranges.push(name),
-            Record::Satisfied if self.settings.kill => run.wind_down(),
+            Record::Satisfied if self.settings.kill => run.wind_down_and_end(),
+            Record::Truncated(reason) => {
+                let name = &run.journals.all[journal].name;
+                run.cut(format!("in {name}, {reason}"));
+            }
+            Record::SeveralStreams => run.outcome.several_streams = true,
+            Record::OutOfMemory => run.outcome.out_of_memory = true,
             Record::Costs(costs) => costs
                 .into_iter()
                 .for_each(|(phase, time)| *self.costs.entry(phase).or_default() += time),
@@ -169,10 +176,7 @@ impl Session<'_> {
             &if alone { request.clone() } else { settings.catalog.split(&request).0 },
             &crate::catalog::target(chip, &library),
         );
-        let (plan, configs) = self.host()?.plan_sampling(chip, items)?;
-        let names =
-            plan.passes.iter().map(|pass| pass.iter().map(|metric| metric.name.clone()).collect());
-        let answer = configs.into_iter().zip(names).collect();
+        let (plan, answer) = self.host()?.plan_sampling(chip, items)?;
         if self.report.info.chip.is_empty() {
             let named = Plan {
                 library,

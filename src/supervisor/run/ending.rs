@@ -1,21 +1,21 @@
 //! How a run ends: interrupts, deadlines, and which launch is to blame.
 
-use super::{EXIT_FILE, OUTPUT_FILE, Run};
-use crate::config;
+use super::{OUTPUT_FILE, Run};
+use crate::config::Job;
 use crate::failure::usage;
-use crate::journal::{self, Stage, Wait};
-use crate::report::Status;
+use crate::journal::{Mode, Stage, Wait};
+use crate::report::{Report, Status};
 use crate::supervisor::history::{Blame, Outcome};
 use crate::supervisor::progress::seconds;
-use crate::supervisor::reaper::Exit;
-use crate::supervisor::{Session, deadline, interrupts};
-use anyhow::Result;
-use rustix::process::Signal;
+use crate::supervisor::reaper::{Ending, Exit};
+use crate::supervisor::signals::{self, running_since};
+use crate::supervisor::{Session, deadline};
+use anyhow::{Context, Result};
 use std::fs::{self, File};
 use std::path::Path;
 use std::time::Duration;
 
-/// How long agents get to finish their windows after Ctrl-C.
+/// How long agents get to finish their windows, once they have been told to.
 const WIND_DOWN: Duration = Duration::from_secs(15);
 /// An agent shows twenty times a second that it runs.
 const SILENT: Duration = Duration::from_secs(20);
@@ -46,6 +46,42 @@ fn still(stage: Stage, age: Duration) -> Option<(String, String)> {
         .then(|| (what.into(), format!("still waiting for {what}{limit}")))
 }
 
+impl Run {
+    /// The report lacks the rest of the run's launches, for this reason.
+    pub(super) fn cut(&mut self, reason: String) {
+        self.outcome.abrupt = true;
+        self.outcome.trouble.get_or_insert((Status::Failed, reason));
+    }
+
+    /// Once the program has ended: whether agents in its background children are still finishing.
+    pub(super) fn awaits_survivors(&mut self, report: &Report) -> Result<bool> {
+        if self.ending.as_ref().is_none_or(|ending| ending.survivors == 0) {
+            return Ok(false);
+        }
+        self.journals.discover(report)?;
+        if self.journals.all.iter().all(|journal| journal.ended || !journal.is_alive()) {
+            return Ok(false);
+        }
+        self.cut(
+            "the program ended while a process that uses the GPU ran on in the background".into(),
+        );
+        self.wind_down();
+        Ok(self.winding_down.is_some_and(|since| since.elapsed() < WIND_DOWN))
+    }
+
+    /// A run that only watches goes on to the program's end. Any other stops measuring, so that the
+    /// program can shut down at its own speed.
+    fn notice_interrupts(&mut self) {
+        let only_watches =
+            matches!(self.task.job, Job::Trace | Job::Count(Mode::Sampled | Mode::Overview));
+        if signals::is_forced() || signals::is_interrupted() && !only_watches {
+            self.cut("gpucount was interrupted".into());
+            self.wind_down();
+        }
+        self.outcome.stopped |= signals::is_forced();
+    }
+}
+
 impl Session<'_> {
     pub(super) fn describe(&self, blame: Blame) -> Result<String> {
         let kernel =
@@ -66,14 +102,13 @@ impl Session<'_> {
 
     /// Acts on interrupts, and on deadlines that have passed.
     pub(super) fn watch(&mut self, run: &mut Run) -> Result<()> {
-        if interrupts() > 0 && run.outcome.trouble.is_none() {
-            run.outcome.trouble = Some((Status::Failed, "gpucount was interrupted".into()));
-            run.wind_down();
+        run.notice_interrupts();
+        if signals::is_interrupted() && run.told.insert("interrupt".into()) {
+            self.progress.say("waiting for the program to end; a second Ctrl-C kills it");
         }
         let finished = run.journals.all.iter().all(|journal| journal.ended);
-        if run
-            .winding_down
-            .is_some_and(|since| finished || since.elapsed() > WIND_DOWN || interrupts() > 1)
+        if run.ends_program
+            && run.winding_down.is_some_and(|since| finished || since.elapsed() > WIND_DOWN)
         {
             run.end_program();
         }
@@ -83,17 +118,17 @@ impl Session<'_> {
         let mut late = run
             .task
             .deadline
-            .filter(|&limit| run.start.elapsed() > limit)
+            .filter(|&limit| running_since(run.start) > limit)
             .map(|limit| format!("the run took more than {}", seconds(limit)));
         let mut running = None;
         self.notice_silent_agents(run)?;
         for journal in &run.journals.all {
             let Some((process, marker)) = journal.process().zip(journal.marker()) else { continue };
-            let age = Duration::from_nanos(journal::monotonic().saturating_sub(marker.since));
+            let age = running_since(marker.since);
             let limit = deadline::for_stage(
                 marker.stage,
                 self.settings.timeout,
-                run.start.elapsed().saturating_sub(age),
+                running_since(run.start).saturating_sub(age),
             );
             // What a dead process was doing has no deadline.
             if limit.is_none() || !journal.is_alive() {
@@ -135,7 +170,7 @@ impl Session<'_> {
             );
             (run.outcome.trouble, run.outcome.blame) = (Some((Status::Timeout, text)), running);
             // An agent that is not stuck can still save its window or its trace.
-            if running.is_some() { run.end_program() } else { run.wind_down() }
+            if running.is_some() { run.end_program() } else { run.wind_down_and_end() }
         }
         Ok(())
     }
@@ -157,7 +192,8 @@ impl Session<'_> {
                     continue;
                 }
                 Some(Stage::Idle | Stage::Holding)
-                    if journal.silence() > Some(SILENT) && journal.is_alive() =>
+                    if journal.silence().min(Some(running_since(run.start))) > Some(SILENT)
+                        && journal.is_alive() =>
                 {
                     format!(
                         "the agent in {} stopped writing for over {}, although its process lives",
@@ -177,8 +213,23 @@ impl Session<'_> {
 
     pub(super) fn conclude(&mut self, mut run: Run) -> Result<Outcome> {
         self.notice_silent_agents(&mut run)?;
-        let exit = config::read(&run.folder.join(EXIT_FILE))
-            .unwrap_or(Exit::Signal(Signal::KILL.as_raw()));
+        run.notice_interrupts();
+        self.history.left_undone |= signals::is_forced();
+        let Ending { exit, survivors } = run.ending.take().context("the program has not ended")?;
+        self.history.survivors = survivors;
+        if survivors > 0 && self.history.started == 1 {
+            self.report.note(
+                "the program left processes running in the background, and whatever they do from \
+                 then on is not in the report",
+            )?;
+        }
+        if let Some(note) = run
+            .neighbours
+            .take()
+            .and_then(|it| it.finish(self.report.has_bursts().unwrap_or(false)))
+        {
+            self.report.note(note)?;
+        }
         if let Exit::NotStarted(error) = &exit {
             return Err(usage(format!(
                 "{} could not be started: {error}",
@@ -204,7 +255,6 @@ impl Session<'_> {
         }
         if outcome.trouble.is_none() && !outcome.stopped {
             let text = match (outcome.blame, unfinished) {
-                _ if interrupts() > 0 => Some("gpucount was interrupted".into()),
                 (Some(blame), _) if exit.is_success() => {
                     Some(format!("a process ended in {}", self.describe(blame)?))
                 }

@@ -1,6 +1,7 @@
 //! When an overview looks at what has run, and which launches it then replays.
 
 use crate::agent::collect::timeline::Costs;
+use crate::journal::Interval;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
@@ -22,6 +23,21 @@ pub fn is_due(launches: u64, earlier: u64, kernels: usize, elapsed: Duration) ->
     let enough = launches >= (2 * kernels * kernels).clamp(24, 2500)
         || elapsed > Duration::from_secs(2) && launches >= 3 * kernels + 3;
     enough && launches >= earlier
+}
+
+/// For each of these launches its kernel, and whether no launch of another stream overlapped it.
+pub fn run_alone(mut launches: Vec<(Interval, u32, u64)>) -> Vec<(u64, bool)> {
+    launches.sort_unstable_by_key(|(time, ..)| time.start);
+    let mut alone: Vec<_> = launches.iter().map(|&(.., kernel)| (kernel, true)).collect();
+    let mut running: Vec<usize> = Vec::new();
+    for (index, &(time, stream, _)) in launches.iter().enumerate() {
+        running.retain(|&earlier| launches[earlier].0.end() > time.start);
+        for &earlier in running.iter().filter(|&&earlier| launches[earlier].1 != stream) {
+            (alone[earlier].1, alone[index].1) = (false, false);
+        }
+        running.push(index);
+    }
+    alone
 }
 
 /// The kernels that recur and matter, are not `done`, and fit the budget.

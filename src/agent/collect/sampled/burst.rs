@@ -4,8 +4,8 @@
 //! all that has been written. So a burst is as long as its memory allows, and no longer.
 
 use crate::agent::collect::counters::patiently;
-use crate::agent::collect::lease::CounterLease;
 use crate::agent::process::Agent;
+use crate::config::SamplingPass;
 use crate::ffi::os::HugePages;
 use crate::journal::Samples;
 use crate::nvidia::driver::Device;
@@ -21,12 +21,13 @@ const BUFFER_SHARE: f64 = 0.4;
 pub struct Burst {
     agent: &'static Agent,
     sampler: PmSampler,
-    pub lease: CounterLease,
+
     device: Device,
     chip: String,
     pub pass: u32,
     pub interval: u64,
     metrics: Vec<String>,
+    counts_switches: bool,
     /// In samples.
     capacity: u32,
     /// Kept for every burst, since mapping and unmapping it hold up the program's own threads.
@@ -39,10 +40,9 @@ impl Burst {
         agent: &'static Agent,
         device: Device,
         pass: u32,
-        (config, metrics): &(Vec<u8>, Vec<String>),
+        SamplingPass { config, metrics, counts_switches }: &SamplingPass,
         (interval, halvings): (u64, u32),
     ) -> Result<Self> {
-        let lease = CounterLease::take(agent, device)?;
         let mut sampler = PmSampler::enable(agent.cupti, device)?;
         let memory = agent.config.sampling.memory as usize;
         let buffer = ((memory as f64 * BUFFER_SHARE) as usize).next_multiple_of(2 << 20);
@@ -55,12 +55,12 @@ impl Burst {
         Ok(Self {
             agent,
             sampler,
-            lease,
             device,
             chip,
             pass,
             interval,
             metrics: metrics.clone(),
+            counts_switches: *counts_switches,
             capacity: capacity as u32,
             image,
             began: Instant::now(),
@@ -113,12 +113,17 @@ impl Burst {
             .link
             .timed("evaluate samples", || self.evaluate(&self.image[..size], times.len()))?;
         let lengths = times.iter().map(|time| time.duration.min(u32::MAX.into()) as u32).collect();
+        let (width, own) =
+            (self.metrics.len(), self.metrics.len() - usize::from(self.counts_switches));
+        let has_switch = |sample: &[f32]| sample[own..].iter().any(|&cycles| cycles > 0.0);
+        let switches = values.chunks(width).zip(0..).filter(|(sample, _)| has_switch(sample));
         Ok(Samples {
-            device: self.device.0,
+            switches: switches.map(|(_, index)| index).collect(),
+            device: self.agent.number_of(self.device),
             pass: self.pass,
             start: times[0].start,
             lengths,
-            values,
+            values: values.chunks(width).flat_map(|sample| &sample[..own]).copied().collect(),
         })
     }
 

@@ -5,15 +5,22 @@ use crate::journal::Interval;
 /// In nanoseconds.
 const STEPS: [u64; 12] =
     [2_000, 3_000, 4_000, 6_000, 8_000, 12_000, 16_000, 24_000, 32_000, 64_000, 128_000, 256_000];
-/// For a program of which nothing is known yet.
-pub const FIRST: u64 = 4_000;
-/// The share of kernel time that may lie in samples which hold two kernels.
-const MOST_SHARED: f64 = 0.04;
+/// The share of kernel time that may lie in samples which hold two kernels: where each launch's own
+/// values are shown, and where only totals are.
+const MOST_SHARED: [f64; 2] = [0.04, 0.15];
+/// For totals, a step this short still lets a kernel of 20 us have samples to itself, and a shorter
+/// one would leave most kernels between the bursts.
+const FINE_FOR_TOTALS: u64 = 8_000;
 /// Where each launch's own values are shown: how much more of it may do so than at the shortest
 /// step.
 const MOST_AVOIDABLE: f64 = 0.018;
 /// Each launch counts this much less than the next, so that the choice follows the program's phase.
 const FADING: f64 = 0.9995;
+
+/// For a program of which nothing is known yet.
+pub fn first(only_totals: bool) -> u64 {
+    if only_totals { FINE_FOR_TOTALS } else { 4_000 }
+}
 
 #[derive(Default)]
 pub struct Gaps {
@@ -43,8 +50,8 @@ impl Gaps {
     /// The longest interval that keeps launches apart, since decoding is dear and covers that much
     /// more. Totals bear more sharing than single launches do, because its errors cancel.
     pub fn best(&self, only_totals: bool) -> Option<u64> {
-        let fits = |&(_, shared): &(u64, f64)| {
-            shared <= MOST_SHARED * self.time
+        let fits = |&(step, shared): &(u64, f64)| {
+            shared <= MOST_SHARED[usize::from(only_totals && step <= FINE_FOR_TOTALS)] * self.time
                 && (only_totals || shared - self.shared[0] <= MOST_AVOIDABLE * self.time)
         };
         let fitting = STEPS.into_iter().zip(self.shared).take_while(fits);
@@ -66,7 +73,7 @@ mod tests {
     fn single_launches_get_a_shorter_interval_than_totals() {
         assert_eq!(
             [true, false].map(|totals| gaps(55_000, 1_200).best(totals)),
-            [4_000, 3_000].map(Some)
+            [8_000, 3_000].map(Some)
         );
     }
 
