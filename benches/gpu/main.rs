@@ -247,6 +247,7 @@ fn main() -> ExitCode {
         ("long", Bench::long_run),
         ("function", Bench::function),
         ("accuracy", Bench::accuracy),
+        ("throughputs", Bench::throughputs),
         ("training", Bench::training),
         ("multiplex", Bench::multiplex),
         ("application", Bench::application),

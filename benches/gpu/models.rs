@@ -74,8 +74,8 @@ impl Bench {
         let (kernels, all) =
             (list(&report["kernels"]), report["steady_gpu_time"].as_f64().unwrap());
         let has_values = |it: &&Value| it["metrics"][THROUGHPUTS[0]]["value"].is_number();
-        let replayed = 100.0 * time_of(kernels.iter().filter(has_values)) / all;
-        self.targets.at_least("percent of the GPU time in replayed kernels", replayed, 95.0);
+        let known = 100.0 * time_of(kernels.iter().filter(has_values)) / all;
+        self.targets.at_least("percent of the GPU time in kernels with throughputs", known, 95.0);
         let attributed = 100.0 * time_of(list(&report["operators"])) / all;
         self.targets.at_least("percent of the GPU time with an operator", attributed, 95.0);
         let first = report["findings"][0]["title"].as_str().unwrap().starts_with(finding);
@@ -134,6 +134,63 @@ impl Bench {
         println!("        {} of {count} launches have a counterpart: {program}", pairs.len());
         assert!(10 * pairs.len() >= 9 * count);
         pairs
+    }
+
+    /// An overview's Compute and Memory beside those of one step's replay with a warm cache.
+    pub fn throughputs(&mut self) {
+        let shown = "--format json --log-file results.json --print-kernel-base mangled --print-summary per-kernel";
+        let replay = "--section SpeedOfLight --cache-control none";
+        for (name, watched, replayed) in [
+            (
+                "resnet",
+                format!("{STEADY} python3 resnet.py 40"),
+                format!("{STEADY} python3 resnet.py 1"),
+            ),
+            (
+                "gpt",
+                "python3 gpt.py 40".into(),
+                "-s 2500 -c 910 --kill yes python3 gpt.py 5".into(),
+            ),
+        ] {
+            let [sampled, replayed] = [
+                format!("overview -f -o {name} {shown} {watched}"),
+                format!("{replay} {shown} {replayed}"),
+            ]
+            .map(|line| {
+                self.run(&format!("$G {line}"));
+                serde_json::from_str::<Value>(&self.scratch.read("results.json")).unwrap()
+            });
+            let is_long =
+                |it: &&Value| it["time"].as_f64() >= it["count"].as_f64().map(|count| count * 20e3);
+            let own = |other: &Value| {
+                list(&sampled["kernels"]).iter().find(|it| it["label"] == other["label"])
+            };
+            let pairs: Vec<(&Value, &Value)> = list(&replayed["kernels"])
+                .iter()
+                .filter(is_long)
+                .filter_map(|it| Some((own(it)?, it)))
+                .collect();
+            for (what, metric) in ["Compute", "Memory"].into_iter().zip(THROUGHPUTS) {
+                let is_near = |(own, other): &&(&Value, &Value)| {
+                    let (estimate, truth) =
+                        (own["metrics"][metric]["value"].as_f64(), number(other, metric));
+                    let is_near = estimate.is_some_and(|it| (it - truth).abs() <= 10.0);
+                    if !is_near {
+                        println!("        {what} {estimate:.0?} for {truth:.0}  {}", own["kernel"]);
+                    }
+                    is_near
+                };
+                let near = 100.0 * pairs.iter().filter(is_near).count() as f64 / pairs.len() as f64;
+                self.targets.at_least(
+                    &format!(
+                        "percent of {} kernels of {name} with {what} within 10 points",
+                        pairs.len()
+                    ),
+                    near,
+                    90.0,
+                );
+            }
+        }
     }
 
     pub fn accuracy(&mut self) {

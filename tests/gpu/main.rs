@@ -14,6 +14,7 @@ macro_rules! on_gpu {
 
 mod counts;
 mod failures;
+mod harm;
 mod models;
 mod replay;
 mod scripts;

@@ -15,7 +15,7 @@ on_gpu! {
             ("python3 compiled.py jax", false),
             ("--call-stack ./loop 2000 16 0", true)
         ] {
-            let ran = scratch.gpucount(&format!("overview -f -o run {program}"))
+            let ran = scratch.gpucount(&format!("overview --budget 10 -f -o run {program}"))
                 .expect(0)
                 .says("result ok");
             println!("{}", ran.out);

@@ -11,6 +11,7 @@ ln -sfn "$real" "$out/real"
 ln -sf "$real"/libnvperf_{host,target}.so "$out"
 cxx -shared -Wl,-soname,libcuda.so.1 libraries/{driver,memory,graphs}.cpp -o "$out/libcuda.so.1"
 cxx -shared -Wl,-Bsymbolic libraries/{callbacks,ranges,instructions,sampling}.cpp -l:libcuda.so.1 -lnvperf_host -o "$out/libcupti.so.13" &
+cxx -shared libraries/management.cpp -o "$out/libnvidia-ml.so.1"
 for library in kernels plugin; do cxx -shared "programs/$library.cpp" -l:libcuda.so.1 -o "$out/$library.so"; done
 cxx -O0 -g programs/app.cpp -l:libcuda.so.1 -o "$out/app.partial"
 wait $!

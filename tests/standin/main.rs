@@ -6,7 +6,10 @@ mod support;
 
 mod dialects;
 mod failures;
+mod harm;
+mod hosts;
 mod libraries;
+mod losses;
 mod modes;
 mod overview;
 mod processes;
@@ -14,6 +17,7 @@ mod python;
 mod ranges;
 mod replay;
 mod sampled;
+mod signals;
 mod slurm;
 
 use serde_json::Value;
@@ -66,6 +70,19 @@ fn replayed(scratch: &Scratch, arguments: &str, status: i32) -> (Value, Ran) {
     let (report, ran) = scratch.profile(&format!("{TWO_PASSES} {arguments}"), status);
     assert!(statuses(&report).len() > 1);
     (report, ran.says("result ok"))
+}
+
+/// Each way of profiling that takes a program as it is.
+fn every_mode() -> Vec<String> {
+    let replayed = ["kernel", "multiplex", "cupti", "application", "range", "app-range"];
+    let watched = ["overview", "overview --budget 10", "--replay-mode sampled", "--timing-only"];
+    let replayed = replayed.map(|mode| format!("{TWO_PASSES} --replay-mode {mode}"));
+    watched.map(String::from).into_iter().chain(replayed).collect()
+}
+
+/// Profiles into the report `run`, and keeps gpucount's results out of the program's output.
+fn saved(mode: &str, program: &str) -> String {
+    format!("$G {mode} -f -o run --log-file results {program}")
 }
 
 /// Which launches have all their values.

@@ -12,13 +12,25 @@ fn overview(scratch: &Scratch, arguments: &str) -> (Value, Ran) {
 #[test]
 fn every_launch_is_timed_and_a_few_are_replayed_on_one_screen() {
     let scratch = stand_in();
-    let (report, ran) = overview(&scratch, "--profile-from-start off ./app steps 100");
+    let (report, ran) = overview(&scratch, "--budget 10 --profile-from-start off ./app steps 100");
     assert!(list(&report["kernels"]).iter().all(|it| it["count"] == 100 && it["mode"] == "kernel"));
     assert_eq!(launches(&report).len(), 3);
     assert!(ran.out.lines().count() <= 50 && ran.out.lines().all(|it| it.chars().count() <= 120));
     ran.says("gpucount report run.gpucount --group-by range").says("held the program up for");
-    let (report, _) = overview(&scratch, "--budget 0 ./app steps 100");
-    assert!(list(&report["kernels"]).iter().all(|it| it["mode"] == "sampled"));
+}
+
+#[test]
+fn by_default_nothing_is_replayed_and_throughputs_are_the_samplers_estimates() {
+    let mut scratch = stand_in();
+    scratch.set("STANDIN_FAIL", "cuptiRangeProfilerEnable=999");
+    let (report, ran) = overview(&scratch, "./app steps 100");
+    assert!(launches(&report).is_empty() && list(&report["notes"]).is_empty(), "{}", ran.err);
+    for kernel in list(&report["kernels"]) {
+        let metrics = &kernel["metrics"];
+        assert!(kernel["mode"] == "sampled" && metrics["limiting_unit"]["value"].is_string());
+        let is_estimate = |key| metrics[key]["estimate"] == true && metrics[key]["unit"] == "%";
+        assert!(is_estimate(THROUGHPUTS[0]) && is_estimate(THROUGHPUTS[1]), "{metrics}");
+    }
 }
 
 #[test]
@@ -31,7 +43,7 @@ fn without_permission_it_still_gives_timing_and_attribution() {
 
 #[test]
 fn nested_ranges_are_not_counted_twice() {
-    let (report, _) = overview(&stand_in(), "--budget 0 ./app steps 9");
+    let (report, _) = overview(&stand_in(), "./app steps 9");
     let time = |range: &str, key: &str| entry(&report["ranges"], range)[key].as_f64().unwrap();
     assert_eq!(time("inner", "time"), named(&report["kernels"], "spin_fma")["time"]);
     assert_eq!(time("step", "time"), time("step", "own_time") + time("inner", "time"));
@@ -40,7 +52,7 @@ fn nested_ranges_are_not_counted_twice() {
 #[test]
 fn idle_time_is_blamed_on_the_call_and_the_native_line() {
     let scratch = stand_in();
-    let (report, _) = overview(&scratch, "--budget 0 --trace osrt --call-stack ./app idles 20");
+    let (report, _) = overview(&scratch, "--trace osrt --call-stack ./app idles 20");
     let first = &report["findings"][0];
     assert_eq!(first["title"], "Idle while the host waits in poll", "{}", report["findings"]);
     assert!(first["gain"].as_f64().unwrap() > 1.1 && first["file"].to_string().contains("cases.h"));
@@ -66,7 +78,7 @@ fn python_lines_are_found_and_the_interpreter_is_left_alone() {
         "PYTHONPATH",
         format!("own:{}", repository().join("tests/standin/programs").display()),
     );
-    let (report, _) = overview(&scratch, "--budget 0 python3 script.py");
+    let (report, _) = overview(&scratch, "python3 script.py");
     let lines: Vec<_> =
         list(&report["lines"]).iter().map(|it| (&it["line"], &it["count"])).collect();
     assert_eq!(lines, [(&18.into(), &7.into()), (&5.into(), &0.into())]);
@@ -76,7 +88,7 @@ fn python_lines_are_found_and_the_interpreter_is_left_alone() {
 #[test]
 fn a_saved_report_answers_filters() {
     let scratch = stand_in();
-    overview(&scratch, "--budget 0 ./app steps 6");
+    overview(&scratch, "./app steps 6");
     for (filter, kernels) in
         [("-k foo -c 2", [("foo", 2)]), ("--nvtx-include inner", [("spin_fma", 6)])]
     {
@@ -123,7 +135,7 @@ fn the_timeline_zooms_and_it_and_the_flame_graph_lead_to_kernels() {
 #[test]
 fn perfetto_reads_every_launch_with_its_arrow_and_the_counter_tracks() {
     let scratch = stand_in();
-    overview(&scratch, "--budget 0 --trace api --profile-from-start off ./app steps 20");
+    overview(&scratch, "--trace api --profile-from-start off ./app steps 20");
     let counts = [
         "SELECT count(*) FROM slice WHERE category = 'kernel'",
         "SELECT count(*) FROM flow JOIN slice ON slice.id = slice_in WHERE category = 'kernel'",

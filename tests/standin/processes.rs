@@ -27,32 +27,30 @@ fn a_deadline_names_the_kernel_and_ends_the_whole_tree() {
 }
 
 #[test]
-fn a_program_busy_on_the_cpu_keeps_its_status_and_leaves_no_orphan() {
-    let scratch = with_program(&format!("{STUBBORN}; ./app one; sleep 1; exit 7"));
-    scratch
+fn a_program_busy_on_the_cpu_has_no_deadline_and_keeps_its_status() {
+    with_program("./app one; sleep 1; exit 7")
         .gpucount("--section LaunchStats --pass-timeout 0.5 sh program")
         .expect(7)
         .says("exited with status 7");
-    scratch.shell(NONE_LEFT).expect(0);
 }
 
 #[test]
-fn any_signal_to_gpucount_leaves_a_report_and_no_process() {
-    for (signal, export) in
-        [("INT", "-o out"), ("TERM", "-o out"), ("KILL", "-o out"), ("KILL", "")]
+fn killing_the_job_leaves_a_report_and_no_process() {
+    let twice = "kill -INT $!; sleep 0.5; kill -INT $!";
+    for (killing, export) in [(twice, "-o out"), ("kill -KILL $!", "-o out"), ("kill -KILL $!", "")]
     {
         let scratch = with_program(&format!("./app one; {STUBBORN}; wait"));
         scratch
             .shell(&format!(
-                "set -m; $G --metrics duration {export} sh program > log 2>&1 & {WHEN_UP}; kill \
-                 -{signal} $!; wait; {NONE_LEFT}"
+                "set -m; $G --metrics duration {export} sh program > log 2>&1 & {WHEN_UP}; \
+                 {killing}; wait; {NONE_LEFT}"
             ))
             .expect(0);
         let report = scratch.report(export.trim_start_matches("-o "));
         assert_eq!(
             (launches(&report).len(), statuses(&report), &report["incomplete"]),
             (1, vec!["ok"], &true.into()),
-            "{signal}"
+            "{killing}"
         );
     }
 }

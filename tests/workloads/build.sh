@@ -8,4 +8,4 @@ for source in "$(dirname "$0")"/*.cu; do
   grep -q -- -rdc=true "$source" && flags+=(-rdc=true -lcudadevrt)
   [ "$program" -nt "$source" ] || nvcc "$source" "${flags[@]}" -o "$program"
 done
-cp "$(dirname "$0")"/*.py "$1"
+cp -r "$(dirname "$0")"/{*.py,ddp} "$1"

@@ -4,7 +4,7 @@
 #include "tool.h"
 
 static CUpti_CallbackFunc subscriber;
-static std::atomic<bool> enabled[4][2048], recorded[64];
+static std::atomic<bool> enabled[8][2048], recorded[64];
 static CUpti_BuffersCallbackRequestFunc give;
 static CUpti_BuffersCallbackCompleteFunc take;
 union Record { CUpti_ActivityKernel10 kernel; CUpti_ActivityMemcpy6 copy; CUpti_ActivityAPI call; };
@@ -51,6 +51,13 @@ static void ran(const Ran& work) {
   keep(record);
 }
 
+// As after an error that CUPTI cannot recover from: it tells its subscriber, and then does nothing more.
+static void fatal() {
+  CUpti_StateData data{.notification = {CUPTI_ERROR_UNKNOWN, "planned"}};
+  if (enabled[CUPTI_CB_DOMAIN_STATE][CUPTI_CBID_STATE_FATAL_ERROR]) subscriber(nullptr, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR, &data);
+  hooks = {};
+}
+
 extern "C" {
 CUptiResult cuptiGetVersion(uint32_t* version) { return *version = CUPTI_API_VERSION, CUPTI_SUCCESS; }
 CUptiResult cuptiGetStreamIdEx(CUcontext, CUstream stream, uint8_t, uint32_t* id) { return *id = stream_id(stream), CUPTI_SUCCESS; }
@@ -59,7 +66,7 @@ CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return recorded[kind
 CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext, uint32_t, size_t* count) { return *count = planned_failure("dropped"), CUPTI_SUCCESS; }
 CUptiResult cuptiActivityConfigureUnifiedMemoryCounter(CUpti_ActivityUnifiedMemoryCounterConfig*, uint32_t) { return CUptiResult(planned_failure(__func__)); }
 
-extern "C++" void attach() { hooks = {call, resource, launching, ran}; }
+extern "C++" void attach() { hooks = {call, resource, launching, ran, fatal}; }
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle*, CUpti_CallbackFunc callback, void*) {
   if (int planned = planned_failure(__func__)) return CUptiResult(planned);

@@ -129,15 +129,20 @@ QUIET(cuCtxSetCurrent, (CUcontext context), stack[depth] = context)
 QUIET(cuCtxPushCurrent_v2, (CUcontext context), stack[++depth] = context)
 QUIET(cuCtxPopCurrent_v2, (CUcontext * context), *context = stack[depth--])
 
+int physical(int device) {
+  const char* visible = getenv("CUDA_VISIBLE_DEVICES");
+  return visible ? (device == 0 ? atoi(visible) : 2) : device;
+}
+
 // Each test has GPUs of its own, named after its temporary folder.
 extern "C" CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
-  const u64 words[2] = {std::hash<std::string>()(getenv("TMPDIR") ?: ""), u64(device)};
+  const u64 words[2] = {std::hash<std::string>()(getenv("TMPDIR") ?: ""), u64(physical(device))};
   memcpy(uuid, words, 16);
-  return CUresult(device < 2 ? 0 : 101);
+  return CUresult(physical(device) < 2 ? 0 : 101);
 }
 
 extern "C" CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
-  const std::map<int, int> known = {{1, 1024}, {10, 32}, {16, 132}, {38, 1 << 20}, {39, 2048},
+  const std::map<int, int> known = {{1, 1024}, {10, 32}, {16, 132}, {36, 2619000}, {37, 5120}, {38, 1 << 20}, {39, 2048},
                                     {75, 9},   {81, 233472}, {82, 65536}, {106, 32}, {111, 1024}};
   *value = known.count(attribute) ? known.at(attribute) : 0;
   return CUDA_SUCCESS;
@@ -204,6 +209,7 @@ static void copy(u64 table, u64, u64, u64, u64) {
 
 // What a kernel can ask of its surroundings.
 extern "C" void standin_fault() { fault = 700; }
+extern "C" void standin_fatal_error() { if (hooks.fatal) hooks.fatal(); }
 extern "C" unsigned standin_setting() { return setting; }
 
 QUIET(cuModuleLoadData, (CUmodule * module, const void*), *module = new CUmod_st{})
@@ -239,7 +245,10 @@ QUIET(cuFuncGetModule, (CUmodule * module, CUfunction function), *module = funct
 QUIET(cuFuncLoad, (CUfunction), )
 QUIET(cuFuncGetName, (const char** name, CUfunction function), *name = function->name.c_str())
 QUIET(cuFuncGetAttribute, (int* value, CUfunction_attribute attribute, CUfunction), *value = attribute == 4 ? 16 : 0)
-QUIET(cuFuncGetParamInfo, (CUfunction, size_t index, size_t* offset, size_t* size), if (index > 2) return 1; *offset = 8 * index; *size = 8)
+// A kernel takes three words, as three parameters or as one struct.
+static size_t parameter_size(CUfunction function) { return function->name.find("struct") == std::string::npos ? 8 : 24; }
+QUIET(cuFuncGetParamInfo, (CUfunction function, size_t index, size_t* offset, size_t* size),
+      *size = parameter_size(function); *offset = *size * index; return *offset >= 24)
 QUIET(cuOccupancyMaxActiveBlocksPerMultiprocessor, (int* count, CUfunction, int, size_t), *count = 8)
 API(cuFuncSetAttribute, (CUfunction function, CUfunction_attribute attribute, int value), function, attribute, value) { return function->setting = value, 0; }
 API(cuFuncSetCacheConfig, (CUfunction function, CUfunc_cache config), function, config) { return function->setting = config, 0; }
@@ -254,7 +263,8 @@ void run_kernel(CUfunction function, unsigned grid, unsigned block, const u64* w
 
 static int launch(CUfunction function, unsigned grid, unsigned block, unsigned cluster, CUstream stream, void** parameters, void** extra) {
   std::vector<u64> words(5);
-  for (int index = 0; parameters && index < 3; index++) memcpy(&words[index], parameters[index], 8);
+  const size_t size = parameter_size(function);
+  for (size_t index = 0; parameters && index < 24 / size; index++) memcpy(&words[index], parameters[index], size);
   if (extra) memcpy(words.data(), extra[1], *(size_t*)extra[3]);
   if (grid == 0) return 1;
   // The first two copies of a window save its start and its end; the rest restore.

@@ -45,7 +45,7 @@ API(cuMemGetInfo_v2, (size_t* free, size_t* total), free, total) {
   return 0;
 }
 
-API(cuMemAlloc_v2, (CUdeviceptr * address, size_t bytes), address, bytes) { return allocate(address, bytes, kDevice); }
+API(cuMemAlloc_v2, (CUdeviceptr * address, size_t bytes), address, bytes) { return bytes > capacity() ? 2 : allocate(address, bytes, kDevice); }
 API(cuMemAllocAsync, (CUdeviceptr * address, size_t bytes, CUstream stream), address, bytes, stream) { return allocate(address, bytes, kDevice); }
 API(cuMemAllocManaged, (CUdeviceptr * address, size_t bytes, unsigned flags), address, bytes, flags) { return allocate(address, bytes, kManaged); }
 API(cuMemHostAlloc, (void** address, size_t bytes, unsigned flags), address, bytes, flags) { return allocate(address, bytes, kHost); }

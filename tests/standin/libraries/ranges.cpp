@@ -47,9 +47,12 @@ static const std::vector<Bytes>& recordings() {
 static int recorded_range(const std::string& name) { return name == "gpucount_evict" ? 0 : name == "spin_fma" ? 3 : name == "foo" ? 1 : 5; }
 
 int take_counters(int device) {
-  const int file = open((std::string(getenv("TMPDIR")) + "/../counters-" + std::to_string(device)).c_str(), O_CREAT | O_RDWR | O_CLOEXEC, 0600);
+  const int file = open((std::string(getenv("TMPDIR")) + "/../counters-" + std::to_string(physical(device))).c_str(), O_CREAT | O_RDWR | O_CLOEXEC, 0600);
   return flock(file, LOCK_EX | LOCK_NB) == 0 ? file : (close(file), -1);
 }
+
+// Also where a forked child still has the descriptor.
+void give_counters_back(int descriptor) { flock(descriptor, LOCK_UN), close(descriptor); }
 
 bool launching(CUfunction function) {
   const bool automatic = profiler && profiler->open && profiler->first.range == CUPTI_AutoRange;
@@ -118,7 +121,7 @@ CUPTI(cuptiRangeProfilerEnable, CUpti_RangeProfiler_Enable_Params) {
 
 CUPTI(cuptiRangeProfilerDisable, CUpti_RangeProfiler_Disable_Params) {
   std::lock_guard guard(lock);
-  return close(profiler->lock), profiler = nullptr, 0;
+  return give_counters_back(profiler->lock), profiler = nullptr, 0;
 }
 
 static size_t pass_count(const CUpti_RangeProfiler_SetConfig_Params& config) {

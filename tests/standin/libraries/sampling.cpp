@@ -9,7 +9,7 @@
 
 #include "tool.h"
 
-struct Sample { u64 start, end; double value; };
+struct Sample { u64 start, end; double value; bool has_switch; };
 struct Image { u64 count; Sample samples[]; };
 struct CUpti_PmSampling_Object {
   int device, lock = -1;
@@ -32,7 +32,7 @@ CUPTI(cuptiPmSamplingEnable, CUpti_PmSampling_Enable_Params) {
   return p->pPmSamplingObject = sampler = new CUpti_PmSampling_Object{int(p->deviceIndex)}, 0;
 }
 
-CUPTI(cuptiPmSamplingDisable, CUpti_PmSampling_Disable_Params) { return close(sampler->lock), sampler = nullptr, 0; }
+CUPTI(cuptiPmSamplingDisable, CUpti_PmSampling_Disable_Params) { return give_counters_back(sampler->lock), sampler = nullptr, 0; }
 
 CUPTI(cuptiPmSamplingSetConfig, CUpti_PmSampling_SetConfig_Params) {
   if (sampler->interval) broken("a second configuration of the sampler, which CUPTI ignores");
@@ -70,13 +70,21 @@ CUPTI(cuptiPmSamplingDecodeData, CUpti_PmSampling_DecodeData_Params) {
   for (const Ran& work : history)
     for (u64 index = work.start > begin ? (work.start - begin) / step : 0; index < kept && samples[index].start < work.end; index++)
       samples[index].value += 1e6 * (std::min(work.end, samples[index].end) - std::max(work.start, samples[index].start)) / (work.end - work.start);
+  // The kernel `preempted` loses the middle third of its time to another process.
+  for (const Ran& work : history)
+    for (u64 third = 1; third < 3 && work.function->name == "preempted"; third++)
+      if (const u64 at = work.start + third * (work.end - work.start) / 3; at > begin && (at - begin) / step < kept)
+        samples[(at - begin) / step].has_switch = true;
   image->count += kept, sampler->from += all * step, sampler->to = 0;
   p->decodeStopReason = kept < all && kept ? CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL : CUPTI_PM_SAMPLING_DECODE_STOP_REASON_END_OF_RECORDS;
   return 0;
 }
 
 CUPTI(cuptiProfilerHostEvaluateToGpuValues, CUpti_Profiler_Host_EvaluateToGpuValues_Params) {
-  return std::fill_n(p->pMetricValues, p->numMetrics, ((Image*)p->pCounterDataImage)->samples[p->rangeIndex].value), 0;
+  const Sample sample = ((Image*)p->pCounterDataImage)->samples[p->rangeIndex];
+  for (size_t index = 0; index < p->numMetrics; index++)
+    p->pMetricValues[index] = strstr(p->ppMetricNames[index], "ctxsw") ? sample.has_switch : sample.value;
+  return 0;
 }
 
 static int real(const char* name, void* parameters) {

@@ -39,12 +39,15 @@ struct Hooks {
   // Returns whether the launch must be waited for. The function is null for a graph.
   bool (*launching)(CUfunction);
   void (*ran)(const Ran&);
+  void (*fatal)();
 };
 
 extern Hooks hooks;
 std::map<unsigned, const char*>& call_names();
 unsigned stream_id(CUstream);
 void wait_for_device();
+// The machine's number for a GPU of this process, by CUDA_VISIBLE_DEVICES.
+int physical(int device);
 u64 now();
 
 // The code that STANDIN_FAIL=function=code[@call],... asks this call to return, or 0.

@@ -21,3 +21,4 @@ void count_instructions(const Ran&);
 
 // One process at a time, and one tool in it, has a GPU's counters. Returns a descriptor, or -1.
 int take_counters(int device);
+void give_counters_back(int descriptor);

@@ -11,6 +11,7 @@
 #include <csignal>
 #include <cstdio>
 #include <map>
+#include <random>
 #include <string>
 #include <thread>
 #include <vector>
@@ -18,6 +19,7 @@
 using u64 = uint64_t;
 extern "C" CUresult cuProfilerStart(), cuProfilerStop();
 extern "C" CUgraph standin_add_loop(CUgraph);
+extern "C" void standin_fatal_error();
 extern "C" int standin_unknown_call(CUdeviceptr);
 extern "C" CUresult cuStreamBeginRecaptureToGraph(CUstream, CUgraph);
 
@@ -40,7 +42,8 @@ static CUfunction kernel(const std::string& name) {
 }
 
 static void launch(const char* name, u64 a = cells, u64 b = 1, u64 c = 0, CUstream stream = nullptr, unsigned grid = 2) {
-  void* parameters[] = {&a, &b, &c};
+  u64 words[] = {a, b, c};
+  void* parameters[] = {words, words + 1, words + 2};
   cuLaunchKernel(kernel(name), grid, 1, 1, 32, 1, 1, 0, stream, parameters, nullptr);
 }
 
@@ -108,6 +111,7 @@ static bool held(void (*hold)(u64* flag)) {
 #define CASE(name) static bool name(); static bool listed_##name = (cases[#name] = name); static bool name()
 static std::map<std::string, bool (*)()> cases;
 #include "cases.h"
+#include "mishaps.h"
 
 int main(int count, char** words) {
   number = count > 2 ? atoll(words[2]) : 4;

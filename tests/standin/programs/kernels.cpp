@@ -23,6 +23,12 @@ void stamp(u64* cell) { ++*cell, cell[1] = __builtin_ia32_rdtsc(); }
 void fault() { standin_fault(); }
 void die() { kill(getpid(), SIGKILL); }
 void hang() { sleep(100); }
+void preempted(u64* cell) { usleep(3000), ++*cell; }
+
+// These fault if a replay has changed their second word. Their third is its inverse.
+void checked(u64* cell, u64 word, u64 inverse) { word == ~inverse ? void(++*cell) : standin_fault(); }
+void checked_struct(u64* cell, u64 word, u64 inverse) { checked(cell, word, inverse); }
+void _Z14checked_numberPmmm(u64* cell, u64 word, u64 inverse) { checked(cell, word, inverse); }
 
 // Faults in its `run`th run, which may be a replay.
 void fault_once(u64* cell, u64 run) {

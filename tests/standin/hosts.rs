@@ -1,0 +1,65 @@
+//! The agent inside other people's runtimes: Python at its end, an old glibc, and PyTorch.
+
+use crate::*;
+
+fn programs() -> PathBuf {
+    repository().join("tests/standin/programs")
+}
+
+/// The folder of a conda-forge environment.
+fn conda(packages: &str) -> String {
+    let made = std::process::Command::new(repository().join("tests/conda.sh"))
+        .args(packages.split(' '))
+        .output()
+        .unwrap();
+    assert!(made.status.success(), "{}", String::from_utf8_lossy(&made.stderr));
+    String::from_utf8(made.stdout).unwrap().trim().into()
+}
+
+#[test]
+fn a_launch_after_python_has_finalised_is_only_a_launch() {
+    let mut scratch = stand_in();
+    scratch.set("PYTHONPATH", programs());
+    scratch.write("script.py", "from driver import *\nlaunch()\nctypes.CDLL('./late.so').launch_at_exit(cuda.cuLaunchKernel, foo, cell)");
+    scratch
+        .shell(&format!("cc -shared -fPIC {}/late.c -o late.so", programs().display()))
+        .expect(0);
+    scratch.shell(&saved("overview", "python3 script.py")).expect(0);
+}
+
+#[test]
+#[ignore = "needs micromamba"]
+fn conda_the_os_tracer_lets_condition_variables_work_with_glibc_2_28() {
+    let root = format!("{}/x86_64-conda-linux-gnu/sysroot", conda("sysroot_linux-64=2.28"));
+    let cc = format!("cc --sysroot {root} -B {root}/usr/lib64 -L {root}/usr/lib64 -L {root}/lib64");
+    let (tracer, programs) = (repository().join("src/ffi/osrt.c"), programs());
+    let script = format!(
+        "{cc} -shared -fPIC -fno-builtin {} -ldl -o osrt.so && {cc} {}/conditions.c -pthread -o old && \
+         timeout 20 env LD_PRELOAD=./osrt.so {root}/lib64/ld-linux-x86-64.so.2 --library-path {root}/lib64 ./old",
+        tracer.display(),
+        programs.display()
+    );
+    Scratch::new().shell(&script).expect(0).says("result ok");
+}
+
+#[test]
+#[ignore = "needs micromamba"]
+fn conda_pytorchs_own_profilers_work_and_the_user_is_told_who_yielded() {
+    let python = format!("{}/bin/python", conda("pytorch-cpu=2.14 numpy"));
+    let (scratch, program) = (stand_in(), format!("{python} {}/profiled.py", programs().display()));
+    let plain = scratch.shell(&program).expect(0).says("scheduled [2, 2]");
+    for (mode, operators_yield) in
+        [("overview", true), ("--timing-only", false), ("--metrics duration", false)]
+    {
+        let ran = scratch.shell(&saved(mode, &program)).expect(0);
+        assert!(
+            ran.out == plain.out && !ran.err.contains("Traceback"),
+            "{mode}: {}{}",
+            ran.out,
+            ran.err
+        );
+        let notes = scratch.report("run")["notes"].to_string();
+        assert!(notes.contains("torch.profiler yielded to gpucount"), "{mode}: {notes}");
+        assert_eq!(notes.contains("gpucount's operators yielded"), operators_yield, "{mode}");
+    }
+}
