@@ -2,6 +2,7 @@
 
 mod burst;
 pub mod interval;
+pub mod rhythm;
 mod rota;
 
 use super::{Collector, Needs, Next, counters, ends_a_context, timing};

@@ -1,6 +1,7 @@
 //! Turns activity records into journal events. It knows nothing of where they go.
 
 use super::sampled::interval::Gaps;
+use super::sampled::rhythm::Rhythm;
 use crate::agent::state::sites::{Origin, Sites};
 use crate::journal::{Event, Interval, Record, Shape, traced_key};
 use crate::nvidia::activity_records::Activity;
@@ -42,6 +43,7 @@ pub struct Timeline {
     /// From when the hardware sampler needs to know of unselected work too.
     pub sampled_since: Option<u64>,
     pub gaps: Gaps,
+    pub rhythm: Rhythm,
     /// Kept only where it starts as `Some`.
     pub ledger: Option<Ledger>,
     /// The highest correlation ID among the kernels' records.
@@ -71,6 +73,7 @@ impl Timeline {
             hidden: HashSet::new(),
             sampled_since: None,
             gaps: Gaps::default(),
+            rhythm: Rhythm::default(),
             ledger: None,
             latest_kernel: None,
             number_of,
@@ -131,6 +134,7 @@ impl Timeline {
                 let (kernel, verdict) = (traced_key(name), self.verdict(correlation));
                 let ordinal = shape.device;
                 self.gaps.add(time);
+                self.rhythm.add(kernel, time.start);
                 if let Some(Ledger { launches, .. }) = &mut self.ledger {
                     launches.drain(..launches.len().saturating_sub(MOST_IN_LEDGER));
                     launches.push_back((time, stream, kernel));

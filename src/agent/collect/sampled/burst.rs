@@ -79,9 +79,13 @@ impl Burst {
         self.began.elapsed()
     }
 
+    /// How long it can record, in nanoseconds.
+    pub fn length(&self) -> u64 {
+        self.interval * u64::from(self.capacity)
+    }
+
     pub fn is_full(&self) -> bool {
-        self.age() + Duration::from_millis(3)
-            >= Duration::from_nanos(self.interval * u64::from(self.capacity))
+        self.age() + Duration::from_millis(3) >= Duration::from_nanos(self.length())
     }
 
     /// Ends the burst, and evaluates its samples.

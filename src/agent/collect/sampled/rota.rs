@@ -181,18 +181,28 @@ impl Rota {
         signals.launched.store(false, Relaxed);
     }
 
+    /// When the part of the step comes that the next burst should see.
+    fn best_start(&self) -> u64 {
+        let length = self.burst.as_ref().filter(|_| self.passes_left() == 1).map(Burst::length);
+        let start = |length| timing::with_timeline(|it| it.rhythm.next_start(link::now(), length));
+        length.and_then(start).unwrap_or(0)
+    }
+
     /// Waits until another burst is due and the counters are this process's.
     fn wait_for_turn(&mut self, signals: &Signals) -> bool {
         let pause =
             if self.samples < EAGER_SAMPLES { Duration::ZERO } else { self.began.elapsed() / 4 };
-        let due = Instant::now() + pause;
+        let (due, mut start) = (Instant::now() + pause, None);
         let is_due = signals.wait_until(|| {
             if self.must_hand_over() {
                 self.let_go();
                 // Each change of hands holds both programs up, so they become ever rarer.
                 self.next_turn = Instant::now() + self.began.elapsed().max(SHORTEST_ABSENCE);
             }
-            Instant::now() >= due && signals.wanted.load(Relaxed) && signals.launched.load(Relaxed)
+            Instant::now() >= due
+                && signals.wanted.load(Relaxed)
+                && signals.launched.load(Relaxed)
+                && *start.get_or_insert_with(|| self.best_start()) <= link::now()
         });
         if !is_due || self.lease.is_some() {
             return is_due;
