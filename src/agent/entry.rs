@@ -5,7 +5,7 @@ use super::helper;
 use super::intercept::{Interceptor, lock};
 use super::link::Link;
 use super::process::{self, AGENT, Agent, RUN, guarded, own_agent};
-use super::state::{kernels, overhead, pytorch, ranges, sites};
+use super::state::{kernels, pytorch, ranges, sites};
 use crate::config::{self, AgentConfig, Job};
 use crate::ffi::{os, sigterm};
 use crate::journal::{Problem, Record};
@@ -98,8 +98,7 @@ fn attach(
     link.write(&Record::Library { folder: cupti.folder.clone(), version: cupti.version });
     // Opened now, so that it is never opened under a lock.
     driver::library()?;
-    let subscriber =
-        Subscriber::new(cupti, |notice| guarded(|| overhead::count(|| receive(notice))))?;
+    let subscriber = Subscriber::new(cupti, |notice| guarded(|| receive(notice)))?;
     let pid = std::process::id();
     let agent = AGENT.get_or_init(|| Agent {
         pid,
@@ -236,7 +235,7 @@ fn receive_range(call: RangeCall) -> i64 {
         }
         answer
     };
-    if process::is_off() { 0 } else { guarded(|| overhead::count(receive)) }
+    if process::is_off() { 0 } else { guarded(receive) }
 }
 
 /// The exiting thread's thread-local data, which CUPTI needs, is already gone, so a new one works.

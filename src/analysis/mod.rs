@@ -5,17 +5,20 @@ pub mod findings;
 mod idle;
 pub mod kernels;
 pub mod pairs;
+mod phases;
+pub mod schedule;
 pub mod source;
 mod stalls;
-mod steady;
+mod steps;
 pub mod tally;
 
 use crate::journal::Mode;
-use crate::report::events::{What, Work};
+use crate::report::events::What;
 use crate::report::sites::Site;
 use crate::report::view::View;
 use anyhow::Result;
 use idle::Idle;
+use schedule::{PhaseSummary, Schedule};
 use std::collections::HashMap;
 use tally::{Cell, Sum, Tally};
 
@@ -27,36 +30,31 @@ pub struct Program<'a> {
     pub total: Sum,
     /// Only an overview looks at the order of the work.
     pub idle: Option<Idle>,
+    /// Longest first.
+    pub phases: Vec<PhaseSummary>,
+    /// The one phase that is steady, where the user has chosen one.
+    pub only_phase: Option<usize>,
 }
 
 impl<'a> Program<'a> {
-    pub fn new(view: &'a View<'a>) -> Result<Self> {
-        let report = view.report;
+    pub fn new(view: &'a View<'a>, only_phase: Option<usize>) -> Result<Self> {
+        let (report, sites) = (view.report, view.report.sites()?);
         let mut tally = Tally::new(report.disturbances()?);
-        let mut idle = None;
-        if report.info.mode == Some(Mode::Overview) {
-            let mut work: Vec<Work> = Vec::new();
-            report.each_work(|it| work.push(it))?;
-            work.sort_unstable_by_key(|it| it.start);
-            let kernel = |what| kernel_name(view, what);
-            // A program that starts the profiler itself, or filters that skip, have left the
-            // warm-up out.
-            let is_chosen = report.info.selection.wait_for_start || report.info.narrowed;
-            let warm_up = if is_chosen {
-                steady::WarmUp::default()
-            } else {
-                steady::warm_up(&work, &tally.disturbances, kernel)
-            };
-            let first = warm_up.first_steady;
-            work.iter().enumerate().for_each(|(index, it)| tally.add(it, index >= first));
-            idle = Some(Idle::new(report, &work, &warm_up, &tally.disturbances)?);
+        let (phases, idle) = if report.info.mode == Some(Mode::Overview) {
+            let Schedule { phases, idle } = Schedule::new(view, &sites, &mut tally, only_phase)?;
+            (phases, Some(idle))
         } else {
             report.each_work(|it| tally.add(&it, true))?;
-        }
+            (Vec::new(), None)
+        };
         let cells = tally.finish(view)?;
-        let total: Sum = cells.iter().collect();
-        idle.iter_mut().for_each(|idle| idle.stretch(total.steady.time));
-        Ok(Self { view, cells, sites: report.sites()?, total, idle })
+        Ok(Self { view, total: cells.iter().collect(), cells, sites, idle, phases, only_phase })
+    }
+
+    /// How many steps the steady sums are of, where they are all of one loop.
+    pub fn steps(&self) -> Option<usize> {
+        let only = self.only_phase.or((self.phases.len() == 1).then_some(0))?;
+        Some(self.phases[only].steady_steps).filter(|&steps| steps > 1)
     }
 
     fn site(&self, site: Option<u32>) -> Option<&Site> {

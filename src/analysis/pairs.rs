@@ -3,6 +3,8 @@
 use crate::failure::{suggest, usage};
 use crate::names;
 use anyhow::Result;
+use std::collections::HashMap;
+use std::hash::Hash;
 
 #[derive(Clone, Copy)]
 pub struct Named<'a> {
@@ -45,44 +47,74 @@ pub fn named(old: &[Named], new: &[Named], matches: &[String]) -> Result<Vec<Pai
     matches.iter().map(pair).collect()
 }
 
+/// Comparing signatures takes quadratic time. Beyond this many pairs, variants pair up in order.
+const MOST_COMPARED: usize = 10_000;
+
+struct Pairing<'a> {
+    sides: [&'a [Named<'a>]; 2],
+    pairs: Vec<Pair>,
+    is_paired: [Vec<bool>; 2],
+}
+
+impl<'a> Pairing<'a> {
+    fn take(&mut self, before: usize, after: usize) {
+        if !self.is_paired[0][before] && !self.is_paired[1][after] {
+            (self.is_paired[0][before], self.is_paired[1][after]) = (true, true);
+            self.pairs.push([Some(before), Some(after)]);
+        }
+    }
+
+    fn free(&self, side: usize) -> impl Iterator<Item = usize> {
+        (0..self.sides[side].len()).filter(move |&index| !self.is_paired[side][index])
+    }
+
+    /// Pairs the free kernels that have the same key, those with the likest signatures first.
+    fn by<Key: Hash + Eq>(&mut self, key: impl Fn(Named<'a>) -> Key) {
+        let mut groups: HashMap<Key, [Vec<usize>; 2]> = HashMap::new();
+        for side in [0, 1] {
+            self.free(side).for_each(|index| {
+                groups.entry(key(self.sides[side][index])).or_default()[side].push(index)
+            });
+        }
+        for [before, after] in groups.into_values() {
+            let [old, new] = self.sides;
+            let mut likely = Vec::new();
+            for &a in before
+                .iter()
+                .filter(|_| (2..=MOST_COMPARED).contains(&(before.len() * after.len())))
+            {
+                likely.extend(
+                    after
+                        .iter()
+                        .map(|&b| (strsim::sorensen_dice(old[a].mangled, new[b].mangled), a, b)),
+                );
+            }
+            likely.sort_by(|a, b| b.0.total_cmp(&a.0));
+            let in_order = before.into_iter().zip(after);
+            likely
+                .into_iter()
+                .map(|(_, a, b)| (a, b))
+                .chain(in_order)
+                .for_each(|(a, b)| self.take(a, b));
+        }
+    }
+}
+
 /// Adds the other kernels: by signature, then by function with the likest signature, and then
 /// alone.
-pub fn complete(old: &[Named], new: &[Named], mut pairs: Vec<Pair>) -> Vec<Pair> {
-    let free = |pairs: &[Pair], side: usize| {
-        let all = 0..[old, new][side].len();
-        Vec::from_iter(all.filter(|&index| pairs.iter().all(|pair| pair[side] != Some(index))))
-    };
-    let take = |pairs: &mut Vec<Pair>, before, after| {
-        if pairs.iter().all(|pair| pair[0] != Some(before) && pair[1] != Some(after)) {
-            pairs.push([Some(before), Some(after)]);
-        }
-    };
+pub fn complete<'a>(old: &'a [Named], new: &'a [Named], pairs: Vec<Pair>) -> Vec<Pair> {
+    let mut is_paired = [old, new].map(|side| vec![false; side.len()]);
+    for side in [0, 1] {
+        pairs.iter().filter_map(|pair| pair[side]).for_each(|index| is_paired[side][index] = true);
+    }
+    let mut pairing = Pairing { sides: [old, new], pairs, is_paired };
     // Variants of one signature pair up by what tells them apart, and else in order.
-    for by_label in [true, false] {
-        for before in free(&pairs, 0) {
-            let Named { mangled, label } = old[before];
-            let is_same =
-                |&it: &usize| new[it].mangled == mangled && (!by_label || new[it].label == label);
-            (0..new.len()).filter(is_same).for_each(|after| take(&mut pairs, before, after));
-        }
-    }
-    let described = |side: usize| {
-        let describe = |index: usize| {
-            let mangled = [old, new][side][index].mangled;
-            (index, names::function(mangled), names::labels::operation(mangled), mangled)
-        };
-        Vec::from_iter(free(&pairs, side).into_iter().map(describe))
-    };
-    let (before, after, mut likely) = (described(0), described(1), Vec::new());
-    for a in &before {
-        let alike = after.iter().filter(|b| (&a.1, &a.2) == (&b.1, &b.2));
-        likely.extend(alike.map(|b| (strsim::sorensen_dice(a.3, b.3), a.0, b.0)));
-    }
-    likely.sort_by(|a, b| b.0.total_cmp(&a.0));
-    likely.into_iter().for_each(|(_, before, after)| take(&mut pairs, before, after));
-    let (gone, added) = (free(&pairs, 0), free(&pairs, 1));
-    pairs.extend(gone.into_iter().map(|it| [Some(it), None]));
-    pairs.extend(added.into_iter().map(|it| [None, Some(it)]));
+    pairing.by(|it| (it.mangled, it.label));
+    pairing.by(|it| it.mangled);
+    pairing.by(|it| (names::function(it.mangled), names::labels::operation(it.mangled)));
+    let gone = pairing.free(0).map(|it| [Some(it), None]);
+    let alone = Vec::from_iter(gone.chain(pairing.free(1).map(|it| [None, Some(it)])));
+    let mut pairs = [pairing.pairs, alone].concat();
     pairs.sort_by_key(|pair| (pair[0].is_none(), *pair));
     pairs
 }

@@ -329,6 +329,9 @@ pub struct OutputFlags {
     /// Add GPU time up by kernel, or by where it was launched from
     #[arg(long, value_name = "WHAT", ignore_case = true, conflicts_with = "print_summary")]
     pub group_by: Option<GroupBy>,
+    /// Give an overview's tables and findings for this phase alone; the longest is 0
+    #[arg(long, value_name = "N")]
+    pub phase: Option<usize>,
     /// The form of kernel names [default: short labels in text, demangled in CSV]
     #[arg(long, value_name = "FORM", ignore_case = true)]
     pub print_kernel_base: Option<NameForm>,

@@ -137,6 +137,7 @@ impl OutputFlags {
                 GroupBy::Line => Some(Axis::Line),
                 GroupBy::Range => Some(Axis::Range),
             }),
+            phase: self.phase,
             names: self.print_kernel_base.map(Into::into),
             base_units: self.print_units == flags::Units::Base,
             separators: self.thousands_separators,
@@ -256,6 +257,10 @@ fn mode(cli: &Cli, catalog: &Catalog, request: &Request) -> Result<Mode> {
             !is_traced && (!tracing.trace.is_empty() || tracing.call_stack || groups),
             "--trace, --call-stack and --group-by need every launch traced: use `gpucount \
              overview`, --timing-only or --replay-mode sampled",
+        ),
+        (
+            mode != Mode::Overview && cli.output.phase.is_some(),
+            "only an overview has phases: leave out --phase",
         ),
         (
             !mode.samples()

@@ -6,8 +6,12 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::marker::PhantomData;
 use std::ptr::{NonNull, null_mut};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicPtr, Ordering};
 
 type Raw = *mut c_void;
+
+/// The namespace of the source that `Gil::run` ran last.
+static NAMES: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 
 macro_rules! functions {
     ($($name:ident: fn($($argument:ty),*) -> $result:ty;)*) => {
@@ -57,6 +61,7 @@ functions! {
     PyGILState_Release: fn(c_int) -> ();
     PyImport_GetModuleDict: fn() -> Raw;
     PyMapping_GetItemString: fn(Raw, *const c_char) -> Raw;
+    PyObject_CallObject: fn(Raw, Raw) -> Raw;
     PyObject_GenericGetDict: fn(Raw, Raw) -> Raw;
     PyObject_GetAttrString: fn(Raw, *const c_char) -> Raw;
     PyObject_Type: fn(Raw) -> Raw;
@@ -174,6 +179,20 @@ impl Gil {
         }
     }
 
+    /// Calls a function that `run` has defined, if there is one, with no arguments.
+    pub fn call(&self, name: &CStr) {
+        let (python, names) = (self.python, NAMES.load(Ordering::Relaxed));
+        // SAFETY: the lock is held, and the namespace is never freed.
+        let call = || unsafe {
+            let function: Object = self.share((python.PyDict_GetItemString)(
+                NonNull::new(names)?.as_ptr(),
+                name.as_ptr(),
+            ))?;
+            self.own::<()>((python.PyObject_CallObject)(function.raw(), null_mut()))
+        };
+        call();
+    }
+
     /// Runs a module's source in a namespace of its own. Returns whether it raised nothing.
     pub fn run(&self, source: &CStr) -> bool {
         const WHOLE_FILE: c_int = 257;
@@ -191,6 +210,8 @@ impl Gil {
                 c"__builtins__".as_ptr(),
                 (python.PyEval_GetBuiltins)(),
             );
+            (python.Py_IncRef)(names.raw());
+            NAMES.store(names.raw(), Ordering::Relaxed);
             self.own::<()>((python.PyEval_EvalCode)(code.raw(), names.raw(), names.raw()))
         };
         run().is_some()

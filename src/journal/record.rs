@@ -203,6 +203,9 @@ pub enum Record {
     },
     /// A stretch in which the agent held the program up, so that its times say nothing.
     Disturbed(Interval),
+    /// From this correlation ID on, launches take their sites from an earlier step. The next such
+    /// record says where annotating begins again.
+    AnnotationSwitch(u32),
     /// CUPTI lost this many activity records.
     Lost(u64),
     /// Why the process's later launches are missing, as a clause.
@@ -297,13 +300,6 @@ pub enum Event {
         label: u64,
         thread: u32,
         time: Interval,
-    },
-    /// What following the program cost its threads, from `start` until the next such event.
-    Overhead {
-        start: u64,
-        time: u64,
-        /// The program had just waited for the GPU.
-        after_wait: bool,
     },
     OsCall {
         label: u64,

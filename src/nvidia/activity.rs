@@ -63,6 +63,13 @@ impl Cupti {
         unsafe { invoke!(self.cupti, cuptiActivityRegisterCallbacks(give, take)) }
     }
 
+    /// Has API records name threads as `gettid` does, and not by `pthread_self`.
+    pub fn use_system_thread_ids(&self) {
+        const SYSTEM: u32 = 1;
+        // SAFETY: the argument is a plain number.
+        let _ = unsafe { invoke!(self.cupti, cuptiSetThreadIdType(SYSTEM)) };
+    }
+
     pub fn record_activity(&self, kind: u32, on: bool) -> Result<()> {
         // SAFETY: the argument is a plain number.
         unsafe {

@@ -147,7 +147,7 @@ fn traced(
     out: &mut dyn Write,
 ) -> Result<()> {
     let (view, kernels) = (program.view, program.kernels()?);
-    head["summary"] = overview::steady_sentence(program)
+    head["summary"] = super::phases::sentences(program)
         .into_iter()
         .chain([sampled::coverage_sentence(view)?])
         .collect();

@@ -151,6 +151,7 @@ pub fn head(view: &View, program: Option<&Program>, options: &Options) -> Result
             super::attribution::add_json(program, options, &mut head);
             if let Some(idle) = &program.idle {
                 head["findings"] = json!(super::advice::findings(program, options));
+                head["phases"] = json!(program.phases);
                 head["steady"] = json!({
                     "span": idle.span,
                     "idle": idle.time,

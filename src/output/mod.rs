@@ -11,6 +11,7 @@ mod json;
 pub mod numbers;
 mod overview;
 mod perfetto;
+mod phases;
 pub mod plan;
 pub mod ranks;
 mod sampled;
@@ -69,6 +70,8 @@ pub struct Options {
     pub sass: bool,
     /// Show where the work was launched from, instead of kernels.
     pub group_by: Option<Axis>,
+    /// Count only this phase of an overview as steady.
+    pub phase: Option<usize>,
     pub source_folders: Vec<PathBuf>,
     pub style: table::Style,
     /// Where the report is saved, for the command that would finish it.
@@ -90,9 +93,12 @@ pub fn prepared(view: &View, options: &Options) -> Result<Options> {
 
 pub fn write(report: &Report, options: &Options, out: &mut dyn Write) -> Result<()> {
     let view = View::new(report)?;
+    if options.phase.is_some() && report.info.mode != Some(Mode::Overview) {
+        return Err(usage("only an overview has phases: leave out --phase"));
+    }
     let is_wanted = report.info.samples() || report.info.is_traced() && report.has_sites()?;
     let program = (is_wanted && options.format != Format::Perfetto)
-        .then(|| Program::new(&view))
+        .then(|| Program::new(&view, options.phase))
         .transpose()?;
     let program = program.as_ref();
     let options = &prepared(&view, options)?;
@@ -192,6 +198,9 @@ pub fn remarks(report: &Report) -> Result<Vec<String>> {
 fn cache_policy(report: &Report) -> &'static str {
     match (report.info.mode, report.info.cold_cache) {
         (None | Some(Mode::Cupti | Mode::Sampled), _) => "not controlled",
+        (Some(Mode::Overview), _) if report.measured_count().is_ok_and(|count| count == 0) => {
+            "not controlled"
+        }
         (Some(mode), true) if mode.has_ranges() => "cold for each range",
         (_, true) => "cold for each launch",
         (_, false) => "as earlier launches leave it",

@@ -31,41 +31,6 @@ struct Screen<'a> {
     opening: Vec<(Tone, String)>,
 }
 
-/// How long the steady part is, how idle the GPU was in it, and what was left out.
-pub fn steady_sentence(program: &Program) -> Option<String> {
-    let (idle, total) = (program.idle.as_ref()?, &program.total);
-    let [span, work, warm_up] =
-        [idle.span, total.steady.time, idle.warm_up].map(|time| quantity(time.round(), "ns"));
-    let count = rounded(total.steady.count as f64);
-    if !program.view.report.info.is_whole() {
-        return Some(format!(
-            "The filters keep {count} launches and copies with {work} of GPU time. Shares are of \
-             those alone."
-        ));
-    }
-    let share = quantity(100.0 * idle.time / idle.span.max(1.0), "%");
-    let (part, early) = match total.all.count - total.steady.count {
-        0 if idle.warm_up == 0.0 => ("In", String::new()),
-        0 => ("In the steady", format!(" Waits of {warm_up} for new kernels are left out.")),
-        count => (
-            "In the steady",
-            format!(" A warm-up of {warm_up} and {} launches is left out.", rounded(count as f64)),
-        ),
-    };
-    // Below this, the marks would only distract.
-    let (about, own) = match idle.overhead > 0.01 * idle.span {
-        true => (
-            "~",
-            format!(" gpucount's own ~{} is left out.", quantity(idle.overhead.round(), "ns")),
-        ),
-        false => ("", String::new()),
-    };
-    Some(format!(
-        "{part} {about}{span}, {count} launches and copies took {work}, and the GPU was idle for \
-         {about}{share}.{own}{early}"
-    ))
-}
-
 pub fn write(
     program: &Program,
     kernels: &[KernelTotal],
@@ -116,7 +81,7 @@ pub fn write(
         );
         opening.push((Tone::Faint, text));
     }
-    opening.extend(steady_sentence(program).map(|text| (Tone::Plain, text)));
+    opening.extend(super::phases::sentences(program).into_iter().map(|text| (Tone::Plain, text)));
     opening.extend(remarks(report)?.into_iter().map(|text| (Tone::Warning, text)));
     let screen = Screen {
         program,
@@ -148,7 +113,9 @@ impl Screen<'_> {
         let (amount, view) = (sum.steady, self.program.view);
         let share = quantity(100.0 * amount.time / self.program.total.steady.time.max(1.0), "%");
         let [dram, tensor] = [DRAM_BUSY, TENSOR_BUSY].map(|key| sampled::cell(view, values, key));
-        vec![share, quantity(amount.time.round(), "ns"), rounded(amount.count as f64), dram, tensor]
+        let steps = self.program.steps().unwrap_or(1) as f64;
+        let count = rounded((10.0 * amount.count as f64 / steps).round() / 10.0);
+        vec![share, quantity((amount.time / steps).round(), "ns"), count, dram, tensor]
     }
 
     fn table(
@@ -158,8 +125,9 @@ impl Screen<'_> {
         heading: &[&str],
         rows: Vec<Vec<String>>,
     ) -> Result<()> {
+        let time = if self.program.steps().is_some() { "Each step" } else { "     Time" };
         // Tables that follow each other line up.
-        let heading: Vec<&str> = [" Share", "     Time", "Launches", " DRAM", "Tensor"]
+        let heading: Vec<&str> = [" Share", time, "Launches", " DRAM", "Tensor"]
             .iter()
             .chain(heading)
             .copied()

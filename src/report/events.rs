@@ -68,8 +68,9 @@ pub struct Work {
     pub duration: i64,
     pub what: What,
     pub site: Option<u32>,
-
-    pub device: u16,
+    pub process: u16,
+    /// Counts the calls of its process.
+    pub correlation: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -159,25 +160,27 @@ impl Report {
 
     /// The launches that have a duration, and the copies, in no order.
     pub fn each_work(&self, mut visit: impl FnMut(Work)) -> Result<()> {
-        let devices: std::collections::HashMap<u32, u16> =
-            self.rows("SELECT id, device FROM shapes", ())?.into_iter().collect();
-        let sql = "SELECT start, duration, site, shape, NULL, NULL FROM launch_rows WHERE \
-                   duration IS NOT NULL UNION ALL SELECT start, duration, site, NULL, device, \
-                   pageable FROM copy_rows";
+        let sql = "SELECT start, duration, site, process, correlation, shape, NULL FROM launch_rows \
+                   WHERE duration IS NOT NULL UNION ALL SELECT start, duration, site, process, \
+                   correlation, NULL, pageable FROM copy_rows";
         self.each(sql, (), |row| {
-            let (what, device) = match row.get::<_, Option<u32>>(3)? {
-                Some(shape) => (What::Kernel(shape), devices.get(&shape).copied().unwrap_or(0)),
-                None => (
-                    What::Copy { pageable: row.get::<_, Option<bool>>(5)? == Some(true) },
-                    row.get(4)?,
-                ),
-            };
+            let (start, duration, site, process, correlation, shape, pageable): (
+                _,
+                _,
+                _,
+                _,
+                Option<u32>,
+                Option<u32>,
+                Option<bool>,
+            ) = row.try_into()?;
+            let what = shape.map_or(What::Copy { pageable: pageable == Some(true) }, What::Kernel);
             visit(Work {
-                start: row.get(0)?,
-                duration: row.get(1)?,
-                site: row.get(2)?,
+                start,
+                duration,
                 what,
-                device,
+                site,
+                process,
+                correlation: correlation.unwrap_or(0),
             });
             Ok(())
         })
@@ -195,11 +198,6 @@ impl Report {
             }
         }
         Ok(merged)
-    }
-
-    /// What following the program cost it: starts, times, and whether each came after a wait.
-    pub fn overheads(&self) -> Result<Vec<(i64, i64, bool)>> {
-        self.rows("SELECT start, time, after_wait FROM overheads ORDER BY start", ())
     }
 
     /// By device, metric and time.

@@ -193,6 +193,10 @@ impl Report {
                     (process, time.start as i64, time.duration as i64),
                 )?;
             }
+            Record::AnnotationSwitch(from) => {
+                self.info.annotation_switches.entry(process).or_default().push(from);
+                self.store_info()?;
+            }
             Record::Label(_, text) => drop(self.label(&text)?),
             Record::Events(events) => self.add_events(origin, &events)?,
             Record::Lost(count) => {

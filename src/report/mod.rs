@@ -81,6 +81,8 @@ pub struct Info {
     pub lost_samples: BTreeMap<u32, String>,
     /// Another process took so much of the sampled launches' time that no total can be scaled up.
     pub is_stretched: bool,
+    /// By process, the correlation IDs at which annotating was turned off and on again, in turns.
+    pub annotation_switches: BTreeMap<i64, Vec<u32>>,
     /// Filters have left out some of the saved report's launches.
     #[serde(skip)]
     pub narrowed: bool,
@@ -114,6 +116,12 @@ impl Info {
         let by_kernel =
             it.name.is_some() || it.kernel_id.is_some() || !it.only.is_empty() || it.per_shape;
         !(self.narrowed || by_kernel) && it.nvtx_include.is_empty() && it.nvtx_exclude.is_empty()
+    }
+
+    /// Whether the launch took its site from an earlier step, at no cost to the program.
+    pub fn is_repeated(&self, process: i64, correlation: u32) -> bool {
+        let switches = self.annotation_switches.get(&process);
+        switches.is_some_and(|it| it.partition_point(|&from| from <= correlation) % 2 == 1)
     }
 
     /// Whether some launches or records may be missing altogether.

@@ -113,10 +113,6 @@ impl Report {
                     );
                     self.run("INSERT INTO copy_rows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)?;
                 }
-                Event::Overhead { start, time, after_wait } => {
-                    let row = (process, start as i64, time as i64, after_wait);
-                    self.run("INSERT INTO overheads VALUES (?, ?, ?, ?)", row)?;
-                }
                 Event::Unselected { device, time } => {
                     self.run(
                         "INSERT INTO unselected_rows VALUES (?, ?, ?)",

@@ -63,3 +63,17 @@ fn conda_pytorchs_own_profilers_work_and_the_user_is_told_who_yielded() {
         assert_eq!(notes.contains("gpucount's operators yielded"), operators_yield, "{mode}");
     }
 }
+
+#[test]
+#[ignore = "needs micromamba"]
+fn conda_pytorch_steps_that_are_not_annotated_keep_their_modules() {
+    let python = format!("{}/bin/python", conda("pytorch-cpu=2.14 numpy"));
+    let (scratch, program) =
+        (stand_in(), format!("{python} {}/repeating.py", programs().display()));
+    scratch.shell(&saved("overview", &program)).expect(0).says("40 traced").says("1635 [40]");
+    let report = scratch.report("run");
+    assert!(
+        entry(&report["modules"], "17")["count"] == 32 && report["phases"][0]["launches"] == 40
+    );
+    assert!(crate::steps::has_repeated(&scratch));
+}

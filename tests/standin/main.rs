@@ -19,6 +19,7 @@ mod replay;
 mod sampled;
 mod signals;
 mod slurm;
+mod steps;
 
 use serde_json::Value;
 use std::path::PathBuf;

@@ -5,21 +5,20 @@ use super::timeline::{Ledger, Timeline, Verdict, is_later};
 use crate::agent::helper::{Inside, lock};
 use crate::agent::link;
 use crate::agent::process::{AGENT, Agent, guarded, own_agent};
-use crate::agent::state::overhead;
 use crate::agent::state::ranges::{self, Range, Source};
 use crate::agent::state::sites::{self, Sites};
 use crate::config::{Job, Trace};
 use crate::ffi::os::OsTracer;
-use crate::journal::{Event, Interval, Record};
+use crate::journal::{Event, Interval, Mode, Record, label_key};
 use crate::nvidia::activity_records::{self as records, Activity};
 use crate::nvidia::call_kinds::{Kind, begins_a_capture, starts_a_context};
 use crate::nvidia::calls::Call;
-use crate::nvidia::driver::Device;
+use crate::nvidia::driver::{Device, Handle};
 use crate::nvidia::library::version_name;
 use crate::nvidia::{Error, Result};
 use crate::selection::Selection;
 use std::cell::Cell;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Mutex, OnceLock};
 
@@ -52,6 +51,7 @@ struct Tracer {
     uses_ranges: bool,
     /// The GPUs that have been described.
     devices: Mutex<HashSet<u32>>,
+    names: Mutex<HashMap<Handle, u64>>,
     ticks: AtomicU32,
     /// Held during a flush, so that the process cannot exit in the middle of one.
     finished: Mutex<bool>,
@@ -136,6 +136,21 @@ impl Tracer {
         self.write(&mut lock(&self.timeline));
     }
 
+    /// Stands for the name of the call's kernel, or else for the call. A handle would not do: cuDNN
+    /// builds the same kernel anew for each length of a sequence.
+    fn name_key(&self, call: &Call) -> u64 {
+        // The driver is asked nothing during a stream capture, which some calls would spoil.
+        let launch = call.launch().filter(|_| self.captures.load(Ordering::Relaxed) == 0);
+        let Some(handle) = launch.map(|it| it.handle) else { return label_key(call.name()) };
+        let known = lock(&self.names).get(&handle).copied();
+        known.unwrap_or_else(|| {
+            let _inside = Inside::enter();
+            let key = label_key(&handle.resolve().and_then(|it| it.name()).unwrap_or_default());
+            lock(&self.names).insert(handle, key);
+            key
+        })
+    }
+
     fn judge(&self, call: &Call) {
         let mut timeline = lock(&self.timeline);
         let verdict = match (timeline.filter.started, timeline.filter.ranges_allow(ranges::is_open))
@@ -175,7 +190,7 @@ pub fn start(agent: &'static Agent, trace: Trace) -> Result<()> {
         selects,
         always_on,
         timeline: Mutex::new(timeline),
-        sites: sites::start(trace),
+        sites: sites::start(trace, config.job == Job::Count(Mode::Overview)),
         os: OsTracer::find().filter(|_| trace.osrt).map(Mutex::new),
         on: AtomicBool::new(false),
         started: AtomicBool::new(started),
@@ -185,6 +200,7 @@ pub fn start(agent: &'static Agent, trace: Trace) -> Result<()> {
         has_lost: AtomicBool::new(false),
         uses_ranges,
         devices: Mutex::default(),
+        names: Mutex::default(),
         ticks: AtomicU32::new(0),
         finished: Mutex::new(false),
     });
@@ -194,6 +210,7 @@ pub fn start(agent: &'static Agent, trace: Trace) -> Result<()> {
                 .into(),
         );
     }
+    cupti.use_system_thread_ids();
     cupti.receive_activity(|activities, lost| guarded(|| receive(activities, lost)))?;
     agent.injection.iter().try_for_each(|(subscriber, _)| subscriber.listen_to_start())?;
     tracer.hold(!agent.link.forked);
@@ -240,7 +257,7 @@ pub fn wants(kind: Kind, name: &str) -> bool {
         let forked = tracer.agent.link.forked;
         matches!(kind, Kind::Launch | Kind::ProfilerStart | Kind::ProfilerStop)
             // An overview says which calls the host spent its time in.
-            || overhead::is_kept() && kind != Kind::Harmless
+            || tracer.agent.config.job == Job::Count(Mode::Overview) && kind != Kind::Harmless
             || begins_a_capture(name)
             || name == "StreamEndCapture"
             || queues_work(kind, name) && (tracer.uses_ranges || forked || sites::are_followed())
@@ -270,7 +287,7 @@ pub fn entering(call: &Call) {
             tracer.judge(call);
         }
         if tracer.started.load(Ordering::Relaxed) {
-            sites::launching(call.correlation);
+            sites::launching(call.correlation, || tracer.name_key(call));
         }
     }
 }
@@ -294,9 +311,7 @@ pub fn leaving(call: &Call) {
             tracer.latest_launch.store(u64::from(call.correlation) + 1, Ordering::Relaxed);
         }
         // The commonest call, for which nothing below applies.
-        if !overhead::is_kept() {
-            return;
-        }
+        return;
     } else if begins_a_capture(call.name()) && call.result() == Some(0) {
         tracer.captures.fetch_add(1, Ordering::Relaxed);
     } else if call.name() == "StreamEndCapture" {
@@ -304,20 +319,16 @@ pub fn leaving(call: &Call) {
             .captures
             .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |it| it.checked_sub(1));
     }
-    let waited =
-        call.kind() == Kind::Wait || Inside::enter().is_some_and(|_inside| call.copies_to_host());
-    if overhead::is_kept() && (waited || queues_work(call.kind(), call.name())) {
-        overhead::add(overhead::EACH_LAUNCH);
-        let event = overhead::take(waited).filter(|_| tracer.started.load(Ordering::Relaxed));
-        event.into_iter().for_each(|event| lock(&tracer.timeline).events.push(event));
-    }
+    let has_waited = || {
+        call.kind() == Kind::Wait || Inside::enter().is_some_and(|_inside| call.copies_to_host())
+    };
     if let Some(span) = call.managed_allocation() {
         lock(&tracer.timeline).events.push(Event::Managed {
             address: span.address,
             bytes: span.bytes,
             time: time.end(),
         });
-    } else if waited && tracer.agent.link.forked {
+    } else if tracer.agent.link.forked && has_waited() {
         // A forked worker ends with `_exit`, and its last wait is the last chance to flush.
         tracer.flush(false);
         tracer.hold(false);
@@ -343,7 +354,7 @@ pub fn range_ended(range: &Range) {
     // The operators that gpucount itself has asked for are in the sites.
     let Some(tracer) = TRACER.get() else { return };
     if range.source != Source::Program && tracer.trace.python {
-        return overhead::add(overhead::EACH_OPERATOR);
+        return;
     }
     if own_agent().is_some() {
         let time = Interval::between(range.start, link::now());

@@ -4,10 +4,10 @@ pub mod backlog;
 pub mod graphs;
 pub mod kernels;
 pub mod memory;
-pub mod overhead;
 mod python;
 pub mod pytorch;
 pub mod ranges;
+mod repetition;
 pub mod selector;
 pub mod sites;
 

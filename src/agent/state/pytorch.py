@@ -8,6 +8,7 @@ without the GPU's activity.
 import atexit
 import contextlib
 import ctypes
+import functools
 import os
 import sys
 import threading
@@ -29,11 +30,24 @@ OPERATORS_YIELDED = (
 )
 
 
+# The agent calls these two on the main thread, so that repeated steps run at full speed. Neither may be Python code,
+# which torch.compile would trace.
+mute: Function = bool
+unmute: Function = bool
+
+
+def allow_muting(is_allowed: bool) -> None:
+    """A profiler of the program's own must see every operator."""
+    global mute, unmute
+    unmute = functools.partial(torch.autograd._enable_record_function, True)
+    mute = functools.partial(torch.autograd._enable_record_function, not is_allowed)
+
+
 class Observer:
     """Has PyTorch open an NVTX range for each operator of this thread."""
 
     def __init__(self, is_wanted: bool) -> None:
-        self.is_wanted, self.is_on = is_wanted, False
+        self.is_wanted, self.is_on, self.may_mute = is_wanted, False, True
         self.thread = threading.get_ident()
         self.enable: Function = profiler._enable_profiler
         self.disable: Function = profiler._disable_profiler
@@ -51,11 +65,16 @@ class Observer:
                 self.is_on = True
                 # Compiled code then names its own kernels too.
                 profiler._run_on_profiler_start()
+        if self.is_on:
+            allow_muting(self.may_mute)
 
     def pause(self) -> None:
+        if self.is_on:
+            allow_muting(False)
         if self.is_here() and self.is_on:
             self.is_on = False
             with contextlib.suppress(Exception):
+                unmute()
                 self.disable()
                 profiler._run_on_profiler_stop()
 
@@ -94,6 +113,16 @@ def install(note_address: int, follows_operators: bool) -> None:
 
         return stop_and_go_on
 
+    def tracing(start: Function) -> Function:
+        def show_operators_and_start() -> Any:
+            observer.may_mute = False
+            if observer.is_on:
+                allow_muting(False)
+                unmute()
+            return start()
+
+        return show_operators_and_start
+
     def unless_observing(stop: Function) -> Function:
         return lambda: None if observer.is_on else stop()
 
@@ -104,8 +133,10 @@ def install(note_address: int, follows_operators: bool) -> None:
         "_disable_profiler": stopping,
         "_disable_profiler_legacy": stopping,
         "_run_on_profiler_stop": unless_observing,
+        "_enable_execution_trace_observer": tracing,
     }
-    for module in map(sys.modules.get, ("torch.autograd", "torch.autograd.profiler", "torch.autograd.profiler_legacy")):
+    modules = ("autograd", "autograd.profiler", "autograd.profiler_legacy", "profiler.profiler")
+    for module in (sys.modules.get(f"torch.{name}") for name in modules):
         for name, wrap in wrappers.items():
             if hasattr(module, name):
                 setattr(module, name, wrap(getattr(module, name)))

@@ -32,6 +32,11 @@ pub fn hook(gil: &Gil) {
     }
 }
 
+/// Call it on the main thread. No Python code runs, since `torch.compile` may be tracing.
+pub fn follow_operators(gil: &Gil, follows: bool) {
+    gil.call(if follows { c"unmute" } else { c"mute" });
+}
+
 /// Has the main thread call `hook` before its next bytecode.
 pub fn hook_soon() {
     if let Some(python) = Python::get().filter(|_| !HOOKED.load(Ordering::Relaxed)) {

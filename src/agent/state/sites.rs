@@ -6,12 +6,14 @@
 
 use super::python::PythonStacks;
 use super::ranges::{self, Range, Source};
+use super::repetition::{Launch, Repetition};
 use crate::agent::helper::lock;
 use crate::agent::process::{AGENT, guarded, is_off};
 use crate::config::Trace;
 use crate::ffi::os;
 use crate::ffi::python::Python;
 use crate::journal::{Frame, FrameKind, Record, label_key};
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -41,7 +43,14 @@ struct Draft {
 #[derive(Default)]
 pub struct Sites {
     labels: HashSet<u64>,
-    sites: HashSet<u64>,
+    /// The key of each site's code, which is its frames without the ranges.
+    sites: HashMap<u64, u64>,
+    codes: HashMap<u64, Arc<[Frame]>>,
+    /// The ranges of the latest repeated launch, after its thread and `ranges::changes`.
+    ranges: ((u32, u64), u64, Vec<Frame>),
+    /// By the keys of its ranges and its code.
+    repeated: HashMap<(u64, u64), Origin>,
+    is_repeating: bool,
     /// New labels and sites, for the journal.
     pub records: Vec<Record>,
     /// By ascending correlation ID, nearly.
@@ -70,13 +79,17 @@ struct Following {
     /// Locked before `sites`.
     inbox: Mutex<Inbox>,
     stacks: Mutex<PythonStacks>,
+    /// Where true times matter more than annotating every launch. Locked before `sites`.
+    repetition: Option<Mutex<Repetition>>,
+    /// The main thread is to check that a repeated step still comes from the same code.
+    checks: AtomicBool,
     /// The main thread has been asked to finish its drafts.
     asked: AtomicBool,
 }
 
 static FOLLOWING: OnceLock<Following> = OnceLock::new();
 
-pub fn start(trace: Trace) -> &'static Mutex<Sites> {
+pub fn start(trace: Trace, spares_the_host: bool) -> &'static Mutex<Sites> {
     let python = Python::get().filter(|_| trace.python);
     let following = FOLLOWING.get_or_init(|| Following {
         trace,
@@ -84,6 +97,8 @@ pub fn start(trace: Trace) -> &'static Mutex<Sites> {
         sites: Mutex::default(),
         inbox: Mutex::default(),
         stacks: Mutex::default(),
+        repetition: (spares_the_host && python.is_some() && !trace.call_stack).then(Mutex::default),
+        checks: AtomicBool::new(false),
         asked: AtomicBool::new(false),
     });
     following.ask_main_thread();
@@ -97,30 +112,42 @@ pub fn are_followed() -> bool {
         .is_some_and(|it| it.python.is_some() || it.trace.call_stack || ranges::are_used())
 }
 
-/// Call it on the way into every call that queues work.
-pub fn launching(correlation: u32) {
+/// Call it on the way into every call that queues work. `what` stands for its kernel or its kind.
+pub fn launching(correlation: u32, what: impl FnOnce() -> u64) {
     let Some(following) = FOLLOWING.get().filter(|_| are_followed()) else { return };
     if following.python.is_none() && !following.trace.call_stack {
         return following.note_ranges(correlation);
     }
-    let stack = if following.trace.call_stack { os::call_stack() } else { Vec::new() };
-    let native = following.locate(&stack);
-    let (thread, mut sites) = (ranges::thread(), lock(&following.sites));
-    let (mut frames, is_whole) = sites.open_frames(thread);
-    frames.extend(native);
-    let in_operator = frames.iter().any(|frame| frame.0 == FrameKind::Operator);
-    let on_main_thread = thread == main_thread();
-    let origin = if following.python.is_some() && !is_whole && (in_operator || on_main_thread) {
-        sites.drafts.entry(thread).or_default().push(Draft { correlation, frames });
-        Origin::Pending
-    } else {
-        sites.intern(frames)
-    };
-    sites.remember(correlation, origin);
-    drop(sites);
-    if !in_operator && on_main_thread {
+    let Some(repetition) = &following.repetition else { return following.annotate(correlation) };
+    let (what, mut repetition) = (what(), lock(repetition));
+    let had_repeated = repetition.is_repeating();
+    if let Some((code, checks)) = repetition.repeat(what) {
+        let mut sites = lock(&following.sites);
+        let origin = sites.repeat(code);
+        sites.remember(correlation, origin);
+        sites.note_annotating(false, correlation);
+        if checks {
+            following.checks.store(true, Ordering::Relaxed);
+            following.ask_main_thread();
+        }
+        return;
+    }
+    following.annotate(correlation);
+    let mut sites = lock(&following.sites);
+    sites.note_annotating(true, correlation);
+    let launch = Launch { what, code: 0, on_main_thread: ranges::thread() == main_thread() };
+    let depth = |code| sites.codes.get(&code).map_or(0, |frames| frames.len());
+    repetition.add(correlation, launch, |call| sites.code_of(call), depth);
+    if repetition.is_repeating() || had_repeated {
         following.ask_main_thread();
     }
+}
+
+fn key_of(frames: &[Frame]) -> u64 {
+    let mix = |hash, &(kind, label): &Frame| {
+        xxhash_rust::xxh3::xxh3_64_with_seed(&(label ^ kind as u64).to_le_bytes(), hash)
+    };
+    frames.iter().fold(0, mix)
 }
 
 /// Call it before asking for the origins of calls.
@@ -171,13 +198,58 @@ impl Following {
             guarded(|| {
                 let Some(following) = FOLLOWING.get().filter(|_| !is_off()) else { return };
                 following.asked.store(false, Ordering::Relaxed);
-                super::overhead::count(|| following.finish(ranges::thread(), None));
+                following.finish(ranges::thread(), None);
                 following.python.and_then(|python| python.enter(super::pytorch::hook));
+                following.review_repetition();
             })
         }
         if let Some(python) = self.python.filter(|_| !self.asked.swap(true, Ordering::Relaxed)) {
             self.asked.store(python.soon(on_main_thread), Ordering::Relaxed);
         }
+    }
+
+    fn annotate(&self, correlation: u32) {
+        let stack = if self.trace.call_stack { os::call_stack() } else { Vec::new() };
+        let native = self.locate(&stack);
+        let (thread, mut sites) = (ranges::thread(), lock(&self.sites));
+        let (mut frames, is_whole) = sites.open_frames(thread);
+        frames.extend(native);
+        let in_operator = frames.iter().any(|frame| frame.0 == FrameKind::Operator);
+        let on_main_thread = thread == main_thread();
+        let origin = if self.python.is_some() && !is_whole && (in_operator || on_main_thread) {
+            sites.drafts.entry(thread).or_default().push(Draft { correlation, frames });
+            Origin::Pending
+        } else {
+            sites.intern(frames)
+        };
+        sites.remember(correlation, origin);
+        drop(sites);
+        if !in_operator && on_main_thread {
+            self.ask_main_thread();
+        }
+    }
+
+    /// On the main thread: checks a repeated step's stack if that is due, and has PyTorch follow
+    /// operators only while launches are annotated.
+    fn review_repetition(&self) {
+        let (Some(repetition), Some(python)) = (&self.repetition, self.python) else { return };
+        if self.checks.swap(false, Ordering::Relaxed) {
+            let stack = key_of(&self.read_stack());
+            lock(repetition).check_stack(stack);
+        }
+        let is_repeating = lock(repetition).is_repeating();
+        python.enter(|gil| super::pytorch::follow_operators(gil, !is_repeating));
+    }
+
+    /// The calling thread's Python stack.
+    fn read_stack(&self) -> Vec<Frame> {
+        // Reading a stack can start the garbage collector, and so come back here.
+        let read = |python: &'static Python| {
+            python.enter(|gil| self.stacks.try_lock().ok().map(|mut it| it.read(gil)))?
+        };
+        let (stack, new_labels) = self.python.and_then(read).unwrap_or_default();
+        new_labels.iter().for_each(|text| _ = lock(&self.sites).label(text));
+        stack
     }
 
     /// Most calls have the site of the call before, and a program that is bound by launches would
@@ -224,13 +296,8 @@ impl Following {
         if drafts.is_empty() && forward.is_none() {
             return;
         }
-        // Reading a stack can start the garbage collector, and so come back here.
-        let read = |python: &'static Python| {
-            python.enter(|gil| self.stacks.try_lock().ok().map(|mut it| it.read(gil)))?
-        };
-        let (stack, new_labels) = self.python.and_then(read).unwrap_or_default();
+        let stack = self.read_stack();
         let mut sites = lock(&self.sites);
-        new_labels.iter().for_each(|text| _ = sites.label(text));
         for Draft { correlation, mut frames } in drafts {
             frames.extend(&stack);
             let origin = sites.intern(frames);
@@ -301,14 +368,45 @@ impl Sites {
         if frames.is_empty() {
             return Origin::Nowhere;
         }
-        let mix = |hash, &(kind, label): &Frame| {
-            xxhash_rust::xxh3::xxh3_64_with_seed(&(label ^ kind as u64).to_le_bytes(), hash)
-        };
-        let key = frames.iter().fold(0, mix);
-        if self.sites.insert(key) {
+        let key = key_of(&frames);
+        if let Entry::Vacant(entry) = self.sites.entry(key) {
+            let code = Vec::from_iter(frames.iter().copied().filter(|it| it.0 != FrameKind::Range));
+            self.codes.entry(*entry.insert(key_of(&code))).or_insert_with(|| code.into());
             self.records.push(Record::Site(key, frames));
         }
         Origin::Known(key)
+    }
+
+    /// `None` while the call waits for its Python stack.
+    fn code_of(&self, correlation: u32) -> Option<u64> {
+        match self.origin(correlation) {
+            Origin::Known(site) => self.sites.get(&site).copied(),
+            Origin::Pending => None,
+            Origin::Nowhere => Some(0),
+        }
+    }
+
+    /// The site with this code, and the ranges that are open now.
+    fn repeat(&mut self, code: u64) -> Origin {
+        let now = (ranges::thread(), ranges::changes());
+        if self.ranges.0 != now {
+            let (mut frames, _) = self.open_frames(now.0);
+            frames.retain(|frame| frame.0 == FrameKind::Range);
+            self.ranges = (now, key_of(&frames), frames);
+        }
+        if let Some(&origin) = self.repeated.get(&(self.ranges.1, code)) {
+            return origin;
+        }
+        let frames = self.codes.get(&code).map_or(&[][..], |frames| frames);
+        let origin = self.intern([&self.ranges.2[..], frames].concat());
+        self.repeated.insert((self.ranges.1, code), origin);
+        origin
+    }
+
+    fn note_annotating(&mut self, is_on: bool, from: u32) {
+        if std::mem::replace(&mut self.is_repeating, !is_on) == is_on {
+            self.records.push(Record::AnnotationSwitch(from));
+        }
     }
 
     fn remember(&mut self, correlation: u32, origin: Origin) {

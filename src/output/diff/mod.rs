@@ -5,9 +5,12 @@ mod text;
 use super::Format;
 use super::numbers;
 use super::table::{Printer, Style};
+use crate::analysis::Program;
 use crate::analysis::pairs::{self, Named};
+use crate::analysis::schedule::PhaseSummary;
 use crate::catalog::layout::{Rule, placeholders};
 use crate::failure::usage;
+use crate::journal::Mode;
 use crate::names::labels;
 use crate::plan::DURATION;
 use crate::report::values::Reading;
@@ -77,6 +80,8 @@ pub struct Compared {
 pub struct Diff {
     format: u32,
     pub notes: Vec<String>,
+    /// Of two overviews: a step of the longest loop of each.
+    pub steps: Option<[PhaseSummary; 2]>,
     pub kernels: Vec<Compared>,
     pub failures: Vec<String>,
     /// Each row's label, by its key.
@@ -152,6 +157,13 @@ fn kernels(report: &Report, gates: &[Gate]) -> Result<Vec<Kernel>> {
     Ok(groups.iter().map(kernel).collect())
 }
 
+fn main_loop(report: &Report) -> Result<Option<PhaseSummary>> {
+    if report.info.mode != Some(Mode::Overview) {
+        return Ok(None);
+    }
+    Ok(Program::new(&View::new(report)?, None)?.phases.into_iter().find(|phase| phase.steps > 1))
+}
+
 impl Diff {
     /// `matches` pairs kernels by hand. Within one report, only those pairs are compared.
     pub fn new(
@@ -175,6 +187,7 @@ impl Diff {
         let mut diff = Self {
             format: 1,
             notes: Vec::new(),
+            steps: main_loop(old)?.zip(main_loop(new)?).map(Into::into),
             kernels: pairs.into_iter().filter_map(compared).collect(),
             failures: Vec::new(),
             labels: rows.rev().map(|row| (row.key.clone(), row.label.clone())).collect(),
@@ -251,7 +264,11 @@ impl Diff {
         match format {
             Format::Json => writeln!(out, "{:#}", serde_json::json!(self))?,
             Format::Html => super::html::page(out, |out| {
-                super::html::data(out, "report", &serde_json::json!({"diff": self}))
+                super::html::data(
+                    out,
+                    "report",
+                    &serde_json::json!({"diff": self, "verdict": text::steps(self)}),
+                )
             })?,
             _ => text::write(self, all_rows, &mut Printer { out, style })?,
         }

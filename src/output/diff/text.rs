@@ -76,18 +76,28 @@ fn kernel(diff: &Diff, it: &Compared, all_rows: bool, printer: &mut Printer) -> 
     Ok(printer.blank()?)
 }
 
+/// How a step has changed, which does not depend on how many steps each run made.
+pub fn steps(diff: &Diff) -> Option<String> {
+    let [old, new] = diff.steps.as_ref()?;
+    let step = if old.is_upper_bound || new.is_upper_bound { "traced step" } else { "step" };
+    Some(format!(
+        "A {step}: {}. Its GPU time: {}. Steps: {} then {}.",
+        from_to(old.step_time, new.step_time),
+        from_to(old.step_gpu_time, new.step_gpu_time),
+        old.steps,
+        new.steps
+    ))
+}
+
 pub fn write(diff: &Diff, all_rows: bool, printer: &mut Printer) -> Result<()> {
     let time = |it: &Compared| {
         [(it.old_time, it.old_count), (it.new_time, it.new_count)]
             .map(|(time, count)| time.or((count == 0).then_some(0.0)))
     };
     let total = |side: usize| diff.kernels.iter().map(|it| time(it)[side]).sum::<Option<f64>>();
-    if let Some((old, new)) = total(0).zip(total(1)) {
-        printer.paragraph(
-            Tone::Strong,
-            0,
-            &format!("These launches in all: {}.", from_to(old, new)),
-        )?;
+    let in_all = |(old, new)| format!("These launches in all: {}.", from_to(old, new));
+    if let Some(verdict) = steps(diff).or_else(|| total(0).zip(total(1)).map(in_all)) {
+        printer.paragraph(Tone::Strong, 0, &verdict)?;
         printer.blank()?;
     }
     let moved =

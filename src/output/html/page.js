@@ -114,7 +114,7 @@ const loaded = load("report"), heading = loaded.diff ? "Two reports compared" : 
 document.title = `gpucount: ${heading}`;
 document.body.append(
   el("header", {}, el("h1", {}, heading), el("button", { click: toggleTheme }, "Light / dark")),
-  el("main", {}, loaded.diff ? comparison(loaded.diff) : loaded.mode ? counters(loaded) : timing(loaded)));
+  el("main", {}, loaded.diff ? [el("p", {}, loaded.verdict ?? ""), comparison(loaded.diff)] : loaded.mode ? counters(loaded) : timing(loaded)));
 document.addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.target.tagName === "INPUT") return;
   event.preventDefault();

@@ -4,7 +4,7 @@
 #include "tool.h"
 
 static CUpti_CallbackFunc subscriber;
-static std::atomic<bool> enabled[8][2048], recorded[64];
+static std::atomic<bool> enabled[8][2048], recorded[64], system_ids;
 static CUpti_BuffersCallbackRequestFunc give;
 static CUpti_BuffersCallbackCompleteFunc take;
 union Record { CUpti_ActivityKernel10 kernel; CUpti_ActivityMemcpy6 copy; CUpti_ActivityAPI call; };
@@ -21,7 +21,7 @@ static void call(unsigned id, bool leaving, const void* parameters, int* result,
   CUpti_CallbackData data{CUpti_ApiCallbackSite(leaving), nullptr, parameters, result};
   cuCtxGetCurrent(&data.context);
   data.contextUid = data.context ? data.context->device + 1 : 0, data.correlationId = correlation;
-  if (leaving && start) keep({.call = {CUPTI_ACTIVITY_KIND_DRIVER, id, start, now(), unsigned(getpid()), unsigned(gettid()), correlation}});
+  if (leaving && start) keep({.call = {CUPTI_ACTIVITY_KIND_DRIVER, id, start, now(), unsigned(getpid()), system_ids ? unsigned(gettid()) : unsigned(pthread_self()), correlation}});
   if (enabled[CUPTI_CB_DOMAIN_DRIVER_API][id]) subscriber(nullptr, CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
   start = now();
 }
@@ -61,6 +61,7 @@ static void fatal() {
 extern "C" {
 CUptiResult cuptiGetVersion(uint32_t* version) { return *version = CUPTI_API_VERSION, CUPTI_SUCCESS; }
 CUptiResult cuptiGetStreamIdEx(CUcontext, CUstream stream, uint8_t, uint32_t* id) { return *id = stream_id(stream), CUPTI_SUCCESS; }
+CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType type) { return system_ids = type == CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM, CUPTI_SUCCESS; }
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return recorded[kind] = true, CUPTI_SUCCESS; }
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return recorded[kind] = false, CUPTI_SUCCESS; }
 CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext, uint32_t, size_t* count) { return *count = planned_failure("dropped"), CUPTI_SUCCESS; }

@@ -1,0 +1,118 @@
+use super::*;
+
+const MS: f64 = 1e6;
+
+/// A trace that is written step by step. Every launch takes 0.1 ms.
+#[derive(Default)]
+struct Trace {
+    work: Vec<Work>,
+    annotated: Vec<bool>,
+    modules: Vec<u32>,
+    now: i64,
+}
+
+impl Trace {
+    /// Adds steps of these kernels, each followed by a pause in milliseconds.
+    fn steps(mut self, count: usize, kernels: Range<u32>, pause: f64, is_annotated: bool) -> Self {
+        for _ in 0..count {
+            for kernel in kernels.clone() {
+                let (what, start) = (What::Kernel(kernel), self.now);
+                self.work.push(Work {
+                    start,
+                    duration: 100_000,
+                    what,
+                    site: None,
+                    process: 0,
+                    correlation: 0,
+                });
+                self.annotated.push(is_annotated);
+                self.modules.push(0);
+                self.now += 100_000;
+            }
+            self.now += (pause * MS) as i64;
+        }
+        self
+    }
+
+    fn phases(&self, disturbances: Vec<(i64, i64)>) -> Vec<Phase> {
+        let kernel = |it: &Work| if let What::Kernel(kernel) = it.what { kernel } else { 0 };
+        let (kernels, annotated) = (self.work.iter().map(kernel).collect(), self.annotated.clone());
+        let disturbances = &Disturbances(disturbances);
+        Sequence {
+            work: &self.work,
+            kernels,
+            modules: self.modules.clone(),
+            annotated,
+            disturbances,
+            is_chosen: false,
+        }
+        .phases()
+    }
+}
+
+fn times(phase: &Phase) -> (usize, f64, f64) {
+    (phase.steps.len(), phase.step_time / MS, phase.step_gpu_time / MS)
+}
+
+#[test]
+fn a_steps_time_comes_from_the_steps_that_were_not_annotated() {
+    let trace = Trace::default().steps(1, 0..10, 900.0, true).steps(3, 0..10, 3.0, true).steps(
+        26,
+        0..10,
+        0.5,
+        false,
+    );
+    let [phase] = &trace.phases(Vec::new())[..] else { panic!() };
+    assert_eq!(
+        (times(phase), phase.is_slowed, phase.steady_steps().count()),
+        ((30, 1.5, 1.0), true, 29)
+    );
+    assert_eq!(phase.steps.iter().map(|it| it.weight).sum::<f64>().round(), 29.0);
+    assert!(!Trace::default().steps(30, 0..10, 0.0, true).phases(Vec::new())[0].is_slowed);
+}
+
+#[test]
+fn a_pause_that_comes_back_is_part_of_the_phase_and_a_single_one_is_not() {
+    let round = |trace: Trace| trace.steps(9, 0..10, 0.0, false).steps(1, 0..10, 50.0, false);
+    let recurring = round(round(Trace::default())).steps(5, 0..10, 0.0, false).phases(Vec::new());
+    assert_eq!(
+        (times(&recurring[0]), &recurring[0].outliers[..]),
+        ((25, 5.0, 1.0), &[(10, 51.0 * MS), (20, 51.0 * MS)][..])
+    );
+    let single = round(Trace::default()).steps(5, 0..10, 0.0, false);
+    let phase = &single.phases(Vec::new())[0];
+    assert_eq!((times(phase), phase.warm_up / MS, phase.outliers.len()), ((15, 1.0, 1.0), 50.0, 1));
+    let saving =
+        round(round(Trace::default())).steps(1, 0..10, 8e3, false).steps(4, 0..10, 0.0, false);
+    assert_eq!(times(&saving.phases(Vec::new())[0]), (25, 5.0, 1.0));
+    assert!(single.phases(vec![(10_000_000, 60_000_000)])[0].outliers.is_empty());
+}
+
+#[test]
+fn a_long_phase_is_never_warm_up_and_work_that_runs_once_is_a_phase() {
+    let trace = Trace::default().steps(1, 90..95, 800.0, false).steps(40, 0..50, 0.0, false).steps(
+        400,
+        60..64,
+        0.0,
+        false,
+    );
+    assert_eq!(
+        Vec::from_iter(trace.phases(Vec::new()).iter().map(times)),
+        [(40, 5.0, 5.0), (400, 0.4, 0.4)]
+    );
+    let once =
+        Trace::default().steps(1, 0..1, 300.0, false).steps(1, 1..4, 0.0, false).phases(Vec::new());
+    assert_eq!((times(&once[0]), once[0].warm_up / MS), ((1, 0.4, 0.4), 300.0));
+}
+
+#[test]
+fn the_layers_of_one_pass_and_the_copies_that_load_a_model_are_no_loops() {
+    let mut pass = Trace::default().steps(20, 0..10, 0.0, true);
+    pass.modules = Vec::from_iter(0..200);
+    assert_eq!(Vec::from_iter(pass.phases(Vec::new()).iter().map(times)), [(1, 20.0, 20.0)]);
+    pass.modules = Vec::from_iter(0..40).repeat(5);
+    assert_eq!(Vec::from_iter(pass.phases(Vec::new()).iter().map(times)), [(5, 4.0, 4.0)]);
+    let mut loaded = Trace::default().steps(100, 0..1, 0.0, true).steps(9, 1..11, 0.0, true);
+    loaded.work[..100].iter_mut().for_each(|it| it.what = What::Copy { pageable: true });
+    assert_eq!(Vec::from_iter(loaded.phases(Vec::new()).iter().map(times)), [(9, 1.0, 1.0)]);
+}

@@ -1,0 +1,285 @@
+//! Finds a program's loops in the sequence of its launches, with no mark in the program.
+//!
+//! A kernel, or a pair of kernels, that comes once in every step is an *anchor*. The best anchor is
+//! the one whose evenly spaced occurrences cover the most launches. That is the outermost loop: a
+//! model's layers repeat too, but cover only a part of each step. Steps need only be alike, so sizes
+//! may grow and a library may choose other kernels.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+const FEWEST_STEPS: usize = 3;
+/// Steps whose numbers of launches differ by up to one in this many count as even.
+const EVENNESS: usize = 50;
+/// How many anchors are measured exactly.
+const FINALISTS: usize = 32;
+/// An inner loop with this many rounds of this many launches is the real one, and the outer one
+/// counts epochs. No model has so many layers in a row.
+const EPOCH: (usize, usize) = (100, 8);
+
+/// Consecutive steps. Step `n` is the launches from `bounds[n]` until `bounds[n + 1]`.
+#[derive(Debug, PartialEq)]
+pub struct Loop {
+    pub bounds: Vec<usize>,
+    /// The launches of a typical step.
+    pub typical: Range<usize>,
+}
+
+impl Loop {
+    pub fn steps(&self) -> impl Iterator<Item = Range<usize>> + Clone {
+        self.bounds.windows(2).map(|pair| pair[0]..pair[1])
+    }
+
+    pub fn span(&self) -> Range<usize> {
+        self.bounds[0]..self.bounds[self.bounds.len() - 1]
+    }
+}
+
+/// The kernels of a step, counted.
+pub struct Body {
+    counts: HashMap<u32, usize>,
+    length: usize,
+}
+
+impl Body {
+    pub fn of(kernels: &[u32]) -> Self {
+        let mut counts = HashMap::new();
+        kernels.iter().for_each(|&kernel| *counts.entry(kernel).or_default() += 1);
+        Self { counts, length: kernels.len() }
+    }
+
+    pub fn has(&self, kernel: u32) -> bool {
+        self.counts.contains_key(&kernel)
+    }
+
+    /// Whether a step has most of these launches. It may have more, as one that first sets an
+    /// optimiser up does.
+    pub fn is_in(&self, kernels: &[u32]) -> bool {
+        let common = || {
+            let other = Self::of(kernels).counts;
+            self.counts
+                .iter()
+                .map(|(kernel, &count)| count.min(*other.get(kernel).unwrap_or(&0)))
+                .sum::<usize>()
+        };
+        kernels.len() <= 3 * self.length && 10 * common() >= 7 * self.length
+    }
+}
+
+/// How long two sequences agree, but for a kernel or two that have been swapped for others.
+fn matching<'a>(pairs: impl Iterator<Item = (&'a u32, &'a u32)>) -> usize {
+    let mut agreed = 0;
+    for (index, (own, other)) in pairs.enumerate() {
+        if index > agreed + 2 {
+            break;
+        }
+        if own == other {
+            agreed = index + 1;
+        }
+    }
+    agreed
+}
+
+struct Anchor {
+    places: Vec<usize>,
+    typical: Range<usize>,
+    /// The indices in `places` of the first and the last occurrence that begins or ends an even step.
+    outermost: [usize; 2],
+    covered: usize,
+}
+
+impl Anchor {
+    fn new(places: Vec<usize>) -> Option<Self> {
+        let length = |index: usize| places[index + 1] - places[index];
+        let mut rounds = Vec::from_iter(0..places.len() - 1);
+        rounds.sort_by_key(|&round| length(round));
+        let (mut low, mut covered, mut best) = (0, 0, (0, 0..0));
+        for high in 0..rounds.len() {
+            covered += length(rounds[high]);
+            while length(rounds[high]) - length(rounds[low]) > length(rounds[low]) / EVENNESS {
+                covered -= length(rounds[low]);
+                low += 1;
+            }
+            if covered > best.0 && high + 2 - low >= FEWEST_STEPS {
+                best = (covered, low..high + 1);
+            }
+        }
+        let even = &rounds[best.1];
+        let outermost = [*even.iter().min()?, even.iter().max()? + 1];
+        let middle = even[even.len() / 2];
+        Some(Self {
+            typical: places[middle]..places[middle + 1],
+            outermost,
+            covered: best.0,
+            places,
+        })
+    }
+
+    /// How many launches from this occurrence on are those of a typical step.
+    fn matches_after(&self, kernels: &[u32], place: usize) -> usize {
+        matching(kernels[place..].iter().zip(&kernels[self.typical.clone()]))
+    }
+
+    /// With the step that its first and last occurrences cut in two.
+    fn covers(&self, kernels: &[u32]) -> usize {
+        let [first, last] = self.outermost.map(|index| self.places[index]);
+        let earlier = kernels[..first].iter().rev().zip(kernels[self.typical.clone()].iter().rev());
+        let rest = matching(earlier) + self.matches_after(kernels, last);
+        self.covered + rest.min(self.typical.len())
+    }
+
+    fn loops(&self, kernels: &[u32]) -> Vec<Loop> {
+        let (body, length) = (Body::of(&kernels[self.typical.clone()]), self.typical.len());
+        let (mut loops, mut free) = (Vec::new(), 0);
+        // One long step has done something more, and several in a row are another loop.
+        let is_long = |round: usize| {
+            self.places.get(round + 1).is_some_and(|to| 4 * (to - self.places[round]) > 5 * length)
+        };
+        let is_step = |&round: &usize, &next: &usize| {
+            let has_long_neighbour = is_long(next) || round.checked_sub(1).is_some_and(is_long);
+            !(is_long(round) && has_long_neighbour)
+                && body.is_in(&kernels[self.places[round]..self.places[next]])
+        };
+        for run in Vec::from_iter(0..self.places.len()).chunk_by(is_step) {
+            let places = &self.places[run[0]..][..run.len()];
+            // The anchor is as far from its step's end as the last step goes on after it.
+            let last = places[places.len() - 1];
+            let after = self.matches_after(kernels, last);
+            let starts = places.iter().map(|place| place.saturating_sub(length - after).max(free));
+            let mut bounds = Vec::from_iter(starts.chain([(last + after).max(free)]));
+            bounds.dedup();
+            if bounds.len() > FEWEST_STEPS && !body.is_in(&kernels[bounds[0]..bounds[1]]) {
+                // The first step may be longer, so look further back for its beginning.
+                let second = &kernels[bounds[1]..bounds[2]];
+                let earlier = bounds[1].saturating_sub(3 * length).max(free)..bounds[0];
+                match earlier.max_by_key(|&start| matching(kernels[start..].iter().zip(second))) {
+                    Some(start) if body.is_in(&kernels[start..bounds[1]]) => bounds[0] = start,
+                    _ => drop(bounds.remove(0)),
+                }
+            }
+            if bounds.len() > FEWEST_STEPS {
+                free = last + after;
+                loops.push(Loop { bounds, typical: self.typical.clone() });
+            }
+        }
+        loops
+    }
+}
+
+fn best_anchor(kernels: &[u32]) -> Option<Anchor> {
+    let mut places: HashMap<(u32, Option<u32>), Vec<usize>> = HashMap::new();
+    for (place, &kernel) in kernels.iter().enumerate() {
+        places.entry((kernel, None)).or_default().push(place);
+        if let Some(&next) = kernels.get(place + 1) {
+            places.entry((kernel, Some(next))).or_default().push(place);
+        }
+    }
+    let mut anchors = Vec::from_iter(places.into_values().filter_map(Anchor::new));
+    anchors.sort_by_key(|it| {
+        (std::cmp::Reverse(it.covered + it.typical.len()), it.places[0], it.places.len())
+    });
+    let covered = Vec::from_iter(anchors.iter().take(FINALISTS).map(|it| it.covers(kernels)));
+    let most = *covered.iter().max()?;
+    // A rare kernel, as for logging, makes a loop of many steps that covers no more than they do.
+    let best = (0..covered.len()).rev().filter(|&index| covered[index] >= most - most / 500);
+    let outer = best.max_by_key(|&index| anchors[index].places.len())?;
+    let (outer_length, outer_covered) = (anchors[outer].typical.len(), anchors[outer].covered);
+    let is_real = |it: &Anchor| {
+        it.typical.len() >= EPOCH.1
+            && it.covered / it.typical.len() >= EPOCH.0 * (outer_covered / outer_length + 1)
+            && 2 * it.covered >= outer_covered
+    };
+    let chosen = anchors.iter().position(is_real).unwrap_or(outer);
+    Some(anchors.swap_remove(chosen))
+}
+
+/// The loops in order, with no two overlapping. A part is searched only if it `matters`.
+pub fn find(kernels: &[u32], matters: impl Fn(Range<usize>) -> bool) -> Vec<Loop> {
+    let (mut found, mut parts) = (Vec::new(), Vec::from([Range { start: 0, end: kernels.len() }]));
+    while let Some(part) = parts.pop() {
+        let own = &kernels[part.clone()];
+        // A part that is made of many small loops is no loop itself.
+        let anchor = best_anchor(own).filter(|it| EVENNESS * it.covered >= own.len());
+        let mut free = part.start;
+        for Loop { bounds, typical } in anchor.iter().flat_map(|it| it.loops(own)) {
+            let bounds = Vec::from_iter(bounds.iter().map(|bound| part.start + bound));
+            parts.extend(Some(free..bounds[0]).filter(|it| matters(it.clone())));
+            free = bounds[bounds.len() - 1];
+            found.push(Loop {
+                bounds,
+                typical: part.start + typical.start..part.start + typical.end,
+            });
+        }
+        parts.extend(Some(free..part.end).filter(|it| free > part.start && matters(it.clone())));
+    }
+    found.sort_by_key(|it| it.bounds[0]);
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each loop's steps, and the launches of its typical one.
+    fn loops(parts: &[Vec<u32>]) -> Vec<(usize, usize)> {
+        let found = find(&parts.concat(), |part| part.len() >= 30);
+        found.iter().map(|it| (it.steps().count(), it.typical.len())).collect()
+    }
+
+    fn layers(first: u32, count: usize) -> Vec<u32> {
+        Vec::from_iter(first..first + 10).repeat(count)
+    }
+
+    fn forward() -> Vec<u32> {
+        [vec![1], layers(10, 12), vec![2]].concat()
+    }
+
+    fn training(setup: usize) -> Vec<u32> {
+        [forward(), layers(20, 12), vec![3; setup], vec![4, 5, 4, 5, 6, 7, 8, 9]].concat()
+    }
+
+    #[test]
+    fn training_and_then_evaluation_are_two_loops() {
+        let parts = [
+            vec![3, 90, 91],
+            training(200),
+            training(0).repeat(39),
+            [forward(), vec![50]].concat().repeat(400),
+        ];
+        assert_eq!(loops(&parts), [(40, 250), (400, 123)]);
+    }
+
+    #[test]
+    fn layers_are_no_steps_and_nor_are_epochs() {
+        assert_eq!(loops(&[forward().repeat(4)]), [(4, 122)]);
+        let epoch =
+            [training(0).repeat(150), [vec![60], layers(70, 6)].concat().repeat(40)].concat();
+        assert_eq!(loops(&[epoch.repeat(4)]), [(150, 250), (40, 61)].repeat(4));
+    }
+
+    #[test]
+    fn accumulated_gradients_make_one_step_and_a_rare_extra_kernel_does_not() {
+        let batch = [forward(), layers(20, 12)].concat();
+        assert_eq!(
+            loops(&[[batch.repeat(4), Vec::from_iter(40..60)].concat().repeat(9)]),
+            [(9, 988)]
+        );
+        assert_eq!(loops(&[[training(0).repeat(10), vec![99]].concat().repeat(6)]), [(60, 250)]);
+    }
+
+    #[test]
+    fn a_step_stays_one_while_its_sizes_choose_other_kernels() {
+        let token = |index: u32| {
+            forward().iter().map(|&it| if it == 15 { 100 + index / 5 } else { it }).collect()
+        };
+        assert_eq!(loops(&Vec::from_iter((0..32).map(token))), [(32, 122)]);
+    }
+
+    #[test]
+    fn short_loops_are_found_and_work_that_never_repeats_has_none() {
+        assert_eq!(loops(&[vec![7; 500]]), [(500, 1)]);
+        assert_eq!(loops(&[[1, 1, 2, 2].repeat(50)]), [(50, 4)]);
+        assert_eq!(loops(&[Vec::from_iter(0..5000)]), []);
+        assert_eq!(loops(&[]), []);
+    }
+}

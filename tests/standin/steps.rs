@@ -1,0 +1,76 @@
+//! Phases and their steps, and launches that take their sites from an earlier step.
+
+use crate::*;
+
+/// Two loops run the same forty launches, from different lines. A third is shorter.
+const SCRIPT: &str = r#"
+import sys
+from driver import cuda, launch
+
+def half():
+    for _ in range(20):
+        launch()
+
+def step():
+    half()
+    half()
+    cuda.cuMemsetD8Async(__import__("driver").cell, 0, 8, None)
+    cuda.cuCtxSynchronize()
+
+for _ in range(int(sys.argv[1])):
+    step()
+for _ in range(int(sys.argv[1])):
+    step()
+"#;
+
+/// Whether some launch in the report `run` took its site from an earlier step.
+pub fn has_repeated(scratch: &Scratch) -> bool {
+    let file = rusqlite::Connection::open(scratch.path("run.gpucount")).unwrap();
+    let sql = "SELECT value ->> 'annotation_switches' != '{}' FROM meta WHERE key = 'info'";
+    file.query_row(sql, (), |row| row.get(0)).unwrap()
+}
+
+#[test]
+fn repeated_steps_keep_their_lines_and_another_loop_gets_its_own() {
+    let mut scratch = stand_in();
+    scratch.write("script.py", SCRIPT);
+    scratch.set("PYTHONPATH", repository().join("tests/standin/programs"));
+    scratch.shell(&saved("overview", "python3 script.py 100")).expect(0);
+    let report = scratch.report("run");
+    let phase = &report["phases"][0];
+    assert!(phase["steps"] == 200 && phase["launches"] == 41, "{phase}");
+    let file = rusqlite::Connection::open(scratch.path("run.gpucount")).unwrap();
+    assert!(has_repeated(&scratch));
+    let at = |line: u32| {
+        let sql = "SELECT count(*) FROM launch_frames WHERE name GLOB '*script.py:' || ? || ' *'";
+        file.query_row(sql, [line], |row| row.get::<_, u32>(0)).unwrap()
+    };
+    assert_eq!([at(10), at(11), at(16) + at(18)], [4000, 4000, 8000]);
+    assert!(at(16).abs_diff(4000) <= 40, "a change of loop is noticed within a step: {}", at(16));
+}
+
+#[test]
+fn the_screen_leads_with_the_steps_and_a_diff_compares_them() {
+    let scratch = stand_in();
+    for (name, steps) in [("short", 16), ("long", 24)] {
+        let ran = scratch.gpucount(&format!("overview -o {name} ./app idles {steps}")).expect(0);
+        ran.says(&format!("Phase 0: {steps} steps of"))
+            .says("with 5 launches and copies each")
+            .says("Each step");
+    }
+    scratch.gpucount("diff short long").expect(0).says("A traced step:").says("Steps: 16 then 24");
+    let diff = scratch.gpucount("diff short long --format json").expect(0).json();
+    assert_eq!(diff["steps"][1], scratch.report("long")["phases"][0]);
+    assert_eq!(scratch.report("long")["cache"], "not controlled");
+    scratch.gpucount("report long --phase 3").expect(2).says("there is no phase 3");
+    scratch.gpucount("report h100 --phase 0").expect(2).says("only an overview has phases");
+}
+
+#[test]
+fn api_calls_and_ranges_name_a_thread_alike() {
+    let scratch = stand_in();
+    scratch.shell(&saved("--timing-only --trace api", "./app steps 2")).expect(0);
+    let file = rusqlite::Connection::open(scratch.path("run.gpucount")).unwrap();
+    let sql = "SELECT count(*), sum(thread IN (SELECT thread FROM nvtx_ranges)) FROM api_calls WHERE name = 'cuLaunchKernel'";
+    assert_eq!(file.query_row(sql, (), |row| <(u32, u32)>::try_from(row)).unwrap(), (7, 7));
+}
