@@ -8,6 +8,6 @@ mod dialects;
 mod findings;
 mod html;
 mod plans;
-
 mod reports;
+mod steps;
 mod timeline;

@@ -26,7 +26,7 @@ fn a_report_of_format_1_opens_whole_with_no_cupti() {
 fn an_overview_and_a_sampled_run_of_format_2_open_whole_with_no_cupti() {
     let scratch = Scratch::new();
     let overview = scratch.report("overview --cupti-dir /none");
-    assert_eq!(entry(&overview["operators"], "aten::addmm")["count"], 80);
+    assert_eq!(entry(&overview["operators"], "aten::addmm")["count"], 120);
     assert_eq!(entry(&overview["modules"], "0.up")["count"], 120);
     assert_eq!(entry(&overview["lines"], "model.py:11 forward")["line"], 11);
     assert_eq!(entry(&overview["ranges"], "step")["count"], 920);

@@ -1,0 +1,46 @@
+//! Phases and steps in traces of real programs on an H100.
+
+use crate::support::*;
+use serde_json::Value;
+
+/// Each phase's steps, and the launches of one.
+fn phases(report: &Value) -> Vec<(u64, u64)> {
+    let shape = |it: &Value| it["steps"].as_u64().zip(it["launches"].as_u64()).unwrap();
+    list(&report["phases"]).iter().map(shape).collect()
+}
+
+#[test]
+fn training_comes_first_and_evaluation_second_and_each_has_its_own_tables() {
+    let scratch = Scratch::new();
+    let report = scratch.report("steps-phases");
+    assert_eq!(phases(&report), [(40, 74), (400, 20)]);
+    let [training, evaluation] = [0, 1].map(|number| &report["phases"][number]);
+    assert!(training["is_upper_bound"] == false && evaluation["is_upper_bound"] == true);
+    let screen = scratch.gpucount("report steps-phases --phase 1").expect(0);
+    assert!(!screen.says("400 steps of at most").says("Each step").out.contains("backward"));
+}
+
+#[test]
+fn a_step_is_a_token_or_an_update_and_never_a_layer() {
+    let scratch = Scratch::new();
+    // The prompt's pass runs other kernels than the tokens do.
+    let decode = scratch.report("steps-decode");
+    assert_eq!(phases(&decode), [(31, 926), (1, 926)]);
+    assert_eq!(decode["findings"][0]["id"], "launch_bound");
+    assert_eq!(phases(&scratch.report("steps-allocator")), [(29, 265)]);
+}
+
+#[test]
+fn pauses_that_come_back_are_part_of_the_step_time() {
+    let phase = &Scratch::new().report("steps-recompiles")["phases"][0];
+    // A plain run took 1.26 ms a step.
+    assert_near(phase["step_time"].as_f64().unwrap(), 1.26e6, 5.0);
+    assert_near(phase["outliers"][0]["time"].as_f64().unwrap(), 50e6, 5.0);
+}
+
+#[test]
+fn work_that_runs_once_is_shown() {
+    let report = Scratch::new().report("steps-once");
+    assert_eq!(phases(&report), [(1, 7)]);
+    assert_eq!(report["operators"][0]["name"], "aten::mm");
+}
