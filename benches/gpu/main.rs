@@ -1,6 +1,7 @@
 //! Speed and memory on a GPU. `benches/gpu.sh` runs it; docs/performance.md gives the method.
 
 mod models;
+mod steps;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 #[path = "../targets/mod.rs"]
@@ -18,6 +19,8 @@ const TRAIN: &str = "--profile-from-start off python3 train.py";
 struct Bench {
     scratch: Scratch,
     targets: Targets,
+    /// The programs named as `+NAME`, to which a part keeps.
+    cases: Vec<String>,
 }
 
 /// The resident memory of a process and all its descendants, in MiB.
@@ -36,6 +39,9 @@ fn resident(pid: &str) -> f64 {
 }
 
 impl Bench {
+    fn wants(&self, case: &str) -> bool {
+        self.cases.is_empty() || self.cases.iter().any(|word| word[1..] == *case)
+    }
     fn time(&self, line: &str) -> f64 {
         self.run(line).seconds
     }
@@ -233,9 +239,9 @@ impl Bench {
 }
 
 fn main() -> ExitCode {
-    let wanted: Vec<String> =
-        std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let mut bench = Bench { scratch: Scratch::new(), targets: Targets::default() };
+    let words = std::env::args().skip(1).filter(|word| !word.starts_with('-'));
+    let (cases, wanted): (Vec<String>, Vec<String>) = words.partition(|word| word.starts_with('+'));
+    let mut bench = Bench { scratch: Scratch::new(), targets: Targets::default(), cases };
     // Fills the cache of plans.
     for flags in [WARM, &format!("{WARM} --replay-mode cupti"), "--metrics instructions"] {
         bench.scratch.gpucount(&format!("{flags} -c 1 ./loop 1 16 0")).expect(0);
@@ -244,6 +250,7 @@ fn main() -> ExitCode {
         ("replay", Bench::replay as fn(&mut Bench)),
         ("memory", Bench::memory),
         ("models", |bench| models::BOTH.into_iter().for_each(|model| bench.model(model))),
+        ("steps", Bench::steps),
         ("long", Bench::long_run),
         ("function", Bench::function),
         ("accuracy", Bench::accuracy),

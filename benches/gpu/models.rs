@@ -1,12 +1,13 @@
 //! Sampling and the overview on decode.py and resnet.py.
 
 use crate::Bench;
+use crate::steps::step_time;
 use crate::support::*;
 use serde_json::Value;
 use std::collections::{HashMap, VecDeque};
 
 const SAMPLED: &str = "--replay-mode sampled --verbose";
-const STEADY: &str = "--profile-from-start off";
+pub const STEADY: &str = "--profile-from-start off";
 const DRAM: [&str; 2] = ["dram__bytes_read.sum", "dram__bytes_write.sum"];
 
 #[derive(Clone, Copy)]
@@ -23,11 +24,6 @@ pub const BOTH: [Model; 2] = [
     Model { name: "decode", steps: 32, slowdown: 1.25, finding: "Bound by launches" },
     Model { name: "resnet", steps: 20, slowdown: 1.05, finding: "aten::batch_norm" },
 ];
-
-/// The milliseconds for one step that the model has printed.
-fn step_time(ran: &Ran) -> f64 {
-    ran.err.lines().find_map(|line| line.split_once(" ms a ")?.0.parse().ok()).unwrap()
-}
 
 fn time_of<'a>(rows: impl IntoIterator<Item = &'a Value>) -> f64 {
     rows.into_iter().map(|row| row["time"].as_f64().unwrap()).sum()
@@ -66,7 +62,7 @@ impl Bench {
         let (plain, sampled) = &pairs[2];
         let overview = self.run(&format!("$G overview --verbose -f -o {name} {STEADY} {program}"));
         println!("{}", overview.out);
-        self.targets.at_most("seconds added by overview", overview.seconds - plain.seconds, 10.0);
+        self.targets.at_most("seconds added by overview", overview.seconds - plain.seconds, 3.0);
         assert!(sampled.out.starts_with(&plain.out) && overview.out.starts_with(&plain.out));
         self.targets.at_most("lines", overview.out.lines().count() as f64, 50.0);
 
@@ -152,6 +148,9 @@ impl Bench {
                 "-s 2500 -c 910 --kill yes python3 gpt.py 5".into(),
             ),
         ] {
+            if !self.wants(name) {
+                continue;
+            }
             let [sampled, replayed] = [
                 format!("overview -f -o {name} {shown} {watched}"),
                 format!("{replay} {shown} {replayed}"),

@@ -1,0 +1,62 @@
+//! An overview's step time and idle time beside those of a plain run.
+
+use crate::Bench;
+use crate::models::STEADY;
+use crate::support::*;
+
+const HABITS: &str =
+    "precision vocabulary attention optimizer layout loader syncs allocator healthy";
+
+/// The milliseconds for one step that the program has printed.
+pub fn step_time(ran: &Ran) -> f64 {
+    let mut lines = ran.err.lines().chain(ran.out.lines());
+    lines.find_map(|line| line.split_once(" ms a ")?.0.parse().ok()).unwrap()
+}
+
+impl Bench {
+    pub fn steps(&mut self) {
+        let habits =
+            HABITS.split(' ').map(|name| (name, "", format!("python3 habits.py {name}"), 5.0));
+        let native = ["scratch", "pageable", "waits"]
+            .map(|name| (name, "", format!("./habits {name}"), 5.0));
+        let others = [
+            ("fed", "", "python3 mishaps.py fed", 5.0),
+            ("recompiles", "", "python3 puzzles.py recompiles", 10.0),
+            ("gpt", "", "python3 gpt.py 12", 5.0),
+            ("resnet", STEADY, "python3 resnet.py 20", 5.0),
+            ("decode", STEADY, "python3 decode.py 32", 10.0),
+        ];
+        let others =
+            others.map(|(name, flags, program, most)| (name, flags, program.to_owned(), most));
+        for (name, flags, program, most) in habits.chain(native).chain(others) {
+            if !self.wants(name) {
+                continue;
+            }
+            let plain = self.run(&program);
+            let overview = self.run(&format!("$G overview -f -o {name} {flags} {program}"));
+            let (phase, truth) = (&self.scratch.report(name)["phases"][0], step_time(&plain));
+            let [time, on_gpu] =
+                ["step_time", "step_gpu_time"].map(|key| phase[key].as_f64().unwrap() / 1e6);
+            println!(
+                "        {truth} ms plain; {} steps of {time:.3} ms, {on_gpu:.3} on the GPU; {:.1} s added",
+                phase["steps"],
+                overview.seconds - plain.seconds
+            );
+            self.targets.at_most(
+                &format!("percent off the step time of {name}"),
+                100.0 * (time / truth - 1.0).abs(),
+                most,
+            );
+            self.targets.at_most(
+                "points off its idle time",
+                100.0 * (on_gpu / time - on_gpu / truth).abs(),
+                5.0,
+            );
+            if let Some(folder) = std::env::var_os("GPUCOUNT_RECORDINGS") {
+                let file = format!("{name}.gpucount");
+                std::fs::copy(self.scratch.path(&file), std::path::Path::new(&folder).join(file))
+                    .unwrap();
+            }
+        }
+    }
+}
