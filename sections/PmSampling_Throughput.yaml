@@ -7,7 +7,7 @@ rows:
     label: Compute throughput
     metric: TriageCompute.sm__throughput.avg.pct_of_peak_sustained_elapsed
     overrides:
-      - {chips: [GA100, GB20], absent: "this chip cannot sample it in one pass; --budget replays kernels for it"}
+      - {chips: [GA100, GB110, GB20], absent: "this chip cannot sample it in one pass; --budget replays kernels for it"}
       - {chips: [GB10B, GB10C], metric: TriageTop.sm__throughput.avg.pct_of_peak_sustained_elapsed}
       - {chips: [GA, AD], metric: TriageSCG.sm__throughput.avg.pct_of_peak_sustained_elapsed}
       - {chips: [TU], metric: SM.TriageA.sm__throughput.avg.pct_of_peak_sustained_elapsed}
@@ -27,9 +27,10 @@ rows:
       - {chips: [GB10B, GB10C], metric: LTS.TriageTop.lts__throughput.avg.pct_of_peak_sustained_elapsed}
       - {chips: [GA, AD], metric: LTS.TriageSCG.lts__throughput.avg.pct_of_peak_sustained_elapsed}
       - {chips: [TU], metric: LTS.TriageA.lts__throughput.avg.pct_of_peak_sustained_elapsed}
-  - name: sampled_dram_throughput
-    label: DRAM throughput
-    metric: dram_busy
-    overrides: [{chips: [GA10B, GB10B, GB10C, GB20B, GB20C], formula: 0}]
-  - {name: sampled_memory_throughput, label: Memory throughput, unit: "%",
-     formula: "max(sampled_dram_throughput, sampled_l2_throughput, sampled_l1_throughput)"}
+  - {name: sampled_dram_throughput, label: DRAM throughput, metric: dram_busy}
+  - name: sampled_memory_throughput
+    label: Memory throughput
+    unit: "%"
+    formula: max(sampled_dram_throughput, sampled_l2_throughput, sampled_l1_throughput)
+    overrides:
+      - {chips: [GA10B, GB10B, GB10C, GB20B, GB20C], formula: "max(sampled_l2_throughput, sampled_l1_throughput)"}

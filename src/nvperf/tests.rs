@@ -33,6 +33,21 @@ fn plan(chip: &str, items: Vec<String>, unpacked: bool) -> Plan {
 }
 
 #[test]
+fn an_overviews_samples_have_their_throughputs_on_each_family() {
+    use crate::catalog::{Catalog, Request, SAMPLED_SECTION, SAMPLED_THROUGHPUTS};
+    let sections = [SAMPLED_SECTION, SAMPLED_THROUGHPUTS].map(String::from).into();
+    let (catalog, request) =
+        (Catalog::load(&[]).unwrap(), Request { sections, ..Request::default() });
+    for chip in
+        ["TU104", "GA100", "GA102", "GA10B", "AD102", "GH100", "GB100", "GB110", "GB10B", "GB202"]
+    {
+        let (plan, _) = host().plan_sampling(chip, catalog.items(&request, chip)).unwrap();
+        assert!(plan.passes.len() <= if chip == "GH100" { 1 } else { 2 }, "{chip}");
+        assert!(!plan.unavailable.keys().any(|name| name.contains("throughput")), "{chip}");
+    }
+}
+
+#[test]
 fn only_passes_with_sass_counters_patch_kernels() {
     let [hardware, sass] = ["smsp__threads_launched.sum", "sm__sass_sectors_mem_global.sum"];
     for unpacked in [false, true] {

@@ -183,7 +183,7 @@ fn a_pipe_a_file_size_limit_and_a_timing_report_get_their_own_answers() {
     scratch.shell("cat h100.gpucount | $G report /dev/stdin").expect(0).says("spin_fma");
     scratch.gpucount("merge -o all timing.gpucount").expect(2).says("timing run");
     scratch.shell("ulimit -f 200; $G merge -o all pass-8.gpucount passes-1-7.gpucount").expect(1);
-    assert_eq!(scratch.shell("ls -A . tmp | grep -e all -e .tmp").out, "");
+    assert_eq!(scratch.shell("ls -A . tmp | grep -e ^all -e .tmp").out, "");
 }
 
 #[test]
