@@ -52,7 +52,7 @@ pub fn sentences(program: &Program) -> Vec<String> {
     let (left_out, phases) = (total.all.count - total.steady.count, program.phases.len());
     let notes = [
         (phases > 1 && program.only_phase.is_none())
-            .then(|| format!("The tables add up all {phases} phases; --phase N shows one.")),
+            .then(|| format!("The tables add up the {phases} phases; --phase N shows one.")),
         (left_out > 0 && program.only_phase.is_none()).then(|| {
             format!(
                 "Left out as warm-up or stray work: {} of {} launches and copies.",

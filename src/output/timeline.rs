@@ -93,7 +93,7 @@ pub fn timeline(view: &View, options: &super::Options) -> Result<Timeline> {
         held.add(
             start.max(origin) - origin,
             end - start.max(origin),
-            name("replay or set-up".into(), "held"),
+            name("set-up or replay".into(), "held"),
         );
     }
     timeline.rows = streams

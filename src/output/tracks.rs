@@ -93,8 +93,15 @@ pub fn each_gpu_work(
 /// The name and the unit of each counter track. A count is shown for each second.
 pub fn counters(view: &View) -> Vec<(String, String)> {
     let track = |(metric, _): (&crate::plan::Metric, u32)| {
-        let mut rows = view.report.layout.sections.iter().flat_map(|section| &section.rows);
-        let name = rows.find(|row| row.key == metric.name).map_or(&metric.name, |row| &row.label);
+        let layout = &view.report.layout;
+        let rows = || layout.sections.iter().flat_map(|section| &section.rows);
+        let stands_for_it = |row: &&crate::catalog::layout::Row| {
+            layout.definitions.get(&row.key).is_some_and(|it| {
+                it.unit.is_empty() && it.body.names() == [metric.name.to_lowercase()]
+            })
+        };
+        let row = rows().find(|row| row.key == metric.name).or_else(|| rows().find(stands_for_it));
+        let name = row.map_or(&metric.name, |row| &row.label);
         let is_count =
             crate::sharing::Accumulation::of(&metric.name) == crate::sharing::Accumulation::Count;
         (name.clone(), format!("{}{}", metric.unit, if is_count { "/s" } else { "" }))
