@@ -1,8 +1,8 @@
 //! GPU time by operator, module, line and range.
 
 use super::Program;
-use super::tally::{Cell, Sum};
-use crate::report::events::What;
+use super::tally::{SiteTotal, Sum};
+use crate::report::events::WorkKind;
 use crate::report::sites::{Axis, Site, place};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,7 +15,7 @@ pub struct Node {
     /// Costliest first.
     pub children: Vec<Node>,
     /// The steady time of its own work, by what that was.
-    pub work: BTreeMap<What, f64>,
+    pub work: BTreeMap<WorkKind, f64>,
 }
 
 impl Node {
@@ -24,17 +24,17 @@ impl Node {
         if matches!(axis, Axis::Operator | Axis::Line) { &self.own } else { &self.inclusive }
     }
 
-    /// `paths` holds what is left of each cell's frames below this node.
-    fn grow(name: &str, paths: Vec<(&[&str], &Cell)>) -> Self {
+    /// `paths` holds what is left of each total's frames below this node.
+    fn grow(name: &str, paths: Vec<(&[&str], &SiteTotal)>) -> Self {
         let mut node = Self { name: name.into(), ..Self::default() };
         let mut below: BTreeMap<&str, Vec<_>> = BTreeMap::new();
-        for (path, cell) in paths {
-            node.inclusive.add(&cell.sum);
+        for (path, total) in paths {
+            node.inclusive.add(&total.sum);
             match path.split_first() {
-                Some((first, rest)) => below.entry(first).or_default().push((rest, cell)),
+                Some((first, rest)) => below.entry(first).or_default().push((rest, total)),
                 None => {
-                    node.own.add(&cell.sum);
-                    *node.work.entry(cell.what).or_default() += cell.sum.steady.time;
+                    node.own.add(&total.sum);
+                    *node.work.entry(total.what).or_default() += total.sum.steady.time;
                 }
             }
         }
@@ -75,22 +75,22 @@ pub fn module_pattern(path: &str) -> String {
 impl Program<'_> {
     /// Its root has no name, and the root's own work is what is unattributed.
     pub fn tree(&self, axis: Axis) -> Node {
-        let frames = |cell: &Cell| {
-            self.site(cell.site)
+        let frames = |total: &SiteTotal| {
+            self.site(total.site)
                 .into_iter()
                 .flat_map(|site| site.along(axis))
                 .take(DEEPEST)
                 .collect()
         };
-        let paths: Vec<Vec<&str>> = self.cells.iter().map(frames).collect();
-        Node::grow("", paths.iter().map(Vec::as_slice).zip(&self.cells).collect())
+        let paths: Vec<Vec<&str>> = self.site_totals.iter().map(frames).collect();
+        Node::grow("", paths.iter().map(Vec::as_slice).zip(&self.site_totals).collect())
     }
 
     /// Each name once, wherever it stands in the tree.
     pub fn list(&self, axis: Axis) -> Vec<Node> {
         let mut nodes: BTreeMap<&str, Node> = BTreeMap::new();
-        for cell in &self.cells {
-            let Some(mut frames) = self.site(cell.site).map(|site| site.along(axis)) else {
+        for total in &self.site_totals {
+            let Some(mut frames) = self.site(total.site).map(|site| site.along(axis)) else {
                 continue;
             };
             for name in frames.clone().collect::<BTreeSet<_>>() {
@@ -98,37 +98,39 @@ impl Program<'_> {
                     .entry(name)
                     .or_insert_with(|| Node { name: name.into(), ..Node::default() })
                     .inclusive
-                    .add(&cell.sum);
+                    .add(&total.sum);
             }
             frames
                 .next_back()
                 .and_then(|name| nodes.get_mut(name))
                 .into_iter()
-                .for_each(|node| node.own.add(&cell.sum));
+                .for_each(|node| node.own.add(&total.sum));
         }
         let mut nodes: Vec<Node> = nodes.into_values().collect();
         nodes.sort_by(|a, b| b.listed(axis).all.time.total_cmp(&a.listed(axis).all.time));
         nodes
     }
 
-    /// Some cells by a name that their sites have, with the most steady time first.
+    /// Some totals by a name that their sites have, with the most steady time first.
     pub fn divide<'s>(
         &'s self,
-        keep: impl Fn(&Cell) -> bool,
+        keep: impl Fn(&SiteTotal) -> bool,
         name: impl Fn(&'s Site) -> Option<&'s str>,
     ) -> Vec<(String, Sum)> {
         let mut sums: BTreeMap<&str, Sum> = BTreeMap::new();
-        for cell in self.cells.iter().filter(|cell| cell.sum.steady.count > 0 && keep(cell)) {
-            self.site(cell.site)
+        for total in
+            self.site_totals.iter().filter(|total| total.sum.steady.count > 0 && keep(total))
+        {
+            self.site(total.site)
                 .and_then(&name)
                 .into_iter()
-                .for_each(|name| sums.entry(name).or_default().add(&cell.sum));
+                .for_each(|name| sums.entry(name).or_default().add(&total.sum));
         }
         ranked(sums.into_iter().map(|(name, sum)| (name.into(), sum)))
     }
 
     /// The own work of modules, with those that differ only in their numbers taken together.
-    pub fn module_families(&self, keep: impl Fn(&Cell) -> bool) -> Vec<(String, Sum)> {
+    pub fn module_families(&self, keep: impl Fn(&SiteTotal) -> bool) -> Vec<(String, Sum)> {
         let mut families: BTreeMap<String, (String, Sum)> = BTreeMap::new();
         for (path, sum) in self.divide(keep, |site| site.along(Axis::Module).next_back()) {
             let pattern = module_pattern(&path);

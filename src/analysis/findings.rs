@@ -3,8 +3,8 @@
 use super::Program;
 use super::attribution::{called_operator, own_line};
 use super::idle::{Cause, Idle};
-use super::tally::{Amount, Cell, Sum};
-use crate::report::events::What;
+use super::tally::{Amount, SiteTotal, Sum};
+use crate::report::events::WorkKind;
 use crate::report::sites::Axis;
 use std::collections::BTreeMap;
 
@@ -97,8 +97,9 @@ impl Program<'_> {
     fn about_work(&self, idle: &Idle) -> Vec<Finding> {
         // Streams and GPUs that overlap have more work than time.
         let overlap = ((idle.span - idle.time) / self.total.steady.time).min(1.0);
-        let finding = |kind: Kind, keep: &dyn Fn(&Cell) -> bool| {
-            let amount = self.cells.iter().filter(|cell| keep(cell)).collect::<Sum>().steady;
+        let finding = |kind: Kind, keep: &dyn Fn(&SiteTotal) -> bool| {
+            let amount =
+                self.site_totals.iter().filter(|total| keep(total)).collect::<Sum>().steady;
             let line = match kind {
                 Kind::MovesMemory(..) => {
                     self.divide(keep, |site| site.along(Axis::Line).next_back())
@@ -109,12 +110,13 @@ impl Program<'_> {
             let gain = idle.span / (idle.span - overlap * amount.time / 2.0);
             Finding { kind, amount, gain, line: line.into_iter().next().map(|it| it.0), modules }
         };
-        let is_tiny = |cell: &Cell| {
-            matches!(cell.what, What::Kernel(_))
-                && cell.sum.steady.mean().is_some_and(|mean| mean < TINY)
+        let is_tiny = |total: &SiteTotal| {
+            matches!(total.what, WorkKind::Kernel(_))
+                && total.sum.steady.mean().is_some_and(|mean| mean < TINY)
         };
-        let mut findings =
-            vec![finding(Kind::PageableCopies, &|cell| cell.what == What::Copy { pageable: true })];
+        let mut findings = vec![finding(Kind::PageableCopies, &|total| {
+            total.what == WorkKind::Copy { pageable: true }
+        })];
         findings
             .extend(Some(finding(Kind::TinyKernels, &is_tiny)).filter(|it| it.amount.count >= 100));
         for (operator, sum) in self.divide(|_| true, called_operator).into_iter().take(8) {
@@ -134,8 +136,9 @@ impl Program<'_> {
                 && !is_product
                 && operator.starts_with("aten::")
             {
-                let is_its =
-                    |cell: &Cell| self.site(cell.site).and_then(called_operator) == Some(&operator);
+                let is_its = |total: &SiteTotal| {
+                    self.site(total.site).and_then(called_operator) == Some(&operator)
+                };
                 findings.push(finding(Kind::MovesMemory(operator.clone(), dram), &is_its));
             }
         }

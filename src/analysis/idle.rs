@@ -3,7 +3,7 @@
 use super::phases::{Phase, Sequence};
 use super::tally::{Amount, Disturbances};
 use crate::report::Report;
-use crate::report::events::{Category, Event, What};
+use crate::report::events::{Category, Event, WorkKind};
 use anyhow::Result;
 use std::collections::BTreeMap;
 
@@ -114,7 +114,8 @@ impl Idle {
                 let (it, end) = (&work[index], free_from);
                 free_from = end.max(it.end());
                 let gap = sequence.disturbances.outside(end, it.start);
-                let is_launch = matches!(it.what, What::Kernel(_) | What::Copy { pageable: false });
+                let is_launch =
+                    matches!(it.what, WorkKind::Kernel(_) | WorkKind::Copy { pageable: false });
                 let cause = match gap < LONG_GAP {
                     _ if gap <= LEAST_GAP
                         || loads.binary_search_by_key(&index, |it| it.0).is_ok() =>

@@ -4,7 +4,7 @@ use super::Program;
 use super::tally::Sum;
 use crate::catalog::facts::Facts;
 use crate::plan::DURATION;
-use crate::report::events::What;
+use crate::report::events::WorkKind;
 use crate::report::summary::Group;
 use crate::report::values::{Value, Values};
 use crate::report::view::{Kernel, View};
@@ -69,8 +69,8 @@ impl Program<'_> {
     pub fn kernels(&self) -> Result<Vec<KernelTotal>> {
         let view = self.view;
         let mut kernels: BTreeMap<&str, (f64, KernelTotal)> = BTreeMap::new();
-        for cell in &self.cells {
-            let What::Kernel(shape) = cell.what else { continue };
+        for at_site in &self.site_totals {
+            let WorkKind::Kernel(shape) = at_site.what else { continue };
             let Some((kernel, facts)) = view.shape(shape.into()) else { continue };
             let new = || KernelTotal {
                 kernel: kernel.clone(),
@@ -83,9 +83,9 @@ impl Program<'_> {
             let (most, total) = kernels.entry(&kernel.mangled).or_insert_with(|| (0.0, new()));
             total.same_shape &= (facts.shape.grid, facts.shape.block)
                 == (total.facts.shape.grid, total.facts.shape.block);
-            total.sum.add(&cell.sum);
-            if cell.sum.all.time > *most {
-                (*most, total.facts) = (cell.sum.all.time, facts);
+            total.sum.add(&at_site.sum);
+            if at_site.sum.all.time > *most {
+                (*most, total.facts) = (at_site.sum.all.time, facts);
             }
         }
         for group in view.groups()? {

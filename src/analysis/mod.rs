@@ -13,19 +13,19 @@ mod steps;
 pub mod tally;
 
 use crate::journal::Mode;
-use crate::report::events::What;
+use crate::report::events::WorkKind;
 use crate::report::sites::Site;
 use crate::report::view::View;
 use anyhow::Result;
 use idle::Idle;
 use schedule::{PhaseSummary, Schedule};
 use std::collections::HashMap;
-use tally::{Cell, Sum, Tally};
+use tally::{SiteTotal, Sum, Tally};
 
 /// A run in which every launch was traced, taken as a whole.
 pub struct Program<'a> {
     pub view: &'a View<'a>,
-    cells: Vec<Cell>,
+    site_totals: Vec<SiteTotal>,
     sites: HashMap<i64, Site>,
     pub total: Sum,
     /// Only an overview looks at the order of the work.
@@ -47,8 +47,16 @@ impl<'a> Program<'a> {
             report.each_work(|it| tally.add(&it, true))?;
             (Vec::new(), None)
         };
-        let cells = tally.finish(view)?;
-        Ok(Self { view, total: cells.iter().collect(), cells, sites, idle, phases, only_phase })
+        let site_totals = tally.finish(view)?;
+        Ok(Self {
+            view,
+            total: site_totals.iter().collect(),
+            site_totals,
+            sites,
+            idle,
+            phases,
+            only_phase,
+        })
     }
 
     /// How many steps the steady sums are of, where they are all of one loop.
@@ -63,7 +71,7 @@ impl<'a> Program<'a> {
 }
 
 /// The mangled name.
-fn kernel_name<'a>(view: &'a View, what: What) -> Option<&'a str> {
-    let What::Kernel(shape) = what else { return None };
+fn kernel_name<'a>(view: &'a View, what: WorkKind) -> Option<&'a str> {
+    let WorkKind::Kernel(shape) = what else { return None };
     Some(&view.shape(shape.into())?.0.mangled)
 }

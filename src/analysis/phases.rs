@@ -5,7 +5,7 @@
 
 use super::steps::{self, Body};
 use super::tally::Disturbances;
-use crate::report::events::{What, Work};
+use crate::report::events::{Work, WorkKind};
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
@@ -218,7 +218,7 @@ impl Sequence<'_> {
     }
 
     fn is_copy(&self, index: usize) -> bool {
-        matches!(self.work[index].what, What::Copy { .. })
+        matches!(self.work[index].what, WorkKind::Copy { .. })
     }
 
     /// Whether a loop's rounds run in different modules, and so are the layers of a single step.

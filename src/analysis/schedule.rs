@@ -4,7 +4,7 @@ use super::idle::Idle;
 use super::phases::{Phase, Sequence};
 use super::tally::Tally;
 use crate::failure::usage;
-use crate::report::events::{What, Work};
+use crate::report::events::{Work, WorkKind};
 use crate::report::sites::{Axis, Site, place};
 use crate::report::view::View;
 use anyhow::Result;
@@ -82,7 +82,7 @@ fn summary(phase: &Phase, work: &[Work], sites: &HashMap<i64, Site>) -> PhaseSum
 
 /// For each piece of work a number that stands for its kernel's name, whatever its grid.
 fn kernels(view: &View, work: &[Work]) -> Vec<u32> {
-    let (mut names, mut numbers) = (HashMap::new(), HashMap::<What, u32>::new());
+    let (mut names, mut numbers) = (HashMap::new(), HashMap::<WorkKind, u32>::new());
     let mut number = |what| {
         let next = names.len() as u32;
         *names.entry(super::kernel_name(view, what)).or_insert(next)

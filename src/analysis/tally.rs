@@ -1,7 +1,7 @@
 //! GPU time and sampled counters, added up by site and shape.
 
 use crate::plan::DURATION;
-use crate::report::events::{What, Work};
+use crate::report::events::{Work, WorkKind};
 use crate::report::values::{Reading, Value, Values};
 use crate::report::view::View;
 use crate::sharing::Accumulation;
@@ -119,18 +119,18 @@ impl Sum {
     }
 }
 
-impl<'a> FromIterator<&'a Cell> for Sum {
-    fn from_iter<Cells: IntoIterator<Item = &'a Cell>>(cells: Cells) -> Self {
+impl<'a> FromIterator<&'a SiteTotal> for Sum {
+    fn from_iter<Cells: IntoIterator<Item = &'a SiteTotal>>(site_totals: Cells) -> Self {
         let mut sum = Self::default();
-        cells.into_iter().for_each(|cell| sum.add(&cell.sum));
+        site_totals.into_iter().for_each(|total| sum.add(&total.sum));
         sum
     }
 }
 
 /// The work of one kind that one site launched.
-pub struct Cell {
+pub struct SiteTotal {
     pub site: Option<u32>,
-    pub what: What,
+    pub what: WorkKind,
     pub sum: Sum,
 }
 
@@ -155,7 +155,7 @@ type Amounts = [[Amount; 2]; 2];
 
 pub struct Tally {
     pub disturbances: Disturbances,
-    cells: BTreeMap<(What, Option<u32>), Amounts>,
+    site_totals: BTreeMap<(WorkKind, Option<u32>), Amounts>,
 }
 
 fn add_to<Key: Hash + Eq>(
@@ -169,63 +169,67 @@ fn add_to<Key: Hash + Eq>(
 
 impl Tally {
     pub fn new(disturbances: Vec<(i64, i64)>) -> Self {
-        Self { disturbances: Disturbances(disturbances), cells: BTreeMap::new() }
+        Self { disturbances: Disturbances(disturbances), site_totals: BTreeMap::new() }
     }
 
     pub fn add(&mut self, work: &Work, is_steady: bool) {
         let disturbed = self.disturbances.within(work.start, work.end()) > 0;
-        let amounts = self.cells.entry((work.what, work.site)).or_default();
+        let amounts = self.site_totals.entry((work.what, work.site)).or_default();
         amounts[usize::from(is_steady)][usize::from(disturbed)]
             .add(Amount { count: 1, time: work.duration as f64 });
     }
 
     /// A launch that was disturbed, or has no clean samples, takes after the most similar ones:
     /// those of its site and shape, else of its shape, and for counters else of its kernel.
-    pub fn finish(self, view: &View) -> Result<Vec<Cell>> {
+    pub fn finish(self, view: &View) -> Result<Vec<SiteTotal>> {
         let (mut of_cell, mut of_shape, mut of_kernel) = Default::default();
         for sum in view.report.sample_sums()? {
             let (what, counter) = (
-                What::Kernel(sum.shape),
+                WorkKind::Kernel(sum.shape),
                 Counter { amount: sum.amount, shared: sum.shared, time: sum.time },
             );
             add_to(&mut of_cell, (what, sum.site), sum.metric, counter);
             add_to(&mut of_shape, what, sum.metric, counter);
             add_to(&mut of_kernel, super::kernel_name(view, what), sum.metric, counter);
         }
-        let calm = |[[early, _], [late, _]]: Amounts| Amount {
+        let undisturbed = |[[early, _], [late, _]]: Amounts| Amount {
             count: early.count + late.count,
             time: early.time + late.time,
         };
         // A replayed launch has a shape of its own, with the same kernel and grid as the traced
         // one.
         let likeness = |what| match what {
-            What::Kernel(shape) => view
+            WorkKind::Kernel(shape) => view
                 .shape(shape.into())
                 .map(|(kernel, facts)| (&kernel.mangled, facts.shape.grid, facts.shape.block)),
-            What::Copy { .. } => None,
+            WorkKind::Copy { .. } => None,
         };
         let (mut by_site, mut by_shape): (HashMap<_, Amount>, HashMap<_, Amount>) =
             Default::default();
-        for (&(what, site), &amounts) in &self.cells {
+        for (&(what, site), &amounts) in &self.site_totals {
             if let Some(like) = likeness(what) {
-                by_site.entry((like, site)).or_default().add(calm(amounts));
-                by_shape.entry(like).or_default().add(calm(amounts));
+                by_site.entry((like, site)).or_default().add(undisturbed(amounts));
+                by_shape.entry(like).or_default().add(undisturbed(amounts));
             }
         }
         let metrics = view.report.info.sampled.metrics().count();
-        let cell = |((what, site), amounts): ((What, Option<u32>), Amounts)| {
+        let total = |((what, site), amounts): ((WorkKind, Option<u32>), Amounts)| {
             let usual = likeness(what)
                 .and_then(|like| by_site[&(like, site)].mean().or(by_shape[&like].mean()));
-            let [mut all, steady] = amounts.map(|[mut calm, disturbed]| {
-                calm.add(Amount {
+            let [mut all, steady] = amounts.map(|[mut undisturbed, disturbed]| {
+                undisturbed.add(Amount {
                     time: usual.map_or(disturbed.time, |mean| mean * disturbed.count as f64),
                     ..disturbed
                 });
-                calm
+                undisturbed
             });
             all.add(steady);
-            let mut sum =
-                Sum { all, steady, is_estimate: calm(amounts).count < all.count, ..Sum::default() };
+            let mut sum = Sum {
+                all,
+                steady,
+                is_estimate: undisturbed(amounts).count < all.count,
+                ..Sum::default()
+            };
             if let Some(kernel) = super::kernel_name(view, what) {
                 let counter = |metric| {
                     let nearest = of_cell
@@ -236,8 +240,8 @@ impl Tally {
                 };
                 (sum.kernel_time, sum.counters) = (all.time, (0..metrics).map(counter).collect());
             }
-            Cell { site, what, sum }
+            SiteTotal { site, what, sum }
         };
-        Ok(self.cells.into_iter().map(cell).collect())
+        Ok(self.site_totals.into_iter().map(total).collect())
     }
 }

@@ -5,7 +5,7 @@ use super::table::{Printer, Tone};
 use super::{Options, remarks, sampled, shell_line};
 use crate::analysis::Program;
 use crate::analysis::attribution::Node;
-use crate::report::events::What;
+use crate::report::events::WorkKind;
 use crate::report::sites::{Axis, place};
 use crate::report::view::View;
 use anyhow::Result;
@@ -111,7 +111,8 @@ pub fn write(program: &Program, axis: Axis, printer: &mut Printer) -> Result<()>
 fn branch(view: &View, options: &Options, node: &Node) -> Value {
     let mut kernels: std::collections::BTreeMap<String, f64> = Default::default();
     for (&what, time) in &node.work {
-        let shape = if let What::Kernel(shape) = what { view.shape(shape.into()) } else { None };
+        let shape =
+            if let WorkKind::Kernel(shape) = what { view.shape(shape.into()) } else { None };
         shape.into_iter().for_each(|(kernel, _)| {
             *kernels.entry(options.name_of(kernel)).or_default() += time.round()
         });

@@ -66,7 +66,7 @@ pub struct Event {
 pub struct Work {
     pub start: i64,
     pub duration: i64,
-    pub what: What,
+    pub what: WorkKind,
     pub site: Option<u32>,
     pub process: u16,
     /// Counts the calls of its process.
@@ -74,7 +74,7 @@ pub struct Work {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum What {
+pub enum WorkKind {
     /// By its shape.
     Kernel(u32),
     Copy {
@@ -173,7 +173,8 @@ impl Report {
                 Option<u32>,
                 Option<bool>,
             ) = row.try_into()?;
-            let what = shape.map_or(What::Copy { pageable: pageable == Some(true) }, What::Kernel);
+            let what =
+                shape.map_or(WorkKind::Copy { pageable: pageable == Some(true) }, WorkKind::Kernel);
             visit(Work {
                 start,
                 duration,

@@ -31,7 +31,7 @@ pub struct Outcome {
     /// Some launch got a pass that it lacked.
     pub gained: bool,
     /// A further run would avoid something that this one failed on.
-    pub taught: bool,
+    pub has_remedy: bool,
     /// Some process launched kernels into more than one stream.
     pub several_streams: bool,
     /// The driver refused one of the program's allocations.
@@ -50,7 +50,7 @@ impl Outcome {
             passes: Vec::new(),
             wall: Duration::ZERO,
             gained: false,
-            taught: false,
+            has_remedy: false,
             several_streams: false,
             out_of_memory: false,
         }
@@ -126,7 +126,7 @@ impl History {
         else {
             return;
         };
-        outcome.taught = true;
+        outcome.has_remedy = true;
         let by_pass = by_pass && blame.pass > 0 && outcome.passes.len() > 1;
         match row {
             Some(row) if by_pass && self.given_up.iter().all(|&(other, _)| other != row) => {

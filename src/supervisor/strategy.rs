@@ -101,7 +101,7 @@ fn in_place(mode: Mode, now: &Situation) -> Option<Task> {
             && now.dropped
             && mode.is_resumable()
             && earlier.len() <= MOST_RERUNS
-            && (last.taught || !was_eager)
+            && (last.has_remedy || !was_eager)
     };
     (earlier.len() == now.runs.len()
         && earlier.last().is_none_or(again)

@@ -2,8 +2,8 @@
 
 use super::Next;
 use super::counters::FIRST_CAPACITY;
-use super::enlist::{self, Ended};
 use super::instruments::Instruments;
+use super::launch::{self, Ended};
 use crate::agent::replay::window::{LONGEST_GAP, Machine, Recorder};
 use crate::agent::state::selector::Pick;
 use crate::agent::state::{Attempt, State};
@@ -104,7 +104,7 @@ impl DirectPass {
     fn hold(&mut self, state: &mut State, pick: &Pick) -> Next {
         let Some(open) = &mut self.open else { return Next::Go };
         open.ranges.push(pick.selected.then_some(pick.id));
-        enlist::running(state, pick, open.passes[0]);
+        launch::running(state, pick, open.passes[0]);
         self.held = Some(pick.id);
         Next::Hold
     }
@@ -122,7 +122,7 @@ impl DirectPass {
         else {
             return;
         };
-        match enlist::await_held(link, call, Some((launch, open.passes[0]))) {
+        match launch::await_held(link, call, Some((launch, open.passes[0]))) {
             Ended::Ran => {}
             Ended::Refused(reason) => {
                 open.ranges.pop();

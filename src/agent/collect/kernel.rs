@@ -5,7 +5,7 @@ use super::instruments::Instruments;
 use super::route::{Route, route};
 use super::whole::OpenRange;
 use super::window::WindowRecorder;
-use super::{Collector, Next, enlist};
+use super::{Collector, Next, launch};
 use crate::agent::process::Agent;
 use crate::agent::state::selector::Pick;
 use crate::agent::state::{Attempt, Refusal, State};
@@ -128,7 +128,7 @@ impl KernelReplay {
         picks: &[Pick],
     ) -> Option<Next> {
         let allowed = self.open_context()? == call.context
-            && enlist::check(state, call, picks).is_ok()
+            && launch::check(state, call, picks).is_ok()
             && !state.may_hold_a_stream(call, picks);
         match self.window.context() {
             _ if !allowed => None,
@@ -165,7 +165,7 @@ impl KernelReplay {
                 "--replay-mode {} cannot count a graph; the default mode can",
                 self.mode.name()
             );
-            enlist::refuse(state.agent.link, &[id], &[], Refusal::Because(reason));
+            launch::refuse(state.agent.link, &[id], &[], Refusal::Because(reason));
             return Next::Go;
         }
         self.graph = OpenRange::begin(state, &mut self.instruments, call.context, id);
@@ -200,8 +200,8 @@ impl Collector for KernelReplay {
     fn will_wait(&self, state: &State, call: &Call, picks: &[Pick]) -> bool {
         state.agent.config.job != Job::List
             && self.direct.context().is_none()
-            && enlist::any_wanted(picks)
-            && enlist::check(state, call, picks).is_ok()
+            && launch::any_wanted(picks)
+            && launch::check(state, call, picks).is_ok()
     }
 
     fn launch(&mut self, state: &mut State, call: &Call, picks: Vec<Pick>) -> Next {
@@ -212,9 +212,9 @@ impl Collector for KernelReplay {
             let next = self.take_unselected(state, call, &picks);
             return self.proceed(state, next, false);
         }
-        enlist::write_rows(state, call, &picks, self.mode);
+        launch::write_rows(state, call, &picks, self.mode);
         let collected = self.instruments.passes(call.context);
-        let next = enlist::measure(state, call, picks, collected, |state, picks, passes| {
+        let next = launch::measure(state, call, picks, collected, |state, picks, passes| {
             self.begin(state, call, &picks, passes)
         });
         self.proceed(state, next, true)

@@ -2,9 +2,9 @@
 
 pub mod counters;
 mod direct;
-mod enlist;
 mod instruments;
 mod kernel;
+mod launch;
 
 mod multiplex;
 mod overview;

@@ -3,7 +3,7 @@
 mod schedule;
 
 use super::kernel::KernelReplay;
-use super::{Collector, Next, enlist};
+use super::{Collector, Next, launch};
 use crate::agent::process::Agent;
 use crate::agent::state::State;
 use crate::agent::state::selector::Pick;
@@ -93,10 +93,10 @@ impl Collector for Multiplex {
             let launches: Vec<LaunchId> =
                 picks.iter().filter(|pick| pick.selected).map(|pick| pick.id).collect();
             self.counting.expected = Some(self.schedule.longest_stretch());
-            let attempt = enlist::check(state, call, &picks)
+            let attempt = launch::check(state, call, &picks)
                 .and_then(|()| self.counting.begin(state, call, &picks, &[pass]));
             attempt
-                .map_err(|refusal| enlist::refuse(state.agent.link, &launches, &[pass], refusal))
+                .map_err(|refusal| launch::refuse(state.agent.link, &launches, &[pass], refusal))
                 .ok()
         });
         self.counting.proceed(state, next, pass.is_some())

@@ -1,7 +1,7 @@
 //! The passes of the source view, which count by instruction, around one launch at a time.
 
-use super::enlist::{self, Ended};
 use super::instruments::Instruments;
+use super::launch::{self, Ended};
 use super::{Collector, Next, ends_a_context};
 use crate::agent::lease::CounterLease;
 use crate::agent::process::Agent;
@@ -113,7 +113,7 @@ impl Source {
             self.instruments.gpu(call.context)?.evict()?;
         }
         self.begin(call.context, &pick)?;
-        enlist::running(state, &pick, self.pass);
+        launch::running(state, &pick, self.pass);
         self.running = Some(pick);
         Ok(Next::Hold)
     }
@@ -121,12 +121,12 @@ impl Source {
 
 impl Collector for Source {
     fn will_wait(&self, _: &State, _: &Call, picks: &[Pick]) -> bool {
-        enlist::any_wanted(picks)
+        launch::any_wanted(picks)
     }
 
     fn launch(&mut self, state: &mut State, call: &Call, picks: Vec<Pick>) -> Next {
-        enlist::write_rows(state, call, &picks, Mode::Application);
-        let next = enlist::measure(state, call, picks, Ok(vec![self.pass]), |state, picks, _| {
+        launch::write_rows(state, call, &picks, Mode::Application);
+        let next = launch::measure(state, call, picks, Ok(vec![self.pass]), |state, picks, _| {
             self.measure(state, call, picks)
         });
 
@@ -147,7 +147,7 @@ impl Collector for Source {
         let (Some(pick), link, pass) = (self.running.take(), self.agent.link, self.pass) else {
             return;
         };
-        match enlist::await_held(link, call, Some((pick.id, pass))) {
+        match launch::await_held(link, call, Some((pick.id, pass))) {
             Ended::Ran => {
                 self.end(&pick, pass).unwrap_or_else(|error| link.lost(&[pick.id], &[pass], error))
             }

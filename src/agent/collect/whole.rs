@@ -1,7 +1,7 @@
 //! Measures all the work of a range as one subject. The program's own run of it is not serialised.
 
-use super::enlist;
 use super::instruments::Instruments;
+use super::launch;
 use super::window::can_record;
 use crate::agent::replay::gpu::Work;
 use crate::agent::replay::range::Queued;
@@ -79,7 +79,7 @@ impl OpenRange {
             Self::cover(state, instruments, context, true)?;
             Ok(Way::Recorded { queued: Vec::new(), uploaded: 0 })
         };
-        let way = open().map_err(|refusal| enlist::refuse(link, &[id], &passes, refusal));
+        let way = open().map_err(|refusal| launch::refuse(link, &[id], &passes, refusal));
         link.stage(if way.is_ok() { Stage::Holding } else { Stage::Idle });
         Some(Self {
             context,
@@ -127,7 +127,7 @@ impl OpenRange {
         match work {
             Ok(work) => queued.extend(work),
             Err(refusal) => {
-                enlist::refuse(state.agent.link, &[self.id], &self.passes, refusal);
+                launch::refuse(state.agent.link, &[self.id], &self.passes, refusal);
                 self.way = Way::Refused;
             }
         }
@@ -282,7 +282,7 @@ impl OpenRange {
             Ok(())
         };
         if let Err(refusal) = context.enter(finish).map_err(Refusal::Failed).flatten() {
-            enlist::refuse(link, &[id], &passes, refusal);
+            launch::refuse(link, &[id], &passes, refusal);
         }
         link.drain();
         link.stage(Stage::Idle);

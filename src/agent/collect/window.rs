@@ -1,8 +1,8 @@
 //! Records a window: the program runs its work once, one piece at a time, to be replayed later.
 
 use super::Next;
-use super::enlist::{self, Ended};
 use super::instruments::Instruments;
+use super::launch::{self, Ended};
 use crate::agent::replay::gpu::Work;
 use crate::agent::replay::window::{self, LONGEST_GAP, Step, Window};
 use crate::agent::state::selector::Pick;
@@ -150,7 +150,7 @@ impl WindowRecorder {
             };
             steps.push(transfer_step(transfer));
         }
-        picks.iter().take(1).for_each(|pick| enlist::running(state, pick, 0));
+        picks.iter().take(1).for_each(|pick| launch::running(state, pick, 0));
         Ok(Some(self.hold(steps)))
     }
 
@@ -179,7 +179,7 @@ impl WindowRecorder {
         else {
             return;
         };
-        match enlist::await_held(
+        match launch::await_held(
             link,
             call,
             steps.iter().find_map(|step| step.launch).map(|launch| (launch, 0)),

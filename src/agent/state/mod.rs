@@ -55,7 +55,7 @@ pub struct State {
     /// A kernel that was captured into some graph has a pointer to mapped host memory.
     pub graphs_reach_host: bool,
     /// A call that gpucount does not know may have begun a capture.
-    wary: bool,
+    may_be_capturing: bool,
     /// An event may belong to another process or context, which can hold a stream back with it.
     foreign_events: bool,
     contexts: HashSet<Context>,
@@ -72,7 +72,7 @@ impl State {
             captures: 0,
             crowded: false,
             graphs_reach_host: false,
-            wary: false,
+            may_be_capturing: false,
             foreign_events: false,
             contexts: HashSet::new(),
         })
@@ -107,7 +107,7 @@ impl State {
             _ => return None,
         };
         self.selector.kernels.refresh(&mut self.memory);
-        if (self.captures > 0 || self.wary) && stream.is_capturing() {
+        if (self.captures > 0 || self.may_be_capturing) && stream.is_capturing() {
             // The body of a conditional node cannot be read later, so its modules are noted now.
             for (handle, ..) in launches.into_iter().filter(|_| call.kind() == Kind::Launch) {
                 let kernel = self.selector.kernel(call, &mut self.memory, handle);
@@ -156,7 +156,7 @@ impl State {
             self.backlog.may_be_held();
         }
         let name = call.name();
-        self.wary |= call.kind() == Kind::Unknown;
+        self.may_be_capturing |= call.kind() == Kind::Unknown;
         self.foreign_events |= name == "IpcOpenEventHandle";
         if name == "EventRecord" {
             self.contexts.insert(call.context);

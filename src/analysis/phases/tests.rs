@@ -16,7 +16,7 @@ impl Trace {
     fn steps(mut self, count: usize, kernels: Range<u32>, pause: f64, is_annotated: bool) -> Self {
         for _ in 0..count {
             for kernel in kernels.clone() {
-                let (what, start) = (What::Kernel(kernel), self.now);
+                let (what, start) = (WorkKind::Kernel(kernel), self.now);
                 self.work.push(Work {
                     start,
                     duration: 100_000,
@@ -35,7 +35,7 @@ impl Trace {
     }
 
     fn phases(&self, disturbances: Vec<(i64, i64)>) -> Vec<Phase> {
-        let kernel = |it: &Work| if let What::Kernel(kernel) = it.what { kernel } else { 0 };
+        let kernel = |it: &Work| if let WorkKind::Kernel(kernel) = it.what { kernel } else { 0 };
         let (kernels, annotated) = (self.work.iter().map(kernel).collect(), self.annotated.clone());
         let disturbances = &Disturbances(disturbances);
         Sequence {
@@ -113,6 +113,6 @@ fn the_layers_of_one_pass_and_the_copies_that_load_a_model_are_no_loops() {
     pass.modules = Vec::from_iter(0..40).repeat(5);
     assert_eq!(Vec::from_iter(pass.phases(Vec::new()).iter().map(times)), [(5, 4.0, 4.0)]);
     let mut loaded = Trace::default().steps(100, 0..1, 0.0, true).steps(9, 1..11, 0.0, true);
-    loaded.work[..100].iter_mut().for_each(|it| it.what = What::Copy { pageable: true });
+    loaded.work[..100].iter_mut().for_each(|it| it.what = WorkKind::Copy { pageable: true });
     assert_eq!(Vec::from_iter(loaded.phases(Vec::new()).iter().map(times)), [(9, 1.0, 1.0)]);
 }
