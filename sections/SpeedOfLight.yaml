@@ -37,7 +37,7 @@ findings:
   - id: compute_bound
     title: Compute bound, near the limit of the SMs
     verdict: true
-    when: compute_throughput >= 80 or compute_throughput >= 70 and compute_throughput >= memory_throughput
+    when: compute_throughput >= 70 and compute_throughput >= max(memory_throughput, l1_busy)
     weight: max(0, compute_throughput - memory_throughput) / 2
     gain: min(1.25, 92 / compute_throughput)
     assumes: the same instructions run at 92% of the peak.

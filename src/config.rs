@@ -30,7 +30,7 @@ pub struct AgentConfig {
     /// A folder for what is worth keeping between runs.
     pub cache: Option<PathBuf>,
     pub job: Job,
-    pub trace: Option<Trace>,
+    pub trace: Option<Tracing>,
     pub selection: Selection,
     pub children: bool,
     pub cold_cache: bool,
@@ -76,7 +76,7 @@ pub enum Job {
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Trace {
+pub struct Tracing {
     pub api: bool,
     pub osrt: bool,
     /// Note the native call stack of each launch.

@@ -27,7 +27,13 @@ mod cli;
 #[cfg(feature = "cli")]
 mod demo;
 #[cfg(feature = "cli")]
+mod document;
+#[cfg(feature = "cli")]
 mod failure;
+#[cfg(feature = "cli")]
+mod files;
+#[cfg(feature = "cli")]
+mod numbers;
 #[cfg(feature = "cli")]
 mod nvperf;
 #[cfg(feature = "cli")]
@@ -36,8 +42,7 @@ mod output;
 mod plan;
 #[cfg(feature = "cli")]
 mod plan_file;
-#[cfg(feature = "cli")]
-mod report;
+
 #[cfg(feature = "cli")]
 mod secrets;
 #[cfg(feature = "cli")]
@@ -45,7 +50,11 @@ mod sharing;
 #[cfg(feature = "cli")]
 mod source;
 #[cfg(feature = "cli")]
+mod store;
+#[cfg(feature = "cli")]
 mod supervisor;
+#[cfg(feature = "cli")]
+mod trace;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]

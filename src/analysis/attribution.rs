@@ -2,8 +2,7 @@
 
 use super::Program;
 use super::tally::{SiteTotal, Sum};
-use crate::report::events::WorkKind;
-use crate::report::sites::{Axis, Site, place};
+use crate::trace::{Axis, Site, WorkKind, place};
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Default)]
@@ -86,6 +85,11 @@ impl Program<'_> {
         Node::grow("", paths.iter().map(Vec::as_slice).zip(&self.site_totals).collect())
     }
 
+    pub fn has(&self, axis: Axis) -> bool {
+        let mut sites = self.site_totals.iter().filter_map(|total| self.site(total.site));
+        sites.any(|site| site.along(axis).next().is_some())
+    }
+
     /// Each name once, wherever it stands in the tree.
     pub fn list(&self, axis: Axis) -> Vec<Node> {
         let mut nodes: BTreeMap<&str, Node> = BTreeMap::new();
@@ -100,11 +104,9 @@ impl Program<'_> {
                     .inclusive
                     .add(&total.sum);
             }
-            frames
-                .next_back()
-                .and_then(|name| nodes.get_mut(name))
-                .into_iter()
-                .for_each(|node| node.own.add(&total.sum));
+            if let Some(node) = frames.next_back().and_then(|name| nodes.get_mut(name)) {
+                node.own.add(&total.sum);
+            }
         }
         let mut nodes: Vec<Node> = nodes.into_values().collect();
         nodes.sort_by(|a, b| b.listed(axis).all.time.total_cmp(&a.listed(axis).all.time));
@@ -121,10 +123,9 @@ impl Program<'_> {
         for total in
             self.site_totals.iter().filter(|total| total.sum.steady.count > 0 && keep(total))
         {
-            self.site(total.site)
-                .and_then(&name)
-                .into_iter()
-                .for_each(|name| sums.entry(name).or_default().add(&total.sum));
+            if let Some(name) = self.site(total.site).and_then(&name) {
+                sums.entry(name).or_default().add(&total.sum);
+            }
         }
         ranked(sums.into_iter().map(|(name, sum)| (name.into(), sum)))
     }

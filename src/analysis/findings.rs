@@ -4,9 +4,9 @@ use super::Program;
 use super::attribution::{called_operator, own_line};
 use super::idle::{Cause, Idle};
 use super::tally::{Amount, SiteTotal, Sum};
-use crate::report::events::WorkKind;
-use crate::report::sites::Axis;
+use crate::trace::{Axis, WorkKind};
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 /// A finding must save this share of the steady part.
 const WORTH_SAYING: f64 = 0.04;
@@ -23,6 +23,7 @@ pub const TENSOR_BUSY: &str =
 
 pub enum Kind {
     LaunchBound,
+    Allocation,
     /// The GPU was idle while the host was inside this call.
     HostWaits(String),
     HostCopies(String),
@@ -33,7 +34,7 @@ pub enum Kind {
     MovesMemory(String, f64),
 }
 
-pub struct Finding {
+pub struct Bottleneck {
     pub kind: Kind,
     /// The gaps, copies or launches that it is about.
     pub amount: Amount,
@@ -42,14 +43,16 @@ pub struct Finding {
     /// Where most of it is.
     pub line: Option<String>,
     pub modules: Vec<String>,
+    /// When one of its gaps, copies or launches happened.
+    pub example: Option<Range<i64>>,
 }
 
 impl Program<'_> {
     /// Largest gain first.
-    pub fn findings(&self) -> Vec<Finding> {
+    pub fn bottlenecks(&self) -> Vec<Bottleneck> {
         // Work that filters have left out would look like idle time.
         let Some(idle) =
-            self.idle.as_ref().filter(|idle| idle.span > 0.0 && self.view.report.info.is_whole())
+            self.idle.as_ref().filter(|idle| idle.span > 0.0 && self.trace.info.is_whole())
         else {
             return Vec::new();
         };
@@ -60,7 +63,7 @@ impl Program<'_> {
         findings
     }
 
-    fn about_gaps(&self, idle: &Idle) -> Vec<Finding> {
+    fn about_gaps(&self, idle: &Idle) -> Vec<Bottleneck> {
         let mut causes: BTreeMap<&Cause, BTreeMap<Option<&str>, Amount>> = BTreeMap::new();
         for ((cause, site), &amount) in &idle.gaps {
             causes
@@ -76,30 +79,34 @@ impl Program<'_> {
             let kind = match cause {
                 Cause::Launching if amount.time < LAUNCH_BOUND * idle.span => return None,
                 Cause::Launching => Kind::LaunchBound,
+                Cause::Allocating => Kind::Allocation,
                 Cause::Call(name) if name.contains("Memcpy") => Kind::HostCopies(name.clone()),
                 Cause::Call(name) => Kind::HostWaits(name.clone()),
                 Cause::Computing => Kind::HostComputes,
             };
             let line =
                 lines.into_iter().max_by(|a, b| a.1.time.total_cmp(&b.1.time))?.0.map(String::from);
-            Some(Finding {
+            Some(Bottleneck {
                 kind,
                 amount,
                 gain: idle.span / (idle.span - amount.time),
                 line,
                 modules: Vec::new(),
+                example: idle.longest.get(cause).cloned(),
             })
         };
         causes.into_iter().filter_map(finding).collect()
     }
 
     /// Each of these assumes that its cure halves the time of the work.
-    fn about_work(&self, idle: &Idle) -> Vec<Finding> {
+    fn about_work(&self, idle: &Idle) -> Vec<Bottleneck> {
         // Streams and GPUs that overlap have more work than time.
         let overlap = ((idle.span - idle.time) / self.total.steady.time).min(1.0);
         let finding = |kind: Kind, keep: &dyn Fn(&SiteTotal) -> bool| {
-            let amount =
-                self.site_totals.iter().filter(|total| keep(total)).collect::<Sum>().steady;
+            let totals = self.site_totals.iter().filter(|total| keep(total));
+            let amount = totals.clone().collect::<Sum>().steady;
+            let costliest = totals.max_by(|a, b| a.sum.steady.time.total_cmp(&b.sum.steady.time));
+            let example = costliest.and_then(|total| total.example.clone());
             let line = match kind {
                 Kind::MovesMemory(..) => {
                     self.divide(keep, |site| site.along(Axis::Line).next_back())
@@ -108,7 +115,8 @@ impl Program<'_> {
             };
             let modules = self.module_families(keep).into_iter().take(2).map(|it| it.0).collect();
             let gain = idle.span / (idle.span - overlap * amount.time / 2.0);
-            Finding { kind, amount, gain, line: line.into_iter().next().map(|it| it.0), modules }
+            let line = line.into_iter().next().map(|(line, _)| line);
+            Bottleneck { kind, amount, gain, line, modules, example }
         };
         let is_tiny = |total: &SiteTotal| {
             matches!(total.what, WorkKind::Kernel(_))
@@ -120,7 +128,7 @@ impl Program<'_> {
         findings
             .extend(Some(finding(Kind::TinyKernels, &is_tiny)).filter(|it| it.amount.count >= 100));
         for (operator, sum) in self.divide(|_| true, called_operator).into_iter().take(8) {
-            let values = sum.totals(self.view);
+            let values = sum.totals(self.trace);
             let (Some(dram), Some(tensor)) =
                 (values.get(DRAM_BUSY).number(), values.get(TENSOR_BUSY).number())
             else {

@@ -2,10 +2,11 @@
 
 use super::phases::{Phase, Sequence};
 use super::tally::{Amount, Disturbances};
-use crate::report::Report;
-use crate::report::events::{Category, Event, WorkKind};
+use crate::store::Report;
+use crate::trace::{Category, Span, Work, WorkKind};
 use anyhow::Result;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 /// A gap of this many nanoseconds is more than launching the next kernel takes.
 const LONG_GAP: i64 = 300_000;
@@ -17,6 +18,8 @@ const MOST_SLOWDOWN: f64 = 3.0;
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cause {
     Launching,
+    /// The host was allocating or freeing memory.
+    Allocating,
     /// The host was inside this call.
     Call(String),
     Computing,
@@ -35,38 +38,72 @@ pub struct Idle {
     pub is_slowed: bool,
     /// By their cause, and the site of the work that ended them.
     pub gaps: BTreeMap<(Cause, Option<u32>), Amount>,
+    pub longest: BTreeMap<Cause, Range<i64>>,
 }
 
 /// The calls in which the host can have left the GPU idle, by their start.
-struct Calls {
-    all: Vec<Event>,
-    longest: i64,
+pub struct Calls {
+    all: Vec<Span>,
+    /// For each of them, the latest end so far.
+    ends: Vec<i64>,
+}
+
+/// `cudaMalloc`, `cudaFree` and their kin, by the driver's names.
+fn allocates(call: &str) -> bool {
+    let verbs = [
+        "Alloc",
+        "Free",
+        "HostAlloc",
+        "HostRegister",
+        "HostUnregister",
+        "Create",
+        "Release",
+        "Map",
+        "Unmap",
+        "SetAccess",
+        "Address",
+        "PoolTrimTo",
+    ];
+    call.strip_prefix("cuMem").is_some_and(|rest| verbs.iter().any(|verb| rest.starts_with(verb)))
 }
 
 impl Calls {
-    fn of(report: &Report) -> Result<Self> {
-        let mut all = Vec::new();
-        report.each_event(&[Category::SlowCall, Category::OsCall], |call| {
+    pub fn of(report: &Report) -> Result<Self> {
+        let (mut all, mut ends) = (Vec::new(), Vec::new());
+        report.each_span(&[Category::SlowCall, Category::OsCall], |call| {
             // Other threads wait all the time without holding anything up.
-            let matters = call.duration >= LONG_GAP / 2
-                && (call.category == Category::SlowCall || call.track == call.pid);
-            all.extend(matters.then_some(call));
+            let is_long_wait = call.track == call.pid && call.duration >= LONG_GAP / 2;
+            if call.category == Category::SlowCall || is_long_wait {
+                ends.push(call.end().max(ends.last().copied().unwrap_or(0)));
+                all.push(call);
+            }
             Ok(())
         })?;
-        Ok(Self { longest: all.iter().map(|call| call.duration).max().unwrap_or(0), all })
+        Ok(Self { all, ends })
     }
 
-    fn cause(&self, start: i64, end: i64, disturbances: &Disturbances) -> Cause {
-        let near = &self.all[self.all.partition_point(|it| it.start + self.longest < start)
-            ..self.all.partition_point(|it| it.start < end)];
-        let mut times: BTreeMap<&str, i64> = BTreeMap::new();
-        for call in near {
-            *times.entry(&call.name).or_default() +=
-                disturbances.outside(call.start.max(start), (call.start + call.duration).min(end));
+    /// What the process did for most of a gap that `next` ended.
+    pub fn cause(&self, pid: i64, start: i64, next: &Work, held: &Disturbances) -> Cause {
+        let (end, gap) = (next.start, held.outside(start, next.start));
+        let later = &self.all[self.ends.partition_point(|&it| it <= start)..];
+        let mut times: BTreeMap<Cause, i64> = BTreeMap::new();
+        for call in later.iter().take_while(|it| it.start < end).filter(|it| it.pid == pid) {
+            let cause = if allocates(&call.name) {
+                Cause::Allocating
+            } else {
+                Cause::Call(call.name.clone())
+            };
+            *times.entry(cause).or_default() +=
+                held.outside(call.start.max(start), call.end().min(end));
         }
         let most = times.into_iter().max_by_key(|&(_, time)| time);
-        most.filter(|&(_, time)| 2 * time >= disturbances.outside(start, end))
-            .map_or(Cause::Computing, |(name, _)| Cause::Call(name.into()))
+        let is_launch = gap < LONG_GAP && next.what != WorkKind::Copy { pageable: true };
+        match most.filter(|&(_, time)| 2 * time >= gap) {
+            Some((Cause::Allocating, _)) => Cause::Allocating,
+            _ if is_launch => Cause::Launching,
+            Some((cause, _)) => cause,
+            None => Cause::Computing,
+        }
     }
 }
 
@@ -114,19 +151,26 @@ impl Idle {
                 let (it, end) = (&work[index], free_from);
                 free_from = end.max(it.end());
                 let gap = sequence.disturbances.outside(end, it.start);
-                let is_launch =
-                    matches!(it.what, WorkKind::Kernel(_) | WorkKind::Copy { pageable: false });
-                let cause = match gap < LONG_GAP {
-                    _ if gap <= LEAST_GAP
-                        || loads.binary_search_by_key(&index, |it| it.0).is_ok() =>
-                    {
-                        continue;
-                    }
-                    // These gaps may be gpucount's own.
-                    true if step.is_annotated && !is_surely_idle => continue,
-                    true if is_launch => Cause::Launching,
-                    _ => calls.cause(end, it.start, sequence.disturbances),
-                };
+                if gap <= LEAST_GAP || loads.binary_search_by_key(&index, |it| it.0).is_ok() {
+                    continue;
+                }
+                let cause = calls.cause(sequence.pid, end, it, sequence.disturbances);
+                // Work with no loop has to allocate its memory once.
+                if cause == Cause::Allocating && phase.steps.len() == 1 {
+                    continue;
+                }
+                // These gaps may be gpucount's own.
+                if gap < LONG_GAP
+                    && cause != Cause::Allocating
+                    && step.is_annotated
+                    && !is_surely_idle
+                {
+                    continue;
+                }
+                let longest = self.longest.entry(cause.clone()).or_insert(end..it.start);
+                if gap > sequence.disturbances.outside(longest.start, longest.end) {
+                    *longest = end..it.start;
+                }
                 let (count, time) = gaps.entry((cause, it.site)).or_default();
                 *count += step.weight;
                 *time += step.weight * (gap - LEAST_GAP) as f64;

@@ -2,7 +2,7 @@
 
 pub mod attribution;
 pub mod findings;
-mod idle;
+pub mod idle;
 pub mod kernels;
 pub mod pairs;
 mod phases;
@@ -11,11 +11,10 @@ pub mod source;
 mod stalls;
 mod steps;
 pub mod tally;
+pub mod tracks;
 
 use crate::journal::Mode;
-use crate::report::events::WorkKind;
-use crate::report::sites::Site;
-use crate::report::view::View;
+use crate::trace::{Site, Trace, WorkKind};
 use anyhow::Result;
 use idle::Idle;
 use schedule::{PhaseSummary, Schedule};
@@ -24,7 +23,7 @@ use tally::{SiteTotal, Sum, Tally};
 
 /// A run in which every launch was traced, taken as a whole.
 pub struct Program<'a> {
-    pub view: &'a View<'a>,
+    pub trace: &'a Trace<'a>,
     site_totals: Vec<SiteTotal>,
     sites: HashMap<i64, Site>,
     pub total: Sum,
@@ -37,19 +36,22 @@ pub struct Program<'a> {
 }
 
 impl<'a> Program<'a> {
-    pub fn new(view: &'a View<'a>, only_phase: Option<usize>) -> Result<Self> {
-        let (report, sites) = (view.report, view.report.sites()?);
+    pub fn new(trace: &'a Trace<'a>, only_phase: Option<usize>) -> Result<Self> {
+        let (report, sites) = (trace.report, trace.report.sites()?);
         let mut tally = Tally::new(report.disturbances()?);
         let (phases, idle) = if report.info.mode == Some(Mode::Overview) {
-            let Schedule { phases, idle } = Schedule::new(view, &sites, &mut tally, only_phase)?;
+            let Schedule { phases, idle } = Schedule::new(trace, &sites, &mut tally, only_phase)?;
             (phases, Some(idle))
         } else {
-            report.each_work(|it| tally.add(&it, true))?;
+            match trace.info.samples() {
+                true => report.each_work(|it| tally.add(&it, true))?,
+                false => report.work_totals()?.into_iter().for_each(|it| tally.add_total(it)),
+            }
             (Vec::new(), None)
         };
-        let site_totals = tally.finish(view)?;
+        let site_totals = tally.finish(trace)?;
         Ok(Self {
-            view,
+            trace,
             total: site_totals.iter().collect(),
             site_totals,
             sites,
@@ -61,17 +63,21 @@ impl<'a> Program<'a> {
 
     /// How many steps the steady sums are of, where they are all of one loop.
     pub fn steps(&self) -> Option<usize> {
-        let only = self.only_phase.or((self.phases.len() == 1).then_some(0))?;
-        Some(self.phases[only].steady_steps).filter(|&steps| steps > 1)
+        Some(self.phases[self.phase()?].steady_steps).filter(|&steps| steps > 1)
     }
 
-    fn site(&self, site: Option<u32>) -> Option<&Site> {
+    /// The phase that the steady sums are of, unless they add several up.
+    pub fn phase(&self) -> Option<usize> {
+        self.only_phase.or((self.phases.len() == 1).then_some(0))
+    }
+
+    pub fn site(&self, site: Option<u32>) -> Option<&Site> {
         self.sites.get(&site?.into())
     }
 }
 
 /// The mangled name.
-fn kernel_name<'a>(view: &'a View, what: WorkKind) -> Option<&'a str> {
+fn kernel_name<'a>(trace: &'a Trace, what: WorkKind) -> Option<&'a str> {
     let WorkKind::Kernel(shape) = what else { return None };
-    Some(&view.shape(shape.into())?.0.mangled)
+    Some(&trace.shape(shape.into())?.0.mangled)
 }

@@ -5,7 +5,7 @@
 
 use super::steps::{self, Body};
 use super::tally::Disturbances;
-use crate::report::events::{Work, WorkKind};
+use crate::trace::{Work, WorkKind};
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
@@ -23,6 +23,7 @@ const GPU_BOUND: f64 = 0.95;
 
 /// One process's launches and copies, in the order of its calls.
 pub struct Sequence<'a> {
+    pub pid: i64,
     pub work: &'a [Work],
     /// For each of them, a number for its kernel's name.
     pub kernels: Vec<u32>,
@@ -38,8 +39,10 @@ pub struct Sequence<'a> {
 pub struct Step {
     /// Indices into the process's work.
     pub launches: Range<usize>,
-    /// Until the next step starts, without the time for which gpucount held the program up.
-    time: f64,
+    /// Until the next step starts.
+    pub span: Range<i64>,
+    /// That, without the time for which gpucount held the program up.
+    pub time: f64,
     /// The part of it in which the GPU had work.
     busy: f64,
     pub is_annotated: bool,
@@ -132,8 +135,9 @@ impl Phase {
         let step_time = time + paused(recurring) / later;
         let step_gpu_time = busy + more_busy.sum::<f64>() / later;
         let warm_up = steps[..first].iter().map(|it| it.time - time).sum::<f64>() + paused(single);
-        let outliers =
-            pauses.iter().take(3).map(|&it| (it + 1, time + excess(&steps[it]))).collect();
+        let true_time =
+            |step: &Step| if step.is_annotated { time + excess(step) } else { step.time };
+        let outliers = pauses.iter().take(3).map(|&it| (it + 1, true_time(&steps[it]))).collect();
         let count = steps.iter().filter(|it| !it.is_warm_up).count();
         for &index in recurring {
             steps[index].weight = 1.0;
@@ -164,6 +168,7 @@ impl Sequence<'_> {
         }
         let end = if is_last { end } else { self.work[launches.end].start.max(start) };
         Step {
+            span: start..end,
             time: self.disturbances.outside(start, end) as f64,
             busy: busy.min(end - start) as f64,
             // The host runs ahead of the GPU, so it takes a step for the effect to end.

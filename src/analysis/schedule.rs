@@ -1,15 +1,14 @@
 //! An overview's phases, in all its processes, and which of its launches are steady.
 
 use super::idle::Idle;
-use super::phases::{Phase, Sequence};
+use super::phases::{Phase, Sequence, Step};
 use super::tally::Tally;
 use crate::failure::usage;
-use crate::report::events::{Work, WorkKind};
-use crate::report::sites::{Axis, Site, place};
-use crate::report::view::View;
+use crate::trace::{Axis, Site, Trace, Work, WorkKind, place};
 use anyhow::Result;
 use serde::Serialize;
 use std::collections::HashMap;
+use std::ops::Range;
 
 /// Times are in nanoseconds.
 #[derive(Clone, Serialize)]
@@ -30,6 +29,29 @@ pub struct PhaseSummary {
     pub line: Option<u32>,
     #[serde(skip)]
     pub label: Option<String>,
+    #[serde(skip)]
+    pub pid: i64,
+    #[serde(skip)]
+    pub each_step: Vec<StepSummary>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepKind {
+    /// The phase's step time comes from these.
+    Timed,
+    WarmUp,
+    /// gpucount slowed it by finding its operators and lines.
+    Annotated,
+    /// A single pause, or the last step, which lacks the wait for a next one.
+    Other,
+}
+
+#[derive(Clone)]
+pub struct StepSummary {
+    pub span: Range<i64>,
+    pub time: f64,
+    pub kind: StepKind,
 }
 
 #[derive(Clone, Serialize)]
@@ -56,10 +78,20 @@ fn line_of<'s>(step: &[Work], sites: &'s HashMap<i64, Site>) -> Option<&'s str> 
     first.get(shared.unwrap_or(first.len())).or(first.last()).copied()
 }
 
-fn summary(phase: &Phase, work: &[Work], sites: &HashMap<i64, Site>) -> PhaseSummary {
+fn step_summary(step: &Step) -> StepSummary {
+    let kind = match step {
+        Step { is_warm_up: true, .. } => StepKind::WarmUp,
+        _ if step.weight > 0.0 => StepKind::Timed,
+        Step { is_annotated: true, .. } => StepKind::Annotated,
+        _ => StepKind::Other,
+    };
+    StepSummary { span: step.span.clone(), time: step.time, kind }
+}
+
+fn summary(phase: &Phase, sequence: &Sequence, sites: &HashMap<i64, Site>) -> PhaseSummary {
     let step =
         phase.steps.iter().find(|it| it.weight > 0.0).map_or(&phase.typical, |it| &it.launches);
-    let label = line_of(&work[step.clone()], sites);
+    let label = line_of(&sequence.work[step.clone()], sites);
     let place = label.and_then(place);
     PhaseSummary {
         steps: phase.steps.len(),
@@ -77,15 +109,17 @@ fn summary(phase: &Phase, work: &[Work], sites: &HashMap<i64, Site>) -> PhaseSum
         file: place.map(|(file, ..)| file.into()),
         line: place.map(|(_, line, _)| line),
         label: label.map(String::from),
+        pid: sequence.pid,
+        each_step: phase.steps.iter().map(step_summary).collect(),
     }
 }
 
 /// For each piece of work a number that stands for its kernel's name, whatever its grid.
-fn kernels(view: &View, work: &[Work]) -> Vec<u32> {
+fn kernels(trace: &Trace, work: &[Work]) -> Vec<u32> {
     let (mut names, mut numbers) = (HashMap::new(), HashMap::<WorkKind, u32>::new());
     let mut number = |what| {
         let next = names.len() as u32;
-        *names.entry(super::kernel_name(view, what)).or_insert(next)
+        *names.entry(super::kernel_name(trace, what)).or_insert(next)
     };
     work.iter().map(|it| *numbers.entry(it.what).or_insert_with(|| number(it.what))).collect()
 }
@@ -93,12 +127,12 @@ fn kernels(view: &View, work: &[Work]) -> Vec<u32> {
 impl Schedule {
     /// Also gives all work to `tally`. With `only`, no other phase is steady.
     pub fn new(
-        view: &View,
+        trace: &Trace,
         sites: &HashMap<i64, Site>,
         tally: &mut Tally,
         only: Option<usize>,
     ) -> Result<Self> {
-        let (report, info, mut work) = (view.report, &view.report.info, Vec::new());
+        let (report, info, mut work) = (trace.report, &trace.info, Vec::new());
         report.each_work(|it| work.push(it))?;
         work.sort_unstable_by_key(|it| (it.process, it.correlation, it.start));
         let has_code =
@@ -116,8 +150,9 @@ impl Schedule {
         }
         let module = |it: &Work| it.site.and_then(|it| modules.get(&it.into())).map_or(0, |&it| it);
         let sequence = |work| Sequence {
+            pid: trace.pid_of(work),
             work,
-            kernels: kernels(view, work),
+            kernels: kernels(trace, work),
             modules: work.iter().map(module).collect(),
             annotated: work.iter().map(is_annotated).collect(),
             disturbances: &tally.disturbances,
@@ -156,10 +191,8 @@ impl Schedule {
         for (index, phase) in shown {
             phase.steady_steps().for_each(|step| steady[*index][step.launches.clone()].fill(true));
         }
-        let phases = phases
-            .iter()
-            .map(|(index, phase)| summary(phase, sequences[*index].work, sites))
-            .collect();
+        let phases =
+            phases.iter().map(|(index, phase)| summary(phase, &sequences[*index], sites)).collect();
         let steady = steady.into_iter().flatten().chain(std::iter::repeat(true));
         work.iter().zip(steady).for_each(|(it, is_steady)| tally.add(it, is_steady));
         Ok(Self { phases, idle })

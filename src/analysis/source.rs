@@ -3,8 +3,8 @@
 use crate::catalog::formula::Formula;
 use crate::catalog::text_file::LARGEST_FILE;
 use crate::journal::{EXECUTED, MEASURES};
-use crate::report::view::{Kernel, View};
-use crate::report::{Report, Status};
+use crate::store::{Report, ReportWriter};
+use crate::trace::{Kernel, Status, Trace};
 use anyhow::Result;
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
@@ -125,7 +125,12 @@ fn read_source(path: &str, folders: &[PathBuf]) -> Option<String> {
     crate::catalog::text_file::read(&found).ok()
 }
 
-pub fn import(report: &Report, folders: &[PathBuf]) -> Result<()> {
+/// As the report has it, or else as it is now.
+pub fn text_of(trace: &Trace, path: &str, folders: &[PathBuf]) -> Result<Option<String>> {
+    Ok(trace.report.source(path)?.or_else(|| read_source(path, folders)))
+}
+
+pub fn import(report: &ReportWriter, folders: &[PathBuf]) -> Result<()> {
     for path in report.source_paths()? {
         if let Some(text) = read_source(&path, folders) {
             report.add_source(&path, &text)?;
@@ -135,8 +140,8 @@ pub fn import(report: &Report, folders: &[PathBuf]) -> Result<()> {
 }
 
 impl KernelSource {
-    pub fn new(view: &View, kernel: &Kernel, folders: &[PathBuf]) -> Result<Self> {
-        let report = view.report;
+    pub fn new(trace: &Trace, kernel: &Kernel, folders: &[PathBuf]) -> Result<Self> {
+        let report = trace.report;
         let mut source = Self {
             id: kernel.id,
             kernel: kernel.name.clone(),
@@ -167,7 +172,7 @@ impl KernelSource {
             );
         }
         for file in source.lines.iter().map(|line| line.file.clone()).collect::<BTreeSet<_>>() {
-            match report.source(&file)?.or_else(|| read_source(&file, folders)) {
+            match text_of(trace, &file, folders)? {
                 Some(text) => {
                     let lines: Vec<&str> = text.lines().collect();
                     for line in source.lines.iter_mut().filter(|line| line.file == file) {

@@ -1,13 +1,14 @@
 //! GPU time and sampled counters, added up by site and shape.
 
 use crate::plan::DURATION;
-use crate::report::events::{Work, WorkKind};
-use crate::report::values::{Reading, Value, Values};
-use crate::report::view::View;
 use crate::sharing::Accumulation;
+use crate::store::spans::WorkTotal;
+use crate::trace::values::{Reading, Value, Values};
+use crate::trace::{Trace, Work, WorkKind};
 use anyhow::Result;
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
+use std::ops::Range;
 
 /// A sum has a counter only if kernels with this share of its time have clean samples.
 const LEAST_COVERED: f64 = 0.75;
@@ -79,7 +80,7 @@ impl Sum {
     }
 
     /// The duration or a sampled metric, with counts divided by `launches`.
-    pub fn value(&self, view: &View, name: &str, launches: f64) -> Option<Value> {
+    pub fn value(&self, trace: &Trace, name: &str, launches: f64) -> Option<Value> {
         let number = |number| Value::new(Reading::Number(number), Vec::new());
         if name == DURATION {
             return Some(Value {
@@ -87,15 +88,15 @@ impl Sum {
                 ..number(self.kernel_time / launches)
             });
         }
-        let (metric, pass) = view.sampled_index(name)?;
-        if view.report.info.is_stretched {
-            return Some(Value::missing(crate::report::PREEMPTED));
+        let (metric, pass) = trace.sampled_index(name)?;
+        if trace.info.is_stretched {
+            return Some(Value::missing(crate::store::PREEMPTED));
         }
         let is_covered =
             |it: &&Counter| it.time > 0.0 && it.time >= LEAST_COVERED * self.kernel_time;
         let Some(counter) = self.counters.get(metric).filter(is_covered) else {
             return Some(
-                view.why_unsampled(pass, "too few of its launches had samples to themselves"),
+                trace.why_unsampled(pass, "too few of its launches had samples to themselves"),
             );
         };
         let scale = if Accumulation::of(name) == Accumulation::Count {
@@ -108,19 +109,19 @@ impl Sum {
     }
 
     /// The sampled counters of all its launches together.
-    pub fn totals<'a>(&'a self, view: &'a View) -> Values<'a> {
+    pub fn totals<'a>(&'a self, trace: &'a Trace) -> Values<'a> {
         let mut facts = crate::catalog::facts::Facts::default();
-        facts.shape.device = view.report.info.selection.devices.first().copied().unwrap_or(0);
+        facts.shape.device = trace.info.selection.devices.first().copied().unwrap_or(0);
         Values::new(
-            &view.report.layout,
-            move |name| self.value(view, name, 1.0).or_else(|| view.fact(&facts, name)),
+            trace.layout,
+            move |name| self.value(trace, name, 1.0).or_else(|| trace.fact(&facts, name)),
             |_| false,
         )
     }
 }
 
 impl<'a> FromIterator<&'a SiteTotal> for Sum {
-    fn from_iter<Cells: IntoIterator<Item = &'a SiteTotal>>(site_totals: Cells) -> Self {
+    fn from_iter<Totals: IntoIterator<Item = &'a SiteTotal>>(site_totals: Totals) -> Self {
         let mut sum = Self::default();
         site_totals.into_iter().for_each(|total| sum.add(&total.sum));
         sum
@@ -132,6 +133,8 @@ pub struct SiteTotal {
     pub site: Option<u32>,
     pub what: WorkKind,
     pub sum: Sum,
+    /// When a steady one ran.
+    pub example: Option<Range<i64>>,
 }
 
 /// Times at which gpucount held the program up: starts and ends, in order and apart.
@@ -156,6 +159,7 @@ type Amounts = [[Amount; 2]; 2];
 pub struct Tally {
     pub disturbances: Disturbances,
     site_totals: BTreeMap<(WorkKind, Option<u32>), Amounts>,
+    examples: HashMap<(WorkKind, Option<u32>), Range<i64>>,
 }
 
 fn add_to<Key: Hash + Eq>(
@@ -169,7 +173,8 @@ fn add_to<Key: Hash + Eq>(
 
 impl Tally {
     pub fn new(disturbances: Vec<(i64, i64)>) -> Self {
-        Self { disturbances: Disturbances(disturbances), site_totals: BTreeMap::new() }
+        let (site_totals, examples) = Default::default();
+        Self { disturbances: Disturbances(disturbances), site_totals, examples }
     }
 
     pub fn add(&mut self, work: &Work, is_steady: bool) {
@@ -177,20 +182,29 @@ impl Tally {
         let amounts = self.site_totals.entry((work.what, work.site)).or_default();
         amounts[usize::from(is_steady)][usize::from(disturbed)]
             .add(Amount { count: 1, time: work.duration as f64 });
+        if is_steady && !disturbed {
+            self.examples.insert((work.what, work.site), work.start..work.end());
+        }
+    }
+
+    /// For a run that nothing disturbed, and that has no warm-up.
+    pub fn add_total(&mut self, WorkTotal { what, site, count, time }: WorkTotal) {
+        let [_, [steady, _]] = self.site_totals.entry((what, site)).or_default();
+        steady.add(Amount { count: count as u64, time: time as f64 });
     }
 
     /// A launch that was disturbed, or has no clean samples, takes after the most similar ones:
     /// those of its site and shape, else of its shape, and for counters else of its kernel.
-    pub fn finish(self, view: &View) -> Result<Vec<SiteTotal>> {
-        let (mut of_cell, mut of_shape, mut of_kernel) = Default::default();
-        for sum in view.report.sample_sums()? {
+    pub fn finish(self, trace: &Trace) -> Result<Vec<SiteTotal>> {
+        let (mut of_site, mut of_shape, mut of_kernel) = Default::default();
+        for sum in trace.report.sample_sums()? {
             let (what, counter) = (
                 WorkKind::Kernel(sum.shape),
                 Counter { amount: sum.amount, shared: sum.shared, time: sum.time },
             );
-            add_to(&mut of_cell, (what, sum.site), sum.metric, counter);
+            add_to(&mut of_site, (what, sum.site), sum.metric, counter);
             add_to(&mut of_shape, what, sum.metric, counter);
-            add_to(&mut of_kernel, super::kernel_name(view, what), sum.metric, counter);
+            add_to(&mut of_kernel, super::kernel_name(trace, what), sum.metric, counter);
         }
         let undisturbed = |[[early, _], [late, _]]: Amounts| Amount {
             count: early.count + late.count,
@@ -199,7 +213,7 @@ impl Tally {
         // A replayed launch has a shape of its own, with the same kernel and grid as the traced
         // one.
         let likeness = |what| match what {
-            WorkKind::Kernel(shape) => view
+            WorkKind::Kernel(shape) => trace
                 .shape(shape.into())
                 .map(|(kernel, facts)| (&kernel.mangled, facts.shape.grid, facts.shape.block)),
             WorkKind::Copy { .. } => None,
@@ -212,7 +226,7 @@ impl Tally {
                 by_shape.entry(like).or_default().add(undisturbed(amounts));
             }
         }
-        let metrics = view.report.info.sampled.metrics().count();
+        let metrics = trace.info.sampled.metrics().count();
         let total = |((what, site), amounts): ((WorkKind, Option<u32>), Amounts)| {
             let usual = likeness(what)
                 .and_then(|like| by_site[&(like, site)].mean().or(by_shape[&like].mean()));
@@ -230,9 +244,9 @@ impl Tally {
                 is_estimate: undisturbed(amounts).count < all.count,
                 ..Sum::default()
             };
-            if let Some(kernel) = super::kernel_name(view, what) {
+            if let Some(kernel) = super::kernel_name(trace, what) {
                 let counter = |metric| {
-                    let nearest = of_cell
+                    let nearest = of_site
                         .get(&((what, site), metric))
                         .or(of_shape.get(&(what, metric)))
                         .or(of_kernel.get(&(Some(kernel), metric)));
@@ -240,7 +254,7 @@ impl Tally {
                 };
                 (sum.kernel_time, sum.counters) = (all.time, (0..metrics).map(counter).collect());
             }
-            SiteTotal { site, what, sum }
+            SiteTotal { site, what, sum, example: self.examples.get(&(what, site)).cloned() }
         };
         Ok(self.site_totals.into_iter().map(total).collect())
     }

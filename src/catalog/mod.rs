@@ -5,7 +5,10 @@ pub mod formula;
 pub mod layout;
 pub mod parse;
 pub mod text_file;
+mod unavailable;
 pub mod yaml;
+
+pub use unavailable::unavailable;
 
 use crate::failure::{suggest, usage};
 use crate::plan::Plan;

@@ -5,34 +5,42 @@ use crate::catalog::Catalog;
 use crate::catalog::layout::Body;
 use crate::failure::{self, usage};
 use crate::plan::DURATION;
-use crate::report::Report;
-use crate::report::view::View;
 use crate::selection::Selection;
+use crate::store::Report;
 use crate::text::warn;
+use crate::trace::Trace;
 use anyhow::Result;
 
-pub fn narrow(
-    report: &mut Report,
-    request: &RequestFlags,
-    flags: &SelectionFlags,
-    output: &OutputFlags,
-) -> Result<()> {
+pub struct Question<'a> {
+    pub request: &'a RequestFlags,
+    pub selection: &'a SelectionFlags,
+    /// In nanoseconds from the first event.
+    pub times: Option<std::ops::Range<i64>>,
+    pub output: &'a OutputFlags,
+}
+
+pub fn narrow(report: &mut Report, question: &Question) -> Result<()> {
+    let &Question { request, selection: flags, output, .. } = question;
     if let Some(axis) = output.options().group_by.filter(|_| !report.has_sites().unwrap_or(true)) {
         return Err(usage(format!(
             "this report does not say which {} launched its work: `gpucount overview` records that",
             axis.name()
         )));
     }
+    if let Some(times) = question.times.clone() {
+        report.keep_times(times)?;
+    }
     let mut selection =
         Selection { wait_for_start: false, ignore_start_stop: false, ..flags.resolve()? };
     if let Some(count) = flags.top {
         (selection.only, selection.count) = (costliest(report, count.into())?, flags.launch_count);
     }
-    if selection != Selection::default() {
-        report.narrow(&selection)?;
-        if report.launch_count()? == 0 {
-            return Err(failure::NothingSelected.into());
-        }
+    let is_filtered = selection != Selection::default();
+    if is_filtered {
+        crate::trace::filter::narrow(report, &selection)?;
+    }
+    if (is_filtered || question.times.is_some()) && report.launch_count()? == 0 {
+        return Err(failure::NothingSelected.into());
     }
     if request.names_any() {
         choose_rows(report, request)?;
@@ -51,9 +59,9 @@ pub fn complete_raw_page(report: &mut Report, output: &OutputFlags) {
 
 /// The mangled names of the kernels with the most time.
 fn costliest(report: &Report, count: usize) -> Result<Vec<String>> {
-    let timed = report.timing(crate::report::timing::KERNELS)?.into_iter().map(|it| it.name);
+    let timed = report.timing(crate::store::timing::KERNELS)?.into_iter().map(|it| it.name);
     let counted =
-        View::new(report)?.groups()?.into_iter().map(|it| it.first.kernel.mangled.clone());
+        Trace::new(report)?.groups()?.into_iter().map(|it| it.first.kernel.mangled.clone());
     Ok(if timed.len() > 0 { timed.take(count).collect() } else { counted.take(count).collect() })
 }
 
@@ -93,7 +101,7 @@ fn choose_rows(report: &mut Report, flags: &RequestFlags) -> Result<()> {
                 plan.expansions.insert(item.clone(), names);
             }
         }
-        layout = catalog.layout(&request, crate::output::chip(report), Some(&plan));
+        layout = catalog.layout(&request, report.chip(), Some(&plan));
     }
     let crate::catalog::layout::Layout { sections, definitions, rules, .. } = &mut layout;
     let kept =
@@ -126,12 +134,12 @@ fn choose_rows(report: &mut Report, flags: &RequestFlags) -> Result<()> {
         .collect();
     rules.extend(carried);
     report.layout = layout;
-    let view = View::new(report)?;
+    let trace = Trace::new(report)?;
     let is_lacking = |key: &&str| {
         key.contains('.')
             && *key != DURATION
-            && view.metric_index(key).is_none()
-            && view.sampled_index(key).is_none()
+            && trace.metric_index(key).is_none()
+            && trace.sampled_index(key).is_none()
     };
     let lacking: Vec<&str> = report.layout.keys().into_iter().filter(is_lacking).collect();
     if let Some(first) = lacking.first() {

@@ -5,9 +5,9 @@ use super::settings::settings;
 use crate::demo;
 use crate::nvidia::driver::Device;
 use crate::nvperf::{HostLibrary, locate, own_program, version_in};
-use crate::report::view::View;
 use crate::supervisor::{self, workspace::Workspace};
 use crate::text::plain;
+use crate::trace::Trace;
 use anyhow::{Result, anyhow, ensure};
 use clap::Parser;
 use std::io::Write;
@@ -71,9 +71,9 @@ fn timing(cupti_dir: Option<&Path>) -> Result<String> {
 }
 
 /// The two metrics cannot share a pass, so this also shows that launching from a callback works.
-fn replay(report: &crate::report::Report) -> Result<String> {
-    let (view, mut checked) = (View::new(report)?, 0);
-    view.each_launch(|launch| {
+fn replay(report: &crate::store::Report) -> Result<String> {
+    let (trace, mut checked) = (Trace::new(report)?, 0);
+    trace.each_launch(|launch| {
         ensure!(
             launch.mode == "kernel",
             "{} fell back to {} replay",
@@ -83,7 +83,7 @@ fn replay(report: &crate::report::Report) -> Result<String> {
         for (kernel, metric, known) in
             demo::KNOWN.into_iter().filter(|(kernel, ..)| *kernel == launch.kernel.name)
         {
-            let value = view.values(&launch).get(metric);
+            let value = trace.values(&launch).get(metric);
             ensure!(
                 value.number() == Some(known as f64),
                 "{metric} of {kernel} should be {known}, and is {:?}",

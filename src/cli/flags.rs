@@ -85,6 +85,8 @@ pub enum Command {
         request: RequestFlags,
         #[command(flatten, next_help_heading = "Which launches")]
         selection: SelectionFlags,
+        #[command(flatten)]
+        times: TimeFlags,
         #[command(flatten, next_help_heading = "Output")]
         output: OutputFlags,
     },
@@ -218,6 +220,16 @@ pub struct SelectionFlags {
     pub target_processes: Targets,
 }
 
+#[derive(Args)]
+pub struct TimeFlags {
+    /// Only what began this long after the report's first event, or later
+    #[arg(long, value_name = "SECONDS")]
+    pub from: Option<f64>,
+    /// Only what began sooner than this after the report's first event
+    #[arg(long, value_name = "SECONDS")]
+    pub to: Option<f64>,
+}
+
 #[derive(Args, Default)]
 pub struct RunFlags {
     /// One run with no counters: kernels, copies and NVTX ranges by time
@@ -319,6 +331,9 @@ pub struct OutputFlags {
     /// Write the results to this file instead of standard output; it takes the same % as -o
     #[arg(long, value_name = "FILE")]
     pub log_file: Option<String>,
+    /// Give only the phases, findings, top kernels and next commands, as text or JSON of under 4 kB
+    #[arg(long, conflicts_with_all = ["csv", "group_by", "print_summary"])]
+    pub brief: bool,
     /// Sections with labels, plain metric names, or the source view
     #[arg(long, default_value = "details", ignore_case = true)]
     pub page: PageFlag,

@@ -10,9 +10,14 @@ mod profile;
 mod reports;
 mod settings;
 
+use crate::document::Document;
+use crate::output::Options;
+use crate::store::Report;
 use crate::supervisor::reaper;
+use crate::trace::Trace;
 use crate::{failure, nvperf};
 use anyhow::Result;
+use ask::Question;
 use clap::CommandFactory;
 use flags::{Cli, Command};
 use std::ffi::OsString;
@@ -42,8 +47,19 @@ pub fn main() -> ExitCode {
 }
 
 /// Writes a report out.
-type Show<'a> =
-    &'a dyn Fn(&crate::report::Report, &crate::output::Options, &mut dyn Write) -> Result<()>;
+type Show<'a> = &'a dyn Fn(&Document, &Options, &mut dyn Write) -> Result<()>;
+
+/// Works a report's results out, and shows them.
+fn present(
+    report: &Report,
+    options: &Options,
+    show: Show,
+    log: Option<&std::path::Path>,
+) -> Result<()> {
+    let trace = Trace::new(report)?;
+    let document = Document::new(&trace, &options.choices)?;
+    print(log, |out| show(&document, options, out))
+}
 
 fn run(cli: Cli, show: Show) -> Result<u8> {
     // With a handler, a file-size limit is an error like a full disk. The program does not inherit
@@ -65,14 +81,18 @@ fn run(cli: Cli, show: Show) -> Result<u8> {
         }
         (None | Some(Command::Overview(_)), Some(file)) => reports::show(
             std::slice::from_ref(file),
-            &cli.request,
-            &cli.selection,
-            &cli.output,
+            Question {
+                request: &cli.request,
+                selection: &cli.selection,
+                times: None,
+                output: &cli.output,
+            },
             cupti_dir,
             show,
         ),
-        (Some(Command::Report { files, request, selection, output }), _) => {
-            reports::show(files, request, selection, output, cupti_dir, show)
+        (Some(Command::Report { files, request, selection, times, output }), _) => {
+            let question = Question { request, selection, times: times.resolve()?, output };
+            reports::show(files, question, cupti_dir, show)
         }
         (Some(Command::Merge { export, force, files }), _) => {
             return reports::merge(files, export, *force, cupti_dir);
@@ -120,7 +140,7 @@ fn print(
     match path.symlink_metadata() {
         // A device, a pipe or a link is written through, and not replaced.
         Ok(facts) if !facts.is_file() => into_file(path),
-        _ => crate::report::save::write_atomically(path, true, into_file),
+        _ => crate::files::write_atomically(path, true, into_file),
     }
 }
 
@@ -132,18 +152,16 @@ fn log_path(
 ) -> Result<Option<std::path::PathBuf>> {
     let path = name
         .filter(|name| *name != "stdout")
-        .map(|name| {
-            crate::report::save::expand(if name == "stderr" { "/dev/stderr" } else { name })
-        })
+        .map(|name| crate::files::expand(if name == "stderr" { "/dev/stderr" } else { name }))
         .transpose()?;
     if let Some(path) =
         path.as_ref().filter(|path| path.is_dir() || path.symlink_metadata().is_err())
     {
-        crate::report::save::check_target(path, true)?;
+        crate::files::check_target(path, true)?;
     }
     if let Some(path) = &path {
-        crate::report::save::check_apart(path, inputs)?;
-        if crate::report::save::is_report(path) && !force {
+        crate::files::check_apart(path, inputs)?;
+        if crate::files::is_report(path) && !force {
             return Err(failure::usage(format!(
                 "--log-file names the report {}: choose another name, or add -f to replace it",
                 path.display()
@@ -152,3 +170,6 @@ fn log_path(
     }
     Ok(path)
 }
+
+#[cfg(test)]
+mod tests;

@@ -4,11 +4,11 @@ use super::flags::{PlanFlags, TextOrJson};
 use super::print;
 use crate::catalog::{Catalog, text_file};
 use crate::failure::usage;
+use crate::files;
 use crate::nvperf::{HostLibrary, locate};
 use crate::output::table::{Printer, Style};
 use crate::output::{self};
 use crate::plan_file::PlanFile;
-use crate::report::save;
 use crate::supervisor::planning::Planner;
 use crate::text::warn;
 use anyhow::Result;
@@ -34,7 +34,7 @@ pub fn host_and_chip(
 pub fn plan(flags: &PlanFlags, cupti_dir: Option<&Path>) -> Result<()> {
     let inputs = [flags.request.files(), flags.file.iter().cloned().collect()].concat();
     flags.export.iter().try_for_each(|path| {
-        save::check_apart(path, &inputs).and_then(|()| save::check_target(path, flags.force))
+        files::check_apart(path, &inputs).and_then(|()| files::check_target(path, flags.force))
     })?;
     let file = match (&flags.file, &flags.why) {
         (Some(path), _) => PlanFile::load(path)?,
@@ -42,7 +42,7 @@ pub fn plan(flags: &PlanFlags, cupti_dir: Option<&Path>) -> Result<()> {
         _ => make(flags, cupti_dir)?,
     };
     if let Some(path) = &flags.export {
-        save::write_atomically(path, flags.force, |target| {
+        files::write_atomically(path, flags.force, |target| {
             Ok(std::fs::write(target, file.to_yaml())?)
         })?;
     }
@@ -67,7 +67,7 @@ fn make(flags: &PlanFlags, cupti_dir: Option<&Path>) -> Result<PlanFile> {
         &[],
     )?;
     let layout = catalog.layout(&request, &chip, Some(&plan));
-    let warnings = output::unavailable(&plan, &layout, flags.request.strict)?;
+    let warnings = crate::catalog::unavailable(&plan, &layout, flags.request.strict)?;
     warnings.iter().for_each(|warning| warn(warning));
     if plan.metrics.is_empty() && warnings.len() >= layout.keys().len() {
         return Err(usage(

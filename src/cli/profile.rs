@@ -1,11 +1,14 @@
 //! The main job: profile a program, save the report, and show it.
 
 use super::flags::Cli;
-use super::{log_path, print, reports, settings};
+use super::{log_path, reports, settings};
 use crate::failure::usage;
 
-use crate::output::{self, Format, Options};
-use crate::report::{Report, save};
+use crate::document::commands::shell_line;
+use crate::document::run::notes;
+use crate::files;
+use crate::output::Format;
+use crate::store::{Report, ReportWriter};
 use crate::supervisor::workspace::Workspace;
 use crate::supervisor::{self, Profile, Settings};
 use crate::text::warn;
@@ -14,6 +17,7 @@ use std::path::{Path, PathBuf};
 
 /// `budget` is how long an overview may replay.
 pub fn profile(cli: &Cli, budget: std::time::Duration, show: super::Show) -> Result<u8> {
+    cli.output.check()?;
     let mut settings = Settings { budget, ..settings::settings(cli)? };
     let resumed = cli
         .run
@@ -21,7 +25,7 @@ pub fn profile(cli: &Cli, budget: std::time::Duration, show: super::Show) -> Res
         .as_deref()
         .map(|name| reports::locate(Some(name), cli.cupti_dir.as_deref()))
         .transpose()?;
-    let named = if cli.output.exact_export { save::expand } else { save::report_path };
+    let named = if cli.output.exact_export { files::expand } else { files::report_path };
     let export = cli.output.export.as_deref().map(named).transpose()?.or(resumed.clone());
     let replace = cli.output.force || (resumed.is_some() && export == resumed);
     let inputs: Vec<PathBuf> = cli
@@ -32,7 +36,7 @@ pub fn profile(cli: &Cli, budget: std::time::Duration, show: super::Show) -> Res
         .chain(cli.program.iter().map(Into::into))
         .collect();
     export.iter().try_for_each(|path| {
-        save::check_apart(path, &inputs).and_then(|()| save::check_target(path, replace))
+        files::check_apart(path, &inputs).and_then(|()| files::check_target(path, replace))
     })?;
     let log = log_path(
         cli.output.log_file.as_deref(),
@@ -40,7 +44,7 @@ pub fn profile(cli: &Cli, budget: std::time::Duration, show: super::Show) -> Res
         cli.output.force,
     )?;
     let whole = |path: &PathBuf| {
-        save::folder_of(path).canonicalize().ok().zip(path.file_name().map(ToOwned::to_owned))
+        files::folder_of(path).canonicalize().ok().zip(path.file_name().map(ToOwned::to_owned))
     };
     if log.as_ref().zip(export.as_ref()).is_some_and(|(log, export)| whole(log) == whole(export)) {
         return Err(usage("--log-file and -o name the same file: choose another name for one"));
@@ -66,7 +70,7 @@ pub fn profile(cli: &Cli, budget: std::time::Duration, show: super::Show) -> Res
         supervisor::profile(&settings, &mut workspace)?;
     error.iter().for_each(|error| warn(&format!("error: {error:#}")));
     let has_results = report.launch_count()? > 0 && (report.has_plan() || report.info.is_traced());
-    if has_results || !report.timing(crate::report::timing::COPIES)?.is_empty() {
+    if has_results || !report.timing(crate::store::timing::COPIES)?.is_empty() {
         // From here until the report is saved and shown, a failure must not cost the data.
         workspace.keep = true;
         let kept = format!(
@@ -74,13 +78,14 @@ pub fn profile(cli: &Cli, budget: std::time::Duration, show: super::Show) -> Res
             workspace.folder.display()
         );
         let export = export.or_else(|| interrupted.then(reports::unused_name));
-        let path =
-            save_report(cli, &report, export, replace, error.is_some()).context(kept.clone())?;
+        let path = save_report(cli, &mut report, export, replace, error.is_some())
+            .context(kept.clone())?;
         super::ask::complete_raw_page(&mut report, &cli.output);
-        let options = Options { path, ..cli.output.options() };
-        print(log.as_deref(), |out| show(&report, &options, out)).context(kept.clone())?;
+        let mut options = cli.output.options();
+        options.choices.path = path;
+        super::present(&report, &options, show, log.as_deref()).context(kept.clone())?;
         if options.format != Format::Text || log.is_some() {
-            output::remarks(&report)?.iter().for_each(|remark| warn(remark));
+            notes(&report)?.iter().for_each(|remark| warn(remark));
         }
         workspace.keep = error.is_some() || settings.keep_journals;
         error.iter().for_each(|_| warn(&kept));
@@ -91,7 +96,7 @@ pub fn profile(cli: &Cli, budget: std::time::Duration, show: super::Show) -> Res
 /// An unfinished report is saved even without `-o`, so that it can be finished.
 fn save_report(
     cli: &Cli,
-    report: &Report,
+    report: &mut ReportWriter,
     export: Option<PathBuf>,
     replace: bool,
     failed: bool,
@@ -109,7 +114,7 @@ fn save_report(
         None if unfinished => reports::unused_name(),
         None => return Ok(None),
     };
-    report.save(&path, replace)?;
+    crate::trace::derived::save(report, &path, replace)?;
     warn(&format!("saved {}", path.display()));
     Ok(Some(path))
 }
@@ -145,7 +150,7 @@ fn prepare_resume(settings: &mut Settings, cli: &Cli, path: &Path) -> Result<()>
         }
         warn(&format!(
             "resuming with the report's command: {}",
-            output::shell_line(own.command.iter().map(String::as_str))
+            shell_line(own.command.iter().map(String::as_str))
         ));
         settings.command =
             settings::command(&own.command.iter().map(Into::into).collect::<Vec<_>>());

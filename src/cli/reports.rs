@@ -1,17 +1,22 @@
 //! The commands that work on saved reports: report, merge and diff.
 
-use super::flags::{DiffFlags, OutputFlags, RequestFlags, SelectionFlags};
+use super::ask::Question;
+use super::flags::DiffFlags;
 use super::{log_path, print};
 use crate::catalog::Catalog;
+use crate::document::diff::{Diff, Gate};
+use crate::document::ranks::Ranks;
+use crate::document::run::notes;
 use crate::failure::{self, usage};
-use crate::output::diff::{Diff, Gate};
+use crate::files::{self, EXTENSION};
 use crate::output::table::Style;
-use crate::output::{self, Format, Options};
+use crate::output::{self, Format};
 use crate::plan::pass_list;
-use crate::report::{EXTENSION, Report, save};
+use crate::store::{Report, ReportWriter};
 use crate::supervisor::workspace::{self, Workspace};
 use crate::supervisor::{self, recover};
 use crate::text::warn;
+use crate::trace::{Trace, derived};
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 
@@ -23,7 +28,7 @@ pub fn unused_name() -> PathBuf {
         .into_iter()
         .flat_map(|folder| names.clone().map(move |name| folder.join(name)));
     paths
-        .find(|path| save::check_target(path, false).is_ok())
+        .find(|path| files::check_target(path, false).is_ok())
         .unwrap_or_else(|| format!("gpucount.{EXTENSION}").into())
 }
 
@@ -34,12 +39,12 @@ pub fn locate(name: Option<&Path>, cupti_dir: Option<&Path>) -> Result<PathBuf> 
         || usage("name a report; no killed run has left a journal in the temporary folder");
     let name = name.map_or_else(
         || workspace::latest_abandoned().ok_or_else(nothing),
-        |name| Ok(save::existing_report(name)),
+        |name| Ok(files::existing_report(name)),
     )?;
     let folders = [
         name.clone(),
         workspace::beside(&name),
-        workspace::beside(&save::with_suffix(&name, EXTENSION)),
+        workspace::beside(&files::with_suffix(&name, EXTENSION)),
     ];
     let Some(folder) = folders.into_iter().find(|folder| workspace::is_workspace(folder)) else {
         return Ok(name);
@@ -52,12 +57,12 @@ pub fn locate(name: Option<&Path>, cupti_dir: Option<&Path>) -> Result<PathBuf> 
         ));
         return Ok(name);
     }
-    let (report, mut workspace) = recover::recover(&folder, cupti_dir)?;
+    let (mut report, mut workspace) = recover::recover(&folder, cupti_dir)?;
     let intended = folder.with_extension("");
     let usable = intended.extension().is_some_and(|it| it == EXTENSION)
-        && save::check_target(&intended, false).is_ok();
+        && files::check_target(&intended, false).is_ok();
     let path = if usable { intended } else { unused_name() };
-    report.save(&path, false)?;
+    derived::save(&mut report, &path, false)?;
     workspace.keep = false;
     warn(&format!("built {} from the journal in {}", path.display(), folder.display()));
     Ok(path)
@@ -65,7 +70,7 @@ pub fn locate(name: Option<&Path>, cupti_dir: Option<&Path>) -> Result<PathBuf> 
 
 /// An error while reading a report that opened is the file's fault.
 fn blame(path: &Path, error: anyhow::Error) -> anyhow::Error {
-    match crate::report::is_io_error(&error) || failure::status_of(&error) != failure::FAILED {
+    match crate::store::is_io_error(&error) || failure::status_of(&error) != failure::FAILED {
         true => error,
         false => usage(format!("the report {} is damaged: {error:#}", path.display())),
     }
@@ -73,12 +78,12 @@ fn blame(path: &Path, error: anyhow::Error) -> anyhow::Error {
 
 pub fn show(
     names: &[PathBuf],
-    request: &RequestFlags,
-    selection: &SelectionFlags,
-    flags: &OutputFlags,
+    question: Question,
     cupti_dir: Option<&Path>,
     show: super::Show,
 ) -> Result<()> {
+    let (request, flags) = (question.request, question.output);
+    flags.check()?;
     if flags.export.is_some() {
         return Err(usage(
             "-o names the report of a new run; to write these results to a file, use --log-file",
@@ -94,28 +99,32 @@ pub fn show(
     )?;
     let open = |path: &PathBuf| {
         let mut report = Report::open(path)?;
-        super::ask::narrow(&mut report, request, selection, flags)
-            .map_err(|error| blame(path, error))?;
+        super::ask::narrow(&mut report, &question).map_err(|error| blame(path, error))?;
         Ok((path.with_extension("").to_string_lossy().into_owned(), report))
     };
     let reports = paths.iter().map(open).collect::<Result<Vec<_>>>()?;
+    let mut options = flags.options();
     let ([path], [(_, report)]) = (&paths[..], &reports[..]) else {
-        return print(log.as_deref(), |out| output::ranks::write(&reports, &flags.options(), out));
+        if options.brief {
+            return Err(usage("--brief sums up one report: name only one"));
+        }
+        let ranks = Ranks::new(&reports, &options.choices)?;
+        return print(log.as_deref(), |out| output::ranks::write(&ranks, &options, out));
     };
-    let options = Options { path: Some(path.clone()), ..flags.options() };
-    print(log.as_deref(), |out| show(report, &options, out)).map_err(|error| blame(path, error))?;
+    options.choices.path = Some(path.clone());
+    super::present(report, &options, show, log.as_deref()).map_err(|error| blame(path, error))?;
     if options.format == Format::Csv {
-        output::remarks(report)?.iter().for_each(|remark| warn(remark));
+        notes(report)?.iter().for_each(|remark| warn(remark));
     }
     Ok(())
 }
 
 pub fn merge(names: &[PathBuf], export: &str, force: bool, cupti_dir: Option<&Path>) -> Result<u8> {
-    let target = save::report_path(export)?;
-    save::check_target(&target, force)?;
+    let target = files::report_path(export)?;
+    files::check_target(&target, force)?;
     let mut paths =
         names.iter().map(|name| locate(Some(name), cupti_dir)).collect::<Result<Vec<_>>>()?;
-    save::check_apart(&target, &paths)?;
+    files::check_apart(&target, &paths)?;
     // The summed counters of evaluated launches come only from the first, so it should have the
     // most.
     let mut evaluated = Vec::new();
@@ -140,7 +149,7 @@ pub fn merge(names: &[PathBuf], export: &str, force: bool, cupti_dir: Option<&Pa
     );
     let workspace = Workspace::create(Some(&target), force)?;
     Report::open(&paths[0])?.copy_to(&workspace.report())?;
-    let mut merged = Report::open_to_write(&workspace.report())?;
+    let mut merged = ReportWriter::open(&workspace.report())?;
     for path in &paths[1..] {
         let other = Report::open(path)?;
         if other.info.command != merged.info.command {
@@ -160,7 +169,7 @@ pub fn merge(names: &[PathBuf], export: &str, force: bool, cupti_dir: Option<&Pa
             |path: &PathBuf| Report::open(path)?.check_counter_data().map_err(|it| blame(path, it));
         paths.iter().try_for_each(check).and(Err(error))
     })?;
-    merged.save(&target, force)?;
+    derived::save(&mut merged, &target, force)?;
     let lacking: Vec<u32> = merged
         .pass_summaries()?
         .iter()
@@ -202,7 +211,7 @@ fn gate(text: &str, reports: [&Report; 2], catalog: &Catalog) -> Result<Gate> {
 }
 
 pub fn diff(flags: &DiffFlags) -> Result<u8> {
-    let paths = [&flags.old, &flags.new].map(|name| save::existing_report(name));
+    let paths = [&flags.old, &flags.new].map(|name| files::existing_report(name));
     let log = log_path(flags.log_file.as_deref(), &paths, flags.force)?;
     let (old, new) = (Report::open(&paths[0])?, Report::open(&paths[1])?);
     let catalog = Catalog::load(&[])?;
@@ -212,8 +221,10 @@ pub fn diff(flags: &DiffFlags) -> Result<u8> {
         .map(|text| gate(text, [&old, &new], &catalog))
         .collect::<Result<Vec<_>>>()?;
     let is_one = paths[0].canonicalize().ok() == paths[1].canonicalize().ok();
-    let diff = Diff::new([&old, &new], &gates, &flags.matches, is_one).map_err(|error| {
-        let reads = crate::report::view::View::new(&old).and_then(|view| view.groups()).is_ok();
+    let name = |path: &PathBuf| path.to_string_lossy().into_owned();
+    let sides = [(name(&paths[0]), &old), (name(&paths[1]), &new)];
+    let diff = Diff::new(sides, &gates, &flags.matches, is_one).map_err(|error| {
+        let reads = Trace::new(&old).and_then(|trace| trace.groups()).is_ok();
         blame(&paths[usize::from(reads)], error)
     })?;
     let format = match flags.format.as_str() {
@@ -222,7 +233,7 @@ pub fn diff(flags: &DiffFlags) -> Result<u8> {
         _ => Format::Text,
     };
     let style = if log.is_some() { Style::default() } else { Style::of_standard_output() };
-    print(log.as_deref(), |out| diff.write(format, flags.all_rows, style, out))?;
+    print(log.as_deref(), |out| output::diff::write(&diff, format, flags.all_rows, style, out))?;
     if format != Format::Text || log.is_some() {
         diff.failures.iter().for_each(|failure| warn(failure));
     }

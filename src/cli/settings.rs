@@ -5,17 +5,18 @@ use super::flags::{
 };
 use crate::catalog::SAMPLED_SECTION;
 use crate::catalog::{Catalog, Request, text_file};
-use crate::config::{Sampling, Trace};
+use crate::config::{Sampling, Tracing};
+use crate::document::Choices;
 use crate::failure::usage;
 use crate::journal::Mode;
 use crate::names::NameBase;
 use crate::output::table::Style;
 use crate::output::{Format, Options, Page};
 use crate::plan_file::PlanFile;
-use crate::report::Info;
-use crate::report::sites::Axis;
 use crate::selection::Filter;
 use crate::selection::Selection;
+use crate::store::Info;
+use crate::store::sites::Axis;
 use crate::supervisor::Settings;
 use crate::text::warn;
 use anyhow::Result;
@@ -137,20 +138,44 @@ impl OutputFlags {
                 GroupBy::Line => Some(Axis::Line),
                 GroupBy::Range => Some(Axis::Range),
             }),
-            phase: self.phase,
-            names: self.print_kernel_base.map(Into::into),
+            choices: Choices {
+                phase: self.phase,
+                names: self.print_kernel_base.map(Into::into),
+                no_findings: self.apply_rules == Some(false),
+                sass: self.print_source == Some(flags::SourceView::Sass),
+                source_folders: self.source_folders.clone(),
+                path: None,
+            },
+            brief: self.brief,
             base_units: self.print_units == flags::Units::Base,
             separators: self.thousands_separators,
-            no_findings: self.apply_rules == Some(false),
-            sass: self.print_source == Some(flags::SourceView::Sass),
-            source_folders: self.source_folders.clone(),
             style: if self.log_file.is_some() {
                 Style::default()
             } else {
                 Style::of_standard_output()
             },
-            ..Options::default()
         }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.brief && !matches!(self.options().format, Format::Text | Format::Json) {
+            return Err(usage("--brief gives text or JSON: leave out --brief, or change --format"));
+        }
+        Ok(())
+    }
+}
+
+impl flags::TimeFlags {
+    /// In nanoseconds.
+    pub fn resolve(&self) -> Result<Option<std::ops::Range<i64>>> {
+        let (from, to) = (self.from.unwrap_or(0.0), self.to.unwrap_or(f64::INFINITY));
+        if !(0.0..to).contains(&from) {
+            return Err(usage(
+                "--from and --to take seconds, from 0 on, and --from is the smaller",
+            ));
+        }
+        let [from, to] = [from, to].map(|seconds| (seconds * 1e9).round() as i64);
+        Ok(self.from.or(self.to).map(|_| from..to))
     }
 }
 
@@ -360,7 +385,7 @@ pub fn settings(cli: &Cli) -> Result<Settings> {
             .map(|it| it + 5)
             .ok_or_else(|| usage("--sampling-interval takes auto, or a number from 0 to 26"))
     };
-    let trace = Trace {
+    let trace = Tracing {
         api: run.tracing.trace.contains(&flags::Traced::Api),
         osrt: run.tracing.trace.contains(&flags::Traced::Osrt),
         call_stack: run.tracing.call_stack,

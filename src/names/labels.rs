@@ -44,7 +44,11 @@ pub fn labels_with(mangled: &[&str], traits: &[Vec<String>]) -> Vec<String> {
         }
     }
     for twins in equal(&labels).into_iter().filter(|_| !traits.is_empty()) {
-        let differs = |word: &&String| twins.iter().any(|&other| !traits[other].contains(word));
+        let mut users: HashMap<&String, usize> = HashMap::new();
+        for word in twins.iter().flat_map(|&index| &traits[index]) {
+            *users.entry(word).or_default() += 1;
+        }
+        let differs = |word: &&String| users[word] < twins.len();
         for &index in &twins {
             let own: Vec<&str> = traits[index].iter().filter(differs).map(String::as_str).collect();
             if !own.is_empty() {

@@ -1,15 +1,14 @@
 //! CSV in the layouts that existing scripts parse: every field quoted, every value in base units.
 
-use super::numbers::{self, MISSING};
-use super::{Options, Page, dimensions};
-use crate::analysis::Program;
+use super::options::{Options, Page};
+
+use crate::document::{Document, Program, sampling};
 use crate::journal::MEASURES;
 use crate::names::NameBase;
-use crate::report::sites::Axis;
-use crate::report::timing::{KERNELS, Statistics};
-use crate::report::values::{Reading, Values};
-use crate::report::view::{Launch, View};
+use crate::numbers::{self, MISSING, dimensions};
 use crate::text::plain;
+use crate::trace::values::{Reading, Values};
+use crate::trace::{Axis, Launch, Trace};
 use anyhow::Result;
 use std::collections::HashMap;
 use std::io::Write;
@@ -35,7 +34,8 @@ pub fn inert(text: &str) -> String {
 }
 
 struct Sheet<'a> {
-    view: &'a View<'a>,
+    document: &'a Document<'a>,
+    trace: &'a Trace<'a>,
     options: &'a Options,
     writer: csv::Writer<&'a mut dyn Write>,
     names: HashMap<i64, String>,
@@ -47,10 +47,14 @@ pub fn cell(text: &str) -> String {
 }
 
 /// The cells under `LAUNCH_COLUMNS`, which are not yet inert.
-pub fn launch_cells(view: &View, launch: &Launch, name: String) -> [String; 11] {
+pub fn launch_cells(trace: &Trace, launch: &Launch, name: String) -> [String; 11] {
     let Launch { process, facts, .. } = launch;
     let attribute = |part: &str| {
-        view.devices.get(&facts.shape.device)?.attributes.get(&format!("compute_capability_{part}"))
+        trace
+            .devices
+            .get(&facts.shape.device)?
+            .attributes
+            .get(&format!("compute_capability_{part}"))
     };
     [
         launch.id.to_string(),
@@ -74,15 +78,15 @@ pub fn writer<Out: Write>(out: Out) -> csv::Writer<Out> {
 }
 
 pub fn write<'a>(
-    view: &'a View,
-    program: Option<&Program>,
+    document: &'a Document,
     options: &'a Options,
     out: &'a mut dyn Write,
 ) -> Result<()> {
-    let mut sheet = Sheet { view, options, writer: writer(out), names: HashMap::new() };
+    let (trace, program) = (document.trace, document.program.as_ref());
+    let mut sheet = Sheet { document, trace, options, writer: writer(out), names: HashMap::new() };
     match (options.page, program, options.group_by) {
         (_, Some(program), Some(axis)) => sheet.attribution(program, axis),
-        _ if view.report.info.mode.is_none() => sheet.timing(),
+        _ if trace.info.mode.is_none() => sheet.timing(),
         (Page::Source, ..) => sheet.source(),
         _ => sheet.counters(program),
     }?;
@@ -106,11 +110,11 @@ impl Sheet<'_> {
     }
 
     fn attribution(&mut self, program: &Program, axis: Axis) -> Result<()> {
-        let keys = super::sampled::keys(self.view);
+        let keys = sampling::keys(self.trace);
         let fixed = ["Name", "Launches", "Own Time", "Inclusive Time"];
         self.row(fixed.iter().chain(&keys).map(|name| inert(name)))?;
         for node in program.list(axis) {
-            let values = node.listed(axis).totals(self.view);
+            let values = node.listed(axis).totals(self.trace);
             let figures =
                 [node.listed(axis).all.count as f64, node.own.all.time, node.inclusive.all.time]
                     .map(Some);
@@ -124,50 +128,50 @@ impl Sheet<'_> {
     }
 
     fn counters(&mut self, program: Option<&Program>) -> Result<()> {
-        let view = self.view;
-        let grouped = view.pools_launches()
-            || self.options.per_kernel.unwrap_or(program.is_some_and(|it| it.idle.is_some()));
+        let trace = self.trace;
+        let grouped = trace.pools_launches()
+            || self.options.per_kernel.unwrap_or(self.document.overview().is_some());
         let extra = if grouped || program.is_some() { &["Launches", "Estimate"][..] } else { &[] };
         let fixed = LAUNCH_COLUMNS.iter().chain(extra).map(|&name| name.to_owned());
         if self.options.page == Page::Raw {
-            let keys = view.report.layout.keys();
+            let keys = trace.layout.keys();
             self.row(fixed.clone().chain(keys.iter().map(|key| inert(key))))?;
             self.row(
-                fixed.map(|_| String::new()).chain(keys.iter().map(|key| inert(view.unit(key)))),
+                fixed.map(|_| String::new()).chain(keys.iter().map(|key| inert(trace.unit(key)))),
             )?;
         } else {
             self.row(fixed.chain(
                 ["Section Name", "Metric Name", "Metric Unit", "Metric Value"].map(String::from),
             ))?;
         }
-        if let Some(program) = program {
+        if program.is_some() {
             if !grouped {
-                return view.each_launch(|it| {
-                    self.launch(&it, &["1".into(), "yes".into()], &view.values(&it))
+                return trace.each_launch(|it| {
+                    self.launch(&it, &["1".into(), "yes".into()], &trace.values(&it))
                 });
             }
             let mut firsts = HashMap::new();
-            view.each_row(|it| {
+            trace.each_row(|it| {
                 firsts.entry(it.kernel.mangled.clone()).or_insert(it);
                 Ok(())
             })?;
-            return program.kernels()?.iter().try_for_each(|it| {
+            return self.document.kernels()?.iter().try_for_each(|it| {
                 self.launch(
                     &firsts[&it.kernel.mangled],
-                    &[it.sum.all.count.to_string(), "yes".into()],
-                    &it.values(view),
+                    &[it.count.to_string(), "yes".into()],
+                    &it.values(trace),
                 )
             });
         }
         if !grouped {
-            return view.each_launch(|launch| self.launch(&launch, &[], &view.values(&launch)));
+            return trace.each_launch(|launch| self.launch(&launch, &[], &trace.values(&launch)));
         }
-        view.groups()?.iter().try_for_each(|group| {
+        self.document.kernels()?.iter().flat_map(|total| &total.group).try_for_each(|group| {
             let estimate = if group.mixed {
                 "mixed"
-            } else if view.pools_launches() {
+            } else if trace.pools_launches() {
                 "yes"
-            } else if view.is_partial(group) {
+            } else if trace.is_partial(group) {
                 "partial"
             } else {
                 "no"
@@ -175,23 +179,23 @@ impl Sheet<'_> {
             self.launch(
                 &group.first,
                 &[group.count.to_string(), estimate.into()],
-                &view.group_values(group),
+                &trace.group_values(group),
             )
         })
     }
 
     fn launch(&mut self, launch: &Launch, extra: &[String], values: &Values) -> Result<()> {
-        let (view, kernel, base) =
-            (self.view, &launch.kernel, self.options.names.unwrap_or(NameBase::Demangled));
+        let (trace, kernel, base) =
+            (self.trace, &launch.kernel, self.options.choices.names.unwrap_or(NameBase::Demangled));
         let name = self.names.entry(kernel.id).or_insert_with(|| base.of(&kernel.mangled)).clone();
-        let mut fixed = launch_cells(view, launch, name).map(|cell| inert(&cell)).to_vec();
+        let mut fixed = launch_cells(trace, launch, name).map(|cell| inert(&cell)).to_vec();
         fixed.extend_from_slice(extra);
         let cell = |sheet: &Self, key: &str| match values.get(key).reading {
             Reading::Number(number) => sheet.number(number),
             Reading::Text(text) => inert(&text),
             Reading::Missing(_) => MISSING.into(),
         };
-        let layout = &view.report.layout;
+        let layout = &trace.layout;
         if self.options.page == Page::Raw {
             fixed.extend(layout.keys().iter().map(|key| cell(self, key)));
             return self.row(fixed);
@@ -200,12 +204,12 @@ impl Sheet<'_> {
             .sections
             .iter()
             .flat_map(|section| section.rows.iter().map(move |row| (section, row)))
-            .filter(|(_, row)| view.applies(launch, &row.key))
+            .filter(|(_, row)| trace.applies(launch, &row.key))
         {
             let own = [
                 inert(&section.id),
                 inert(&row.key),
-                inert(view.unit(&row.key)),
+                inert(trace.unit(&row.key)),
                 cell(self, &row.key),
             ];
             self.row(fixed.iter().chain(&own))?;
@@ -214,7 +218,6 @@ impl Sheet<'_> {
     }
 
     fn timing(&mut self) -> Result<()> {
-        let report = self.view.report;
         self.row([
             "Category",
             "Name",
@@ -228,15 +231,9 @@ impl Sheet<'_> {
             "Maximum",
             "Deviation",
         ])?;
-        let mut tables: Vec<(&str, &str, Vec<Statistics>)> =
-            vec![(KERNELS, "ns", super::timing::named(&report.timing(KERNELS)?, self.options))];
-        for (category, _, unit) in super::timing::TABLES {
-            tables.push((category, unit, report.timing(category)?));
-        }
-        for (category, unit, it) in tables
-            .iter()
-            .flat_map(|(category, unit, rows)| rows.iter().map(move |row| (*category, *unit, row)))
-        {
+        let tables = self.document.timing_tables()?;
+        for (table, row) in tables.iter().flat_map(|it| it.rows.iter().map(move |row| (it, row))) {
+            let it = &row.statistics;
             let figures = [
                 it.share,
                 it.count as f64,
@@ -248,14 +245,17 @@ impl Sheet<'_> {
                 it.deviation,
             ]
             .map(|number| self.number(number));
-            self.row([category.into(), inert(&it.name), unit.into()].into_iter().chain(figures))?;
+            self.row(
+                [table.category.into(), inert(row.name()), table.unit.into()]
+                    .into_iter()
+                    .chain(figures),
+            )?;
         }
         Ok(())
     }
 
     fn source(&mut self) -> Result<()> {
-        let sources =
-            super::source::kernels(self.view, self.options).collect::<Result<Vec<_>>>()?;
+        let sources = self.document.sources()?.collect::<Result<Vec<_>>>()?;
         let names = ["caused"].into_iter().chain(MEASURES.map(|it| it.0));
         let extra: Vec<&str> =
             names.filter(|name| sources.iter().any(|it| it.total.get(name).is_some())).collect();

@@ -1,217 +1,126 @@
-//! The report as JSON, written a launch at a time.
+//! The report as JSON, written an entry at a time.
 
-use super::{Options, Page, cache_policy, findings::findings, finishing_command, numbers, remarks};
-use crate::analysis::Program;
-use crate::analysis::kernels::KernelTotal;
-use crate::report::summary::Group;
-use crate::report::timing::{KERNELS, Statistics};
-use crate::report::values::{Reading, Values};
-use crate::report::view::{Launch, View};
+use super::options::{Options, Page};
+use crate::document::{Document, Program, Subject, overview, sampling};
+use crate::numbers::Number;
+use crate::trace::Axis;
 use anyhow::Result;
-use serde_json::{Map, Value, json};
+use serde::Serialize;
+use std::collections::BTreeMap;
 use std::io::Write;
 
 const FORMAT: u32 = 1;
 
-pub fn metrics<'k>(
-    view: &View,
-    values: &Values,
-    keys: impl IntoIterator<Item = &'k str>,
-) -> Map<String, Value> {
-    let entry = |key: &str| {
-        let value = values.get(key);
-        let mut entry = match &value.reading {
-            Reading::Number(number) => {
-                json!({"value": numbers::json(*number), "unit": view.unit(key)})
-            }
-            Reading::Text(text) => json!({"value": text}),
-            Reading::Missing(reason) => json!({"value": null, "reason": reason}),
-        };
-        entry["passes"] = json!(value.passes);
+/// The one object that the output is, after its first key.
+struct Object<'a> {
+    out: &'a mut dyn Write,
+    /// What comes before the next item of a list.
+    separator: &'static str,
+}
 
-        for (name, extra) in [
-            (
-                "estimate",
-                (value.estimate || view.pools_launches() && !value.passes.is_empty())
-                    .then_some(true.into()),
-            ),
-            ("shared", value.shared.map(numbers::json)),
-            ("samples", value.samples.map(Value::from)),
-            ("deviation", value.deviation.map(numbers::json)),
-            ("passes_disagree", value.doubtful.then_some(true.into())),
-        ] {
-            if let Some(extra) = extra.filter(|_| value.is_present()) {
-                entry[name] = extra;
-            }
-        }
-        (key.to_owned(), entry)
+impl Object<'_> {
+    fn value(&mut self, before: &str, value: &impl Serialize) -> Result<()> {
+        self.out.write_all(before.as_bytes())?;
+        Ok(serde_json::to_writer(&mut *self.out, value).map_err(std::io::Error::from)?)
+    }
+
+    fn field(&mut self, key: &str, value: &impl Serialize) -> Result<()> {
+        self.value(&format!(",\n\"{key}\":"), value)
+    }
+
+    /// `fill` calls `item`.
+    fn list(&mut self, key: &str, fill: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        write!(self.out, ",\n\"{key}\":[")?;
+        self.separator = "\n";
+        fill(self)?;
+        Ok(write!(self.out, "]")?)
+    }
+
+    fn item(&mut self, value: &impl Serialize) -> Result<()> {
+        let before = std::mem::replace(&mut self.separator, ",\n");
+        self.value(before, value)
+    }
+
+    fn items(&mut self, key: &str, mut all: impl Iterator<Item: Serialize>) -> Result<()> {
+        self.list(key, |list| all.try_for_each(|item| list.item(&item)))
+    }
+}
+
+fn attribution(document: &Document, program: &Program, object: &mut Object) -> Result<()> {
+    let keys = sampling::keys(document.trace);
+    object.field("steady_gpu_time", &Number(program.total.steady.time.round()))?;
+    // A timing run's `ranges` are the table of the host's times.
+    let has_list = |&axis: &Axis| axis != Axis::Range || document.run.counters.is_some();
+    for axis in Axis::ALL.into_iter().filter(has_list) {
+        let nodes = program.list(axis);
+        let entries = nodes.iter().map(|node| document.listed(axis, node, &keys));
+        object.items(&format!("{}s", axis.name()), entries)?;
+    }
+    let roots = Axis::ALL.map(|axis| (axis.name(), program.tree(axis)));
+    let trees = roots.iter().map(|(axis, root)| (axis, document.branch(root).children));
+    object.field("trees", &BTreeMap::from_iter(trees))?;
+    let rest = roots.iter().map(|(axis, root)| (axis, Number(root.own.all.time.round())));
+    object.field("unattributed", &BTreeMap::from_iter(rest))
+}
+
+fn timing(document: &Document, object: &mut Object) -> Result<()> {
+    let info = document.trace.info;
+    for table in document.timing_tables()? {
+        object.items(table.category, table.rows.iter())?;
+    }
+    object.field("unified_memory", &document.unified_memory()?)?;
+    object.field("gpu_span", &info.gpu_span)?;
+    object.field("gpu_idle", &info.gpu_idle())?;
+    object.field("dropped_records", &info.lost_records)
+}
+
+fn counters(document: &Document, options: &Options, object: &mut Object) -> Result<()> {
+    let (trace, overview) = (document.trace, document.overview());
+    let kernels = || {
+        anyhow::Ok(document.kernels()?.iter().map(|total| document.entry(Subject::Kernel(total))))
     };
-    keys.into_iter().map(entry).collect()
-}
-
-fn entry(view: &View, options: &Options, launch: &Launch, values: &Values) -> Value {
-    let (facts, kernel) = (&launch.facts, &launch.kernel);
-    json!({
-        "id": launch.id,
-        "kernel": kernel.name,
-        "label": options.name_of(kernel),
-        "mode": launch.mode,
-        "process": launch.process.pid,
-        "device": facts.shape.device,
-        "context": facts.context,
-        "stream": facts.stream,
-        "grid": (!launch.is_range()).then_some(facts.shape.grid),
-        "block": (!launch.is_range()).then_some(facts.shape.block),
-        "metrics": metrics(
-            view,
-            values,
-            view.report.layout.keys().into_iter().filter(|key| view.applies(launch, key))
-        ),
-        "findings": findings(view, kernel, values, options),
-    })
-}
-
-fn launch(view: &View, options: &Options, launch: &Launch) -> Value {
-    let mut entry = entry(view, options, launch, &view.values(launch));
-    entry["cautions"] = json!(launch.cautions);
-    entry["passes_disagree"] = launch.disagreement().is_some().into();
-    entry["plain_duration"] = launch.duration.into();
-    entry
-}
-
-pub fn group(view: &View, options: &Options, group: &Group) -> Value {
-    let mut entry = entry(view, options, &group.first, &view.group_values(group));
-    entry["count"] = group.count.into();
-    entry["time"] = group.time.map(numbers::json).into();
-    entry["time_is_estimate"] = group.time_is_estimate.into();
-    entry["mixed"] = group.mixed.into();
-    entry["cautions"] = json!(group.cautions);
-    if !group.same_shape {
-        (entry["grid"], entry["block"]) = (Value::Null, Value::Null);
+    if overview.is_some() || !document.findings.is_empty() {
+        object.items("findings", document.findings.iter())?;
     }
-    entry
-}
-
-/// A kernel of a run that sampled.
-fn total(view: &View, options: &Options, total: &KernelTotal) -> Value {
-    let (values, sum) = (total.values(view), &total.sum);
-    json!({
-        "kernel": total.kernel.name,
-        "label": options.name_of(&total.kernel),
-        "mode": if total.is_replayed { "kernel" } else { "sampled" },
-        "count": sum.all.count,
-        "time": numbers::json(sum.all.time.round()),
-        "steady_count": sum.steady.count,
-        "steady_time": numbers::json(sum.steady.time.round()),
-        "time_is_estimate": sum.is_estimate,
-        "grid": total.same_shape.then_some(total.facts.shape.grid),
-        "block": total.same_shape.then_some(total.facts.shape.block),
-        "metrics": metrics(view, &values, view.report.layout.keys()),
-        "totals": metrics(view, &sum.totals(view), super::sampled::keys(view)),
-        "findings": findings(view, &total.kernel, &values, options),
-        "cautions": total.replayed.iter().flat_map(|group| &group.cautions).collect::<Vec<_>>(),
-    })
-}
-
-fn timed_kernels(view: &View, options: &Options) -> Result<Vec<Value>> {
-    let kernels = view.report.timing(KERNELS)?;
-    let entry = |(kernel, named): (&Statistics, Statistics)| {
-        let mut entry = json!(kernel);
-        (entry["kernel"], entry["label"]) =
-            (crate::names::function(&kernel.name).into(), named.name.into());
-        entry
-    };
-    Ok(kernels.iter().zip(super::timing::named(&kernels, options)).map(entry).collect())
-}
-
-/// Everything but the launches.
-pub fn head(view: &View, program: Option<&Program>, options: &Options) -> Result<Value> {
-    let report = view.report;
-    let info = &report.info;
-    let mut head = json!({
-        "format": FORMAT,
-        "command": info.command,
-        "gpu": super::text::gpus(view),
-        "library": info.library,
-        "incomplete": info.is_incomplete(),
-        "notes": remarks(report)?,
-        "passes": report.pass_summaries()?,
-    });
-    if let Some(mode) = info.mode {
-        (head["chip"], head["mode"], head["cache"]) =
-            (super::chip(report).into(), mode.name().into(), cache_policy(report).into());
-        head["finish_with"] = finishing_command(report, options)?.into();
-        if !options.background.common.is_empty() {
-            head["findings"] = json!(options.background.common);
-        }
-        if let Some(program) = program {
-            head["kernels"] =
-                program.kernels()?.iter().map(|it| total(view, options, it)).collect();
-            head["sampling"] = json!(super::sampled::coverage(view)?);
-            super::attribution::add_json(program, options, &mut head);
-            if let Some(idle) = &program.idle {
-                head["findings"] = json!(super::advice::findings(program, options));
-                head["phases"] = json!(program.phases);
-                head["steady"] = json!({
-                    "span": idle.span,
-                    "idle": idle.time,
-                    "warm_up": idle.warm_up,
-                    "overhead": idle.overhead
-                });
-            }
-        }
-        return Ok(head);
+    if let Some(program) = overview {
+        object.items("phases", program.phases.iter())?;
+        object.field("steady", &overview::steady(program))?;
     }
-    head["kernels"] = timed_kernels(view, options)?.into();
-    for (category, ..) in super::timing::TABLES {
-        let rows = report.timing(category)?;
-        if category != crate::report::timing::OS_CALLS || info.trace.osrt {
-            head[category] = json!(rows);
-        }
+    if document.program.is_some() {
+        object.field("sampling", &sampling::coverage(trace)?)?;
     }
-    program
-        .into_iter()
-        .for_each(|program| super::attribution::add_json(program, options, &mut head));
-    head["unified_memory"] = json!(report.unified_memory()?);
-    (head["gpu_span"], head["gpu_idle"]) =
-        (info.gpu_span.into(), info.gpu_span.saturating_sub(info.gpu_busy).into());
-    head["dropped_records"] = info.lost_records.into();
-    Ok(head)
-}
-
-pub fn write(
-    view: &View,
-    program: Option<&Program>,
-    options: &Options,
-    out: &mut dyn Write,
-) -> Result<()> {
-    let mut head = head(view, program, options)?;
-    if view.report.info.mode.is_none() {
-        return Ok(writeln!(out, "{head:#}")?);
-    }
-    let groups =
-        || anyhow::Ok(view.groups()?.iter().map(|it| group(view, options, it)).collect::<Vec<_>>());
-    if options.per_kernel == Some(true) && program.is_none() {
-        head["kernels"] = groups()?.into();
+    if document.program.is_some() || options.per_kernel == Some(true) {
+        object.items("kernels", kernels()?)?;
     }
     if options.page == Page::Source {
-        head["source"] = json!(super::source::kernels(view, options).collect::<Result<Vec<_>>>()?);
+        object.list("source", |list| document.sources()?.try_for_each(|it| list.item(&it?)))?;
     }
-    let head = head.to_string();
-    write!(out, "{},\n\"launches\":[", &head[..head.len() - 1])?;
-    let mut separator = "\n";
-    let mut item = |entry: Value| {
-        anyhow::Ok(write!(out, "{}{entry}", std::mem::replace(&mut separator, ",\n"))?)
-    };
-    match view.pools_launches() {
-        true => groups()?.into_iter().try_for_each(item)?,
+    if trace.pools_launches() {
+        return object.items("launches", kernels()?);
+    }
+    object.list("launches", |list| {
+        let add = |launch| list.item(&document.entry(Subject::Launch(&launch)));
         // An overview is about kernels, and lists only the launches that it replayed.
-        false
-            if program.is_some_and(|it| it.idle.is_some()) && options.per_kernel != Some(false) =>
-        {
-            view.each_measured(|it| item(launch(view, options, &it)))?
+        match overview.is_some() && options.per_kernel != Some(false) {
+            true => trace.each_measured(add),
+            false => trace.each_launch(add),
         }
-        false => view.each_launch(|it| item(launch(view, options, &it)))?,
+    })
+}
+
+pub fn write(document: &Document, options: &Options, out: &mut dyn Write) -> Result<()> {
+    if options.brief {
+        return Ok(writeln!(out, "{}", serde_json::to_string(&document.brief()?)?)?);
     }
-    Ok(writeln!(out, "\n]}}")?)
+    let run = serde_json::to_string(&document.run)?;
+    write!(out, "{{\"format\":{FORMAT},{}", &run[1..run.len() - 1])?;
+    let mut object = Object { out, separator: "" };
+    match document.run.counters {
+        Some(_) => counters(document, options, &mut object)?,
+        None => timing(document, &mut object)?,
+    }
+    if let Some(program) = &document.program {
+        attribution(document, program, &mut object)?;
+    }
+    Ok(writeln!(out, "}}")?)
 }

@@ -1,9 +1,10 @@
 //! The timeline in the JSON trace format that Perfetto opens, written an event at a time.
 
-use super::numbers;
-use super::tracks::{self, GpuWork, Lane};
-use crate::report::events::{Category, Event};
-use crate::report::view::{Launch, View};
+use crate::document::Document;
+use crate::document::timeline;
+use crate::numbers::{Number, dimensions};
+use crate::trace::tracks::{self, CounterTrack, GpuWork, Lane};
+use crate::trace::{Category, Launch, Span};
 use anyhow::Result;
 use serde_json::{Map, Value, json};
 use std::collections::{HashMap, HashSet};
@@ -12,11 +13,13 @@ use std::io::Write;
 /// The thread IDs of streams lie above every real one, and those of their overlaps above them.
 const STREAMS: i64 = 1 << 30;
 const OVERLAPS: i64 = STREAMS + (1 << 28);
+/// Those of the tracks for steps, modules and the like.
+const EXPLANATIONS: i64 = STREAMS + (1 << 29);
 
 /// A process ID and a thread ID.
 type Track = (i64, i64);
 
-struct Trace<'a> {
+struct Export<'a> {
     out: &'a mut dyn Write,
     /// Times count from the first event, since a JSON number cannot hold nanoseconds since 1970.
     origin: i64,
@@ -27,7 +30,7 @@ struct Trace<'a> {
     next_id: u64,
 }
 
-impl Trace<'_> {
+impl Export<'_> {
     fn event(&mut self, event: Value) -> Result<()> {
         Ok(write!(self.out, ",\n{event}")?)
     }
@@ -71,7 +74,7 @@ impl Trace<'_> {
     }
 
     /// Only asynchronous events may overlap without nesting.
-    fn asynchronous(&mut self, event: &Event) -> Result<()> {
+    fn asynchronous(&mut self, event: &Span) -> Result<()> {
         self.next_id += 1;
         let args = event.bytes.map_or(json!({}), |bytes| json!({"bytes": bytes}));
         for (phase, time) in [("b", event.start), ("e", event.start.saturating_add(event.duration))]
@@ -87,7 +90,7 @@ impl Trace<'_> {
     }
 
     /// `open` has the ends of the slices that the event's thread is inside.
-    fn host(&mut self, event: &Event, open: &mut Vec<i64>) -> Result<()> {
+    fn host(&mut self, event: &Span, open: &mut Vec<i64>) -> Result<()> {
         let end = event.start.saturating_add(event.duration);
         open.retain(|&it| it > event.start);
         if open.last().is_some_and(|&outer| outer < end) {
@@ -109,7 +112,7 @@ impl Trace<'_> {
         )
     }
 
-    fn gpu(&mut self, view: &View, keys: &[&str], lane: Lane, work: GpuWork) -> Result<()> {
+    fn gpu(&mut self, document: &Document, keys: &[&str], lane: Lane, work: GpuWork) -> Result<()> {
         let next = OVERLAPS + self.overlaps.len() as i64;
         let tid = match lane.overlap {
             0 => STREAMS + ((lane.device % 64) << 22) + lane.stream % (1 << 22),
@@ -133,7 +136,7 @@ impl Trace<'_> {
                     track,
                     &crate::text::clip(&it.kernel.label, 256),
                     (start, duration),
-                    arguments(view, keys, it),
+                    arguments(document, keys, it),
                 )?;
                 (start, it.correlation)
             }
@@ -156,16 +159,22 @@ impl Trace<'_> {
         })
     }
 
+    fn explanation(&mut self, number: i64, own: &timeline::Track) -> Result<()> {
+        let track = self.track((own.pid, EXPLANATIONS + number), || own.title.into())?;
+        own.slices.iter().try_for_each(|(span, name)| {
+            self.slice(own.kind, track, name, (span.start, Some(span.end - span.start)), json!({}))
+        })
+    }
+
     /// Between bursts a track falls to zero, and another track says that nothing was sampled then.
-    fn counters(&mut self, view: &View) -> Result<()> {
-        let (points, tracks) = (view.report.counter_points()?, tracks::counters(view));
+    fn counters(&mut self, tracks: &[CounterTrack]) -> Result<()> {
         let mut marked = HashSet::new();
-        for burst in points.chunk_by(|a, b| {
-            (a.device, a.metric, a.start + a.duration) == (b.device, b.metric, b.start)
-        }) {
+        let bursts = tracks.iter().flat_map(|track| {
+            track.points.chunk_by(|a, b| a.start + a.duration == b.start).map(move |it| (track, it))
+        });
+        for (CounterTrack { title, unit, .. }, burst) in bursts {
             let (first, last) = (&burst[0], &burst[burst.len() - 1]);
-            let Some((name, unit)) = tracks.get(first.metric) else { continue };
-            let (name, end) = (format!("GPU {} {name}", first.device), last.start + last.duration);
+            let (name, end) = (format!("GPU {} {title}", first.device), last.start + last.duration);
             for (time, value) in burst.iter().map(|it| (it.start, it.value)).chain([(end, 0.0)]) {
                 self.event(json!({
                     "ph": "C",
@@ -192,45 +201,51 @@ impl Trace<'_> {
     }
 }
 
-fn arguments(view: &View, keys: &[&str], launch: &Launch) -> Value {
-    let (values, shape) = (view.values(launch), launch.facts.shape);
+fn arguments(document: &Document, keys: &[&str], launch: &Launch) -> Value {
+    let (values, shape) = (document.trace.values(launch), launch.facts.shape);
     let number =
-        |&key: &&str| Some((key.replace('.', "_"), numbers::json(values.get(key).number()?)));
+        |&key: &&str| Some((key.replace('.', "_"), json!(Number(values.get(key).number()?))));
     let mut args: Map<String, Value> = keys.iter().filter_map(number).collect();
     if !launch.is_range() {
         args.extend(
             [("grid", shape.grid), ("block", shape.block)]
-                .map(|(name, size)| (name.into(), super::dimensions(size).into())),
+                .map(|(name, size)| (name.into(), dimensions(size).into())),
         );
     }
+    let context = document.context_of(launch).into_iter();
+    args.extend(context.map(|(axis, name)| (axis.name().into(), name.into())));
     args.into()
 }
 
-pub fn write(view: &View, out: &mut dyn Write) -> Result<()> {
-    let report = view.report;
+pub fn write(document: &Document, out: &mut dyn Write) -> Result<()> {
+    let trace = document.trace;
     let process = |pid: i64, name: &str| {
         json!({
             "ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}
         })
     };
     write!(out, "{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{}", process(0, "gpucount"))?;
-    let mut trace = Trace {
+    let mut export = Export {
         out,
-        origin: report.first_moment()?,
+        origin: trace.origin()?,
         named: HashSet::new(),
         overlaps: HashMap::new(),
         calls: HashMap::new(),
         next_id: 0,
     };
-    report.process_names()?.iter().try_for_each(|(pid, name)| trace.event(process(*pid, name)))?;
-    let (mut open, keys) = (HashMap::new(), report.layout.keys());
-    report.each_event(&tracks::HOST, |it| {
-        trace.host(&it, open.entry((it.pid, it.track)).or_default())
+    for it in trace.processes.values() {
+        export.event(process(it.pid.into(), &it.name))?;
+    }
+    let (mut open, keys) = (HashMap::new(), trace.layout.keys());
+    trace.each_span(&tracks::HOST, |it| {
+        export.host(&it, open.entry((it.pid, it.track)).or_default())
     })?;
-    tracks::each_gpu_work(view, true, |lane, work| trace.gpu(view, &keys, lane, work))?;
-    report.each_event(&[Category::GpuFault, Category::Migration, Category::CpuFault], |it| {
-        trace.asynchronous(&it)
-    })?;
-    trace.counters(view)?;
+    for (number, track) in (0..).zip(document.tracks()?) {
+        export.explanation(number, &track)?;
+    }
+    trace.each_gpu_work(true, |lane, work| export.gpu(document, &keys, lane, work))?;
+    let memory = [Category::GpuFault, Category::Migration, Category::CpuFault];
+    trace.each_span(&memory, |it| export.asynchronous(&it))?;
+    export.counters(&trace.counter_tracks()?)?;
     Ok(writeln!(out, "\n]}}")?)
 }

@@ -9,7 +9,7 @@ use crate::config::Job;
 use crate::failure::usage;
 use crate::journal::Mode;
 use crate::plan::{DURATION, named_passes};
-use crate::report::Status;
+use crate::store::Status;
 use anyhow::{Result, bail};
 use std::time::Duration;
 

@@ -4,7 +4,7 @@ use super::reaper::Exit;
 use crate::config::Job;
 use crate::failure;
 use crate::journal::LaunchId;
-use crate::report::{PassSummary, Status};
+use crate::store::{PassSummary, Status};
 use std::time::Duration;
 
 /// The launch that was running when something went wrong. Pass 0 is the program's own run of it.

@@ -1,9 +1,10 @@
 //! Follows the journals of a run into the report.
 
 use super::tree::Roles;
+use crate::files;
 use crate::journal::{JOURNAL_EXTENSION, MARKER_EXTENSION, Marker, Reader, Record};
-use crate::report::ingest::Origin;
-use crate::report::{Report, save};
+use crate::store::ReportWriter;
+use crate::store::ingest::Origin;
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -79,7 +80,7 @@ impl Journals {
         path.file_name().unwrap_or_default().to_string_lossy().into()
     }
 
-    pub fn discover(&mut self, report: &Report) -> Result<()> {
+    pub fn discover(&mut self, report: &ReportWriter) -> Result<()> {
         let mut paths: Vec<PathBuf> =
             self.folder.read_dir()?.flatten().map(|entry| entry.path()).collect();
         paths.retain(|path| {
@@ -103,7 +104,7 @@ impl Journals {
 
     /// Stores what is new. `None` if nothing was; otherwise the records that need attention, each
     /// with the index of its journal. A journal is not read past such a record.
-    pub fn read(&mut self, report: &mut Report) -> Result<Option<Vec<(usize, Record)>>> {
+    pub fn read(&mut self, report: &mut ReportWriter) -> Result<Option<Vec<(usize, Record)>>> {
         self.discover(report)?;
         let mut urgent = None;
         for (index, journal) in self.all.iter_mut().enumerate() {
@@ -118,7 +119,7 @@ impl Journals {
                             &role,
                             *pid,
                             name,
-                            &save::host_name(),
+                            &files::host_name(),
                         )?));
                         journal.name = format!("{name} (process {pid})");
                     }

@@ -26,7 +26,7 @@ use crate::journal::Mode;
 use crate::nvperf::{HostLibrary, locate};
 use crate::plan::named_passes;
 use crate::plan_file::PlanFile;
-use crate::report::{Info, Report, timing};
+use crate::store::{Info, ReportWriter, timing};
 use crate::text::warn;
 use anyhow::Result;
 use history::History;
@@ -76,7 +76,7 @@ impl Settings {
 }
 
 pub struct Profile {
-    pub report: Report,
+    pub report: ReportWriter,
     pub status: u8,
     /// gpucount got Ctrl-C, or another signal that asks a program to end.
     pub interrupted: bool,
@@ -87,7 +87,7 @@ pub struct Profile {
 struct Session<'a> {
     settings: &'a Settings,
     workspace: &'a Workspace,
-    report: Report,
+    report: ReportWriter,
     launcher: run::Launcher,
     host: Option<HostLibrary>,
     progress: progress::Progress,
@@ -120,7 +120,7 @@ fn job_size() -> Option<(&'static str, u32)> {
 
 /// Evaluates what can be evaluated, and computes a timing run's statistics.
 pub fn complete(
-    report: &mut Report,
+    report: &mut ReportWriter,
     host: Option<HostLibrary>,
     cupti_dir: Option<&Path>,
 ) -> Result<()> {
@@ -144,8 +144,8 @@ pub fn profile(settings: &Settings, workspace: &mut Workspace) -> Result<Profile
     let cupti = locate::find(settings.cupti_dir.as_deref(), settings.info.mode.is_some())?;
     let agent = workspace.unpack_agent()?;
     let report = match settings.resume {
-        true => Report::open_to_write(&workspace.report())?,
-        false => Report::create(
+        true => ReportWriter::open(&workspace.report())?,
+        false => ReportWriter::create(
             &workspace.report(),
             Info { cut_short: Some(recover::KILLED.into()), ..settings.info.clone() },
         )?,
@@ -195,7 +195,7 @@ impl Session<'_> {
     fn choose_top(&mut self, count: usize) -> Result<bool> {
         let mut info = Info { mode: None, ..self.report.info.clone() };
         (info.selection.count, info.selection.skip) = (None, 0);
-        let timed = Report::create(&self.workspace.folder.join("timing"), info)?;
+        let timed = ReportWriter::create(&self.workspace.folder.join("timing"), info)?;
         let counted = std::mem::replace(&mut self.report, timed);
         let collected = self.collect().and_then(|()| self.report.summarize_timeline());
         let kernels = self.report.timing(timing::KERNELS)?;

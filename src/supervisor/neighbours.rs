@@ -4,7 +4,7 @@
 //! of runs, that have none.
 
 use crate::nvidia::nvml::Nvml;
-use crate::report::STRETCHED;
+use crate::store::STRETCHED;
 use std::collections::HashSet;
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;

@@ -2,14 +2,14 @@
 
 use super::journals::Journals;
 use super::workspace::Workspace;
-use crate::report::{Report, Status};
+use crate::store::{ReportWriter, Status};
 use anyhow::Result;
 use std::path::Path;
 
 pub const KILLED: &str = "gpucount was killed";
 
 /// Reads whatever whole records the journals hold beyond those already in the report.
-pub fn catch_up(report: &mut Report, folder: &Path, reason: &str) -> Result<()> {
+pub fn catch_up(report: &mut ReportWriter, folder: &Path, reason: &str) -> Result<()> {
     let mut runs: Vec<_> = folder
         .read_dir()?
         .flatten()
@@ -30,9 +30,9 @@ pub fn catch_up(report: &mut Report, folder: &Path, reason: &str) -> Result<()> 
     report.store_info()
 }
 
-pub fn recover(folder: &Path, cupti_dir: Option<&Path>) -> Result<(Report, Workspace)> {
+pub fn recover(folder: &Path, cupti_dir: Option<&Path>) -> Result<(ReportWriter, Workspace)> {
     let workspace = Workspace::open(folder)?;
-    let mut report = Report::open_to_write(&workspace.report())?;
+    let mut report = ReportWriter::open(&workspace.report())?;
     catch_up(&mut report, &workspace.folder, KILLED)?;
     super::complete(&mut report, None, cupti_dir)?;
     Ok((report, workspace))

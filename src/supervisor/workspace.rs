@@ -2,7 +2,7 @@
 //! the report is safe, and is what `gpucount report` recovers from otherwise.
 
 use crate::failure::usage;
-use crate::report::save::with_suffix;
+use crate::files::with_suffix;
 use anyhow::{Context, Result};
 use std::fs::{self, File};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};

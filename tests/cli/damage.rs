@@ -66,3 +66,14 @@ fn a_changed_value_is_damage_and_a_table_of_ones_own_is_not() {
         scratch.gpucount(command).expect(2).says("new.gpucount").says("checksum");
     }
 }
+
+#[test]
+fn a_report_that_another_tool_has_switched_to_wal_mode_still_opens() {
+    let scratch = Scratch::new();
+    scratch.remake("timing", "new", "");
+    let before = scratch.report("new");
+    let report = rusqlite::Connection::open(scratch.path("new.gpucount")).unwrap();
+    report.execute_batch("PRAGMA journal_mode = WAL").unwrap();
+    drop(report);
+    assert_eq!(scratch.report("new"), before);
+}

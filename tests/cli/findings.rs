@@ -5,8 +5,21 @@ use crate::support::*;
 #[test]
 fn each_fault_is_the_first_finding_on_its_line_with_about_its_gain() {
     let scratch = Scratch::new();
-    check_faults(&scratch.report("faults"));
-    check_more_faults(&scratch.report("more-faults"));
+    // Naming a set replaces the rules that the recording holds by today's.
+    for rules in ["", "--set full"] {
+        check_faults(&scratch.report(&format!("faults {rules}")));
+        check_more_faults(&scratch.report(&format!("more-faults {rules}")));
+    }
+}
+
+#[test]
+fn the_verdict_names_the_busiest_unit() {
+    let report = Scratch::new().report("faults -k banks_fixed --set full");
+    let (launch, findings) = (&report["launches"][0], list(&report["launches"][0]["findings"]));
+    assert_eq!(launch["metrics"]["limiting_unit"]["value"], "L1");
+    assert!(
+        findings[0]["id"] == "l1_bound" && findings.iter().all(|it| it["id"] != "compute_bound")
+    );
 }
 
 #[test]
@@ -26,7 +39,7 @@ fn the_default_set_names_the_unit_and_the_command_that_says_why() {
     let ran = Scratch::new().gpucount("report faults -k banks --set basic").expect(0);
     let out = ran
         .says("Limited by L1 and shared memory")
-        .says("MemoryWorkloadAnalysis -k banks -c 3 -- ./faults")
+        .says("MemoryWorkloadAnalysis -k banks --filter-mode per-launch-config -c 1 -- ./faults")
         .out;
     assert!(!out.contains("Memory bound"), "{out}");
 }

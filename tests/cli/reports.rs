@@ -50,6 +50,17 @@ fn an_overview_and_a_sampled_run_of_format_2_open_whole_with_no_cupti() {
 }
 
 #[test]
+fn the_sample_of_format_3_is_the_overview_of_format_2_and_has_one_view_of_all_spans() {
+    let scratch = Scratch::new();
+    assert_eq!(scratch.report("format-3 --cupti-dir /none"), scratch.report("overview"));
+    let flags = rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY;
+    let report =
+        rusqlite::Connection::open_with_flags(scratch.path("format-3.gpucount"), flags).unwrap();
+    let sql = "SELECT sum(kind IN ('kernel', 'copy')), sum(kind = 'range') FROM spans";
+    assert_eq!(report.query_row(sql, (), |row| <(u32, u32)>::try_from(row)).unwrap(), (920, 20));
+}
+
+#[test]
 fn csv_has_the_layouts_that_scripts_parse() {
     let scratch = Scratch::new();
     let raw = scratch

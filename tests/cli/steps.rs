@@ -43,4 +43,14 @@ fn work_that_runs_once_is_shown() {
     let report = Scratch::new().report("steps-once");
     assert_eq!(phases(&report), [(1, 7)]);
     assert_eq!(report["operators"][0]["name"], "aten::mm");
+    assert!(list(&report["findings"]).iter().all(|finding| finding["id"] != "allocation"));
+}
+
+#[test]
+fn memory_that_is_freed_in_every_step_is_the_one_finding() {
+    let report = Scratch::new().report("steps-allocator");
+    let [finding] = list(&report["findings"]) else { panic!("{}", report["findings"]) };
+    assert_eq!(finding["id"], "allocation");
+    // Plain runs take 16.5 ms a step, and 10.9 ms with the cure.
+    assert_near(finding["gain"].as_f64().unwrap(), 1.5, 15.0);
 }

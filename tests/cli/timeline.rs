@@ -69,3 +69,11 @@ fn kernels_and_ranges_that_overlap_still_give_a_valid_trace() {
                 dur = 1500";
     assert_eq!(scratch.ask_perfetto("overlap", kept), "4 4");
 }
+
+#[test]
+fn an_overviews_trace_has_its_steps_and_each_kernels_code() {
+    let query = "SELECT sum(category = 'step') || ' ' || sum(category = 'module' AND name = '0.up') || ' ' \
+                 || sum(category = 'kernel' AND extract_arg(arg_set_id, 'args.operator') = 'aten::relu' \
+                 AND extract_arg(arg_set_id, 'args.line') GLOB 'model.py:*') FROM slice";
+    assert_eq!(Scratch::new().ask_perfetto("overview", query), "20 40 80");
+}

@@ -104,32 +104,22 @@ fn a_saved_report_answers_filters() {
 fn the_timeline_zooms_and_it_and_the_flame_graph_lead_to_kernels() {
     let scratch = stand_in();
     overview(&scratch, "./app steps 20");
-    let steps = "const timeline = all('#timeline')[0];
-        const press = (title) => (all('button').find((it) => it.textContent === title).click(), \
-                 +timeline.dataset.span);
-        seen.push(Math.round(press('All') / press('Zoom in'))); press('All');
-        function chosen(canvas, y) {
-            const names = new Set();
-            for (let x = 0; x < canvas.clientWidth; x += 3) {
-                const { left, top } = canvas.getBoundingClientRect();
-                all('#kernel')[0].replaceChildren();
-                canvas.dispatchEvent(new MouseEvent('click', { clientX: left + x, clientY: top + y \
-                 }));
-                names.add(all('#kernel h2')[0]?.textContent);
-            }
-            return names;
+    let steps = r#"
+        const canvas = all("canvas")[0], span = (title) => (named("button", title).click(), +canvas.dataset.span);
+        seen.push(Math.round(span("The whole run") / span("Zoom in")));
+        span("A typical step");
+        const { left, top } = canvas.getBoundingClientRect(), targets = new Set();
+        const clientY = top + AXIS + ROW * (0.5 + loadTracks().rows.findIndex((row) => /stream/.test(row.title)));
+        for (let x = MARGIN; x < canvas.clientWidth; x++) {
+          canvas.dispatchEvent(new MouseEvent("click", { clientX: left + x, clientY }));
+          all("[id=status] a").forEach((link) => targets.add(link.hash));
         }
-        const stream = load('timeline-data').rows.findIndex((row) => /stream/i.test(row.title));
-        seen.push(chosen(timeline, AXIS + (stream + 0.5) * ROW).size > 1);
-        all('button').find((it) => it.textContent === 'By range').click();
-        document.dispatchEvent(new Event('theme'));
-        seen.push(chosen(all('#flame')[0], 3.5 * ROW).has('spin_fma'));
-        const [work, held] = [[0, 1, 0, 90, 1, 0, 1, 1, 0], [10, 80, 0]].map((slices) => unpack({ slices }));
-        seen.push(firstView([work], [], held, 100), firstView([work], [[5]], held, 1000))";
-    assert_eq!(
-        browser::browse_in(&scratch, "report run", steps),
-        "[[4,true,true,[90,10],[0,1000]],[],[]]"
-    );
+        seen.push(targets.size > 1);
+        go({ view: "code", axis: "range" });
+        await follow(all("[id=flame] a").find((box) => box.title.startsWith("spin_fma")));
+        seen.push(document.activeElement.textContent);"#;
+    let seen = browser::browse_in(&scratch, "report run", "view=timeline", steps);
+    assert_eq!(seen, serde_json::json!([4, true, "spin_fma"]));
 }
 
 #[test]

@@ -139,6 +139,21 @@ impl Scratch {
         self.shell(&format!("\"$G\" {arguments}"))
     }
 
+    /// Saves a recording anew, as this build would have, after `change` has edited its rows.
+    pub fn remake(&self, recording: &str, name: &str, change: &str) {
+        let folder = format!("{name}.gpucount.journal");
+        self.write(&format!("{folder}/lock"), "");
+        let rows = std::fs::read(self.path(format!("{recording}.gpucount"))).unwrap();
+        self.write(&format!("{folder}/report"), rows);
+        let report = rusqlite::Connection::open(self.path(folder).join("report")).unwrap();
+        report
+            .execute_batch(&format!("DELETE FROM meta WHERE key = 'checksum'; {change}"))
+            .unwrap();
+        drop(report);
+        // Recovering a killed run adds its rows up, and saves it.
+        self.gpucount(&format!("report {name} --brief")).expect(0);
+    }
+
     /// What Perfetto's own trace processor answers about a report's timeline.
     #[track_caller]
     pub fn ask_perfetto(&self, report: &str, query: &str) -> String {
@@ -243,7 +258,8 @@ pub fn check_faults(report: &Value) {
     ] {
         check_first_finding(report, (kernel, id, Some(line)), [gain / 2.0, gain * 2.0]);
     }
-    check_first_finding(report, ("contend", "contended_atomics", Some(41)), [10.0, 1080.0]);
+    // The exception: this cure gains 540 times, and the rule says 68.
+    check_first_finding(report, ("contend", "contended_atomics", Some(41)), [50.0, 540.0]);
     check_first_finding(report, ("healthy", "memory_bound", None), [1.0, 1.25]);
     assert_eq!(list(&named(&report["launches"], "healthy")["findings"]).len(), 1);
 }

@@ -7,7 +7,7 @@ use crate::agent::link;
 use crate::agent::process::{AGENT, Agent, guarded, own_agent};
 use crate::agent::state::ranges::{self, Range, Source};
 use crate::agent::state::sites::{self, Sites};
-use crate::config::{Job, Trace};
+use crate::config::{Job, Tracing};
 use crate::ffi::os::OsTracer;
 use crate::journal::{Event, Interval, Mode, Record, label_key};
 use crate::nvidia::activity_records::{self as records, Activity};
@@ -31,7 +31,7 @@ const SLOW_CALL: u64 = 50_000;
 
 struct Tracer {
     agent: &'static Agent,
-    trace: Trace,
+    trace: Tracing,
     /// The filters apply here, and not only to launches that callbacks give rows.
     selects: bool,
     /// The hardware sampler chooses its interval by the launches from before it starts.
@@ -167,7 +167,7 @@ fn number_of(ordinal: u32) -> u32 {
     AGENT.get().map_or(ordinal, |agent| agent.number_of(Device(ordinal)))
 }
 
-pub fn start(agent: &'static Agent, trace: Trace) -> Result<()> {
+pub fn start(agent: &'static Agent, trace: Tracing) -> Result<()> {
     let (cupti, config) = (agent.cupti, agent.config);
     if !records::layouts_known(cupti.version) {
         return Err(Error::Other(format!(

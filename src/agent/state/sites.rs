@@ -9,7 +9,7 @@ use super::ranges::{self, Range, Source};
 use super::repetition::{Launch, Repetition};
 use crate::agent::helper::lock;
 use crate::agent::process::{AGENT, guarded, is_off};
-use crate::config::Trace;
+use crate::config::Tracing;
 use crate::ffi::os;
 use crate::ffi::python::Python;
 use crate::journal::{Frame, FrameKind, Record, label_key};
@@ -73,7 +73,7 @@ struct Inbox {
 }
 
 struct Following {
-    trace: Trace,
+    trace: Tracing,
     python: Option<&'static Python>,
     sites: Mutex<Sites>,
     /// Locked before `sites`.
@@ -89,7 +89,7 @@ struct Following {
 
 static FOLLOWING: OnceLock<Following> = OnceLock::new();
 
-pub fn start(trace: Trace, spares_the_host: bool) -> &'static Mutex<Sites> {
+pub fn start(trace: Tracing, spares_the_host: bool) -> &'static Mutex<Sites> {
     let python = Python::get().filter(|_| trace.python);
     let following = FOLLOWING.get_or_init(|| Following {
         trace,

@@ -39,6 +39,7 @@ impl Trace {
         let (kernels, annotated) = (self.work.iter().map(kernel).collect(), self.annotated.clone());
         let disturbances = &Disturbances(disturbances);
         Sequence {
+            pid: 0,
             work: &self.work,
             kernels,
             modules: self.modules.clone(),

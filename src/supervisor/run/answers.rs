@@ -7,7 +7,7 @@ use crate::journal::{LaunchId, Mode, Problem, Record};
 use crate::nvidia::library::version_name;
 use crate::nvperf::{HostLibrary, locate};
 use crate::plan::{Plan, Schedule};
-use crate::report::{Info, Status};
+use crate::store::{Info, Status};
 use crate::supervisor::history::Blame;
 use crate::supervisor::planning::{self, Planner};
 use crate::supervisor::{Session, Settings, causes};
@@ -185,7 +185,7 @@ impl Session<'_> {
                 ..Plan::default()
             };
             let layout = settings.catalog.layout(&request, chip, Some(&named));
-            crate::output::unavailable(&named, &layout, settings.strict)?
+            crate::catalog::unavailable(&named, &layout, settings.strict)?
                 .iter()
                 .for_each(|warning| self.progress.say(warning));
             self.report.info.chip = chip.into();
@@ -210,7 +210,7 @@ impl Session<'_> {
             )));
         }
         let layout = settings.catalog.layout(request, chip, Some(&plan));
-        for warning in crate::output::unavailable(&plan, &layout, settings.strict)? {
+        for warning in crate::catalog::unavailable(&plan, &layout, settings.strict)? {
             self.progress.say(&warning);
         }
         if let Some(file) = settings.plan.as_ref().filter(|file| file.library != plan.library) {

@@ -4,7 +4,7 @@ use super::{OUTPUT_FILE, Run};
 use crate::config::Job;
 use crate::failure::usage;
 use crate::journal::{Mode, Stage, Wait};
-use crate::report::{Report, Status};
+use crate::store::{ReportWriter, Status};
 use crate::supervisor::history::{Blame, Outcome};
 use crate::supervisor::progress::seconds;
 use crate::supervisor::reaper::{Ending, Exit};
@@ -54,7 +54,7 @@ impl Run {
     }
 
     /// Once the program has ended: whether agents in its background children are still finishing.
-    pub(super) fn awaits_survivors(&mut self, report: &Report) -> Result<bool> {
+    pub(super) fn awaits_survivors(&mut self, report: &ReportWriter) -> Result<bool> {
         if self.ending.as_ref().is_none_or(|ending| ending.survivors == 0) {
             return Ok(false);
         }

@@ -8,7 +8,7 @@ use crate::cli::plan::host_and_chip;
 use crate::cli::{log_path, print, reports};
 use crate::nvidia::metric_host::Profiler;
 use crate::nvperf::{HostLibrary, locate, metrics};
-use crate::report::Report;
+use crate::store::Report;
 use anyhow::Result;
 use std::collections::BTreeSet;
 

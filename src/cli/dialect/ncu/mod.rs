@@ -7,10 +7,10 @@ mod source;
 use super::flags::Translated;
 use crate::catalog::Catalog;
 use crate::catalog::yaml::Node;
+use crate::document::Document;
 use crate::output::{self, Format, Options, Page};
-use crate::report::Report;
-use crate::report::view::View;
 use crate::text::plain;
+use crate::trace::Process;
 use anyhow::Result;
 use std::io::Write;
 use std::path::Path;
@@ -53,7 +53,7 @@ fn sections(data: &Node) -> Result<Vec<Section>> {
 /// `%i` is the lowest number that gives a new file.
 fn report_name(name: &str) -> String {
     let name = format!("{}{EXTENSION}", name.trim_end_matches(EXTENSION));
-    let is_new = |name: &String| crate::report::save::expand(name).map_or(true, |it| !it.exists());
+    let is_new = |name: &String| crate::files::expand(name).map_or(true, |it| !it.exists());
     let mut numbered = (1..)
         .take_while(|_| name.contains("%i"))
         .map(|it: u32| name.replace("%i", &it.to_string()));
@@ -84,25 +84,26 @@ pub fn run(data: &Node, asked: Translated) -> Result<u8> {
         || cli.output.csv
         || cli.output.log_file.is_some();
     let asks_auto = asked.flags.iter().any(|it| it == "auto" || it == "--print-units=auto");
-    let show = |report: &Report, options: &Options, out: &mut dyn Write| {
-        if report.info.mode.is_none() || !matches!(options.format, Format::Text | Format::Csv) {
-            return output::write(report, options, out);
+    let show = |document: &Document, options: &Options, out: &mut dyn Write| {
+        let trace = document.trace;
+        if trace.info.mode.is_none() || !matches!(options.format, Format::Text | Format::Csv) {
+            return output::write(document, options, out);
         }
-        for (pid, name) in report.process_names()?.iter().filter(|_| is_live && !asked.has("quiet"))
-        {
+        for process in trace.processes.values().filter(|_| is_live && !asked.has("quiet")) {
+            let Process { pid, name, .. } = &**process;
             writeln!(out, "==PROF== Connected to process {pid} ({})", plain(name))?;
             writeln!(out, "==PROF== Disconnected from process {pid}")?;
         }
-        let view = View::new(report)?;
+
         let scaled =
             !options.base_units && (options.format == Format::Text || !is_live || asks_auto);
-        let options = &output::prepared(&view, options)?;
+
         let pages =
-            pages::Pages { view: &view, options, sections: &sections, asked: &asked, scaled };
+            pages::Pages { document, trace, options, sections: &sections, asked: &asked, scaled };
         match (options.page, options.format) {
             _ if !is_shown => Ok(()),
-            (Page::Source, Format::Csv) => source::write(&view, options, asked.has("sass"), out),
-            (Page::Source, _) => output::write(report, options, out),
+            (Page::Source, Format::Csv) => source::write(trace, options, asked.has("sass"), out),
+            (Page::Source, _) => output::write(document, options, out),
             (_, Format::Csv) => pages.csv(out),
             _ => pages.text(out),
         }

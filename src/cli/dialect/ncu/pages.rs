@@ -4,21 +4,22 @@ use super::{Rows, Section};
 use crate::catalog::layout::REQUESTED;
 use crate::cli::dialect::flags::Translated;
 use crate::cli::dialect::{columns, write_csv};
+use crate::document::{Document, Subject};
 use crate::names::NameBase;
+use crate::numbers::{self, MISSING};
 use crate::output::csv::{LAUNCH_COLUMNS, launch_cells};
-use crate::output::findings::findings;
-use crate::output::numbers::{self, MISSING};
 use crate::output::table::{Printer, Style, Tone};
 use crate::output::{self, Options, Page};
-use crate::report::values::{Reading, Values};
-use crate::report::view::{Launch, View};
+use crate::trace::values::{Reading, Values};
+use crate::trace::{Launch, Trace};
 use anyhow::Result;
 use std::io::Write;
 
 const REQUESTED_TITLE: &str = "Command line profiler metrics";
 
 pub struct Pages<'a> {
-    pub view: &'a View<'a>,
+    pub document: &'a Document<'a>,
+    pub trace: &'a Trace<'a>,
     pub options: &'a Options,
     pub sections: &'a [Section],
     pub asked: &'a Translated,
@@ -44,7 +45,7 @@ type Part<'a> = (&'a str, Rows, &'a [(String, Rows)]);
 impl Pages<'_> {
     /// The titles and rows of the page. The raw page has one part, in alphabetical order.
     fn parts(&self) -> Vec<Part<'_>> {
-        let layout = &self.view.report.layout;
+        let layout = &self.trace.layout;
         let known = |id: &str| self.sections.iter().find(|it| it.id == id);
         let own = |key: &String| (key.clone(), key.clone());
         if self.options.page == Page::Raw {
@@ -81,14 +82,14 @@ impl Pages<'_> {
     }
 
     fn each(&self, mut visit: impl FnMut(&Launch, &Values) -> Result<()>) -> Result<()> {
-        let view = self.view;
-        match view.pools_launches()
-            || self.options.per_kernel == Some(true) && !view.report.info.samples()
+        let trace = self.trace;
+        match trace.pools_launches()
+            || self.options.per_kernel == Some(true) && !trace.info.samples()
         {
             true => {
-                view.groups()?.iter().try_for_each(|it| visit(&it.first, &view.group_values(it)))
+                trace.groups()?.iter().try_for_each(|it| visit(&it.first, &trace.group_values(it)))
             }
-            false => view.each_launch(|it| visit(&it, &view.values(&it))),
+            false => trace.each_launch(|it| visit(&it, &trace.values(&it))),
         }
     }
 
@@ -97,8 +98,8 @@ impl Pages<'_> {
     fn cells(&self, values: &Values, key: &str, like: Option<f64>) -> [String; 2] {
         let value = values.get(key);
         let (unit, divisor) = match like.or(value.number()).filter(|_| self.scaled) {
-            Some(number) => scale(number, self.view.unit(key)),
-            None => (self.view.unit(key), 1.0),
+            Some(number) => scale(number, self.trace.unit(key)),
+            None => (self.trace.unit(key), 1.0),
         };
         let text = match value.reading {
             Reading::Number(number) => {
@@ -118,12 +119,12 @@ impl Pages<'_> {
     }
 
     fn name(&self, launch: &Launch) -> String {
-        self.options.names.unwrap_or(NameBase::Demangled).of(&launch.kernel.mangled)
+        self.options.choices.names.unwrap_or(NameBase::Demangled).of(&launch.kernel.mangled)
     }
 
     pub fn csv(&self, out: &mut dyn Write) -> Result<()> {
         let (parts, fixed) = (self.parts(), LAUNCH_COLUMNS.map(String::from));
-        let first = |launch: &Launch| launch_cells(self.view, launch, self.name(launch));
+        let first = |launch: &Launch| launch_cells(self.trace, launch, self.name(launch));
         if self.options.page != Page::Raw {
             let last =
                 ["Section Name", "Metric Name", "Metric Unit", "Metric Value"].map(String::from);
@@ -137,7 +138,7 @@ impl Pages<'_> {
                     [&first[..], &[title.into(), label.clone()], &self.cells(values, key, None)]
                         .concat()
                 };
-                write_csv(out, rows.filter(|it| self.view.applies(launch, &it.1.1)).map(row))
+                write_csv(out, rows.filter(|it| self.trace.applies(launch, &it.1.1)).map(row))
             });
         }
         let keys = Vec::from_iter(parts.iter().flat_map(|it| &it.1).map(|row| &row.1));
@@ -150,7 +151,7 @@ impl Pages<'_> {
             Ok(())
         })?;
         let unit = |(key, &like): (&&String, &f64)| {
-            if self.scaled { scale(like, self.view.unit(key)).0 } else { self.view.unit(key) }
+            if self.scaled { scale(like, self.trace.unit(key)).0 } else { self.trace.unit(key) }
                 .to_owned()
         };
         let units = fixed.iter().map(|_| String::new()).chain(keys.iter().zip(&largest).map(unit));
@@ -176,7 +177,7 @@ impl Pages<'_> {
         let row = |(label, key): &(String, String)| {
             [&[label.clone()][..], &self.cells(values, key, None)].concat()
         };
-        let rows = rows.iter().filter(|it| self.view.applies(launch, &it.1)).map(row);
+        let rows = rows.iter().filter(|it| self.trace.applies(launch, &it.1)).map(row);
         let heading = ["Metric Name", "Metric Unit", "Metric Value"].map(String::from).to_vec();
         let mut rows = Vec::from_iter([heading].into_iter().chain(rows));
         let rule = Vec::from_iter(
@@ -194,7 +195,7 @@ impl Pages<'_> {
         let printer = &mut Printer { out, style: Style::default() };
         self.each(|launch, values| {
             let [_, pid, program, host, name, context, stream, block, grid, device, chip] =
-                launch_cells(self.view, launch, self.name(launch));
+                launch_cells(self.trace, launch, self.name(launch));
             if process.replace(launch.process.pid) != Some(launch.process.pid) {
                 printer.line(Tone::Plain, &format!("[{pid}] {program}@{host}"))?;
             }
@@ -214,7 +215,7 @@ impl Pages<'_> {
                 }
             }
             let cautions = launch.cautions.iter().map(|text| format!("WRN   {text}."));
-            let found = findings(self.view, &launch.kernel, values, self.options).into_iter();
+            let found = self.document.findings_of(Subject::Launch(launch), values).into_iter();
             for text in cautions
                 .chain(found.map(|it| format!("OPT   {}. {}", it.headline(), it.explanation())))
             {
@@ -223,8 +224,10 @@ impl Pages<'_> {
             }
             Ok(())
         })?;
-        let remarks = output::remarks(self.view.report)?;
-        Ok(remarks
+        Ok(self
+            .document
+            .run
+            .notes
             .iter()
             .try_for_each(|it| printer.line(Tone::Plain, &format!("==WARNING== {it}")))?)
     }

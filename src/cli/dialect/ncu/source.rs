@@ -2,9 +2,9 @@
 
 use crate::analysis::source::{Counts, KernelSource};
 use crate::cli::dialect::write_csv;
+use crate::numbers::MISSING;
 use crate::output::Options;
-use crate::output::numbers::MISSING;
-use crate::report::view::View;
+use crate::trace::Trace;
 use anyhow::Result;
 use std::collections::BTreeSet;
 use std::io::Write;
@@ -13,9 +13,9 @@ const COUNTS: [(&str, &str); 2] =
     [("Warp Stall Sampling (All Samples)", "samples"), ("Instructions Executed", "executed")];
 
 /// With `both`, each line is followed by its instructions.
-pub fn write(view: &View, options: &Options, both: bool, out: &mut dyn Write) -> Result<()> {
-    for kernel in view.kernels.values() {
-        let source = KernelSource::new(view, kernel, &options.source_folders)?;
+pub fn write(trace: &Trace, options: &Options, both: bool, out: &mut dyn Write) -> Result<()> {
+    for kernel in trace.kernels.values() {
+        let source = KernelSource::new(trace, kernel, &options.choices.source_folders)?;
         source
             .problems
             .iter()
@@ -47,7 +47,7 @@ pub fn write(view: &View, options: &Options, both: bool, out: &mut dyn Write) ->
             }))
         };
         let files = BTreeSet::from_iter(source.lines.iter().map(|line| line.file.as_str()));
-        if !source.instructions.is_empty() && (options.sass || files.is_empty()) {
+        if !source.instructions.is_empty() && (options.choices.sass || files.is_empty()) {
             write_csv(out, opening(files.first().unwrap_or(&""), &["Address", "Source"]))?;
             write_csv(out, code(&[], &|_, _| true))?;
             continue;

@@ -3,8 +3,8 @@
 use super::{EVENTS, Sheet, description, names};
 use crate::catalog::Catalog;
 use crate::cli::dialect::{columns, write_csv};
-use crate::output::numbers::MISSING;
-use crate::report::view::Launch;
+use crate::numbers::MISSING;
+use crate::trace::Launch;
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -37,11 +37,11 @@ pub fn write(
     fractions: &[String],
     out: &mut dyn Write,
 ) -> Result<()> {
-    let (view, keys) = (sheet.view, sheet.view.report.layout.keys());
+    let (trace, keys) = (sheet.trace, sheet.trace.layout.keys());
     let is_fraction = |key: &str| fractions.iter().any(|it| it == key);
-    let unit = |key: &str| if is_fraction(key) { "" } else { view.unit(key) }.to_owned();
+    let unit = |key: &str| if is_fraction(key) { "" } else { trace.unit(key) }.to_owned();
     let read = |launch: &Launch| {
-        let values = view.values(launch);
+        let values = trace.values(launch);
         Vec::from_iter(keys.iter().map(|key| {
             Some(values.get(key).number()? / if is_fraction(key) { 100.0 } else { 1.0 })
         }))
@@ -55,7 +55,7 @@ pub fn write(
             .chain(keys.iter().map(|key| unit(key)))
             .map(|it| it.replace("byte/s", "GB/s"));
         rows.extend(sheet.is_csv().then(|| units.collect()));
-        view.each_launch(|it| {
+        trace.each_launch(|it| {
             let first = [
                 device(&it),
                 it.facts.context.to_string(),
@@ -80,7 +80,7 @@ pub fn write(
         return sheet.table(rows, out);
     }
     let mut kernels: BTreeMap<(u32, i64), Kernel> = BTreeMap::new();
-    view.each_launch(|it| {
+    trace.each_launch(|it| {
         let new = || Kernel {
             device: device(&it),
             name: sheet.name(&it.kernel.mangled),

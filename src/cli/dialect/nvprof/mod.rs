@@ -9,10 +9,10 @@ use crate::catalog::layout::Body;
 use crate::catalog::parse::{self, Entry};
 use crate::catalog::yaml::{self, Node};
 use crate::catalog::{COUNTERS, Catalog};
-use crate::output::{self, Format, Options, shell_line};
-use crate::report::Report;
-use crate::report::view::View;
+use crate::document::Document;
+use crate::output::{self, Format, Options};
 use crate::text::{plain, warn};
+use crate::trace::Trace;
 use anyhow::Result;
 use std::io::Write;
 
@@ -49,7 +49,8 @@ fn description(catalog: &Catalog, name: &str) -> String {
 
 /// What every table is written with.
 struct Sheet<'a> {
-    view: &'a View<'a>,
+    document: &'a Document<'a>,
+    trace: &'a Trace<'a>,
     options: &'a Options,
     asked: &'a Translated,
     /// `==PID==`
@@ -62,11 +63,11 @@ impl Sheet<'_> {
     }
 
     fn name(&self, mangled: &str) -> String {
-        self.options.names.unwrap_or(crate::names::NameBase::Demangled).of(mangled)
+        self.options.choices.names.unwrap_or(crate::names::NameBase::Demangled).of(mangled)
     }
 
     fn device(&self, ordinal: u32) -> String {
-        format!("{} ({ordinal})", self.view.devices.get(&ordinal).map_or("GPU", |it| &it.name))
+        format!("{} ({ordinal})", self.trace.devices.get(&ordinal).map_or("GPU", |it| &it.name))
     }
 
     /// In text, all but the last column are aligned to the right.
@@ -155,12 +156,13 @@ pub fn run(data: &Node, mut asked: Translated) -> Result<u8> {
                 .collect();
         }
     }
-    let show = |report: &Report, options: &Options, out: &mut dyn Write| {
+    let show = |document: &Document, options: &Options, out: &mut dyn Write| {
         if !matches!(options.format, Format::Text | Format::Csv) {
-            return output::write(report, options, out);
+            return output::write(document, options, out);
         }
-        let mark = format!("=={}==", report.process_names()?.first().map_or(0, |it| it.0));
-        let command = shell_line(report.info.command.iter().map(String::as_str));
+        let trace = document.trace;
+        let mark = format!("=={}==", trace.processes.values().next().map_or(0, |it| it.pid));
+        let command = document.run.command_line();
         if !asked.has("quiet") {
             writeln!(
                 out,
@@ -168,8 +170,8 @@ pub fn run(data: &Node, mut asked: Translated) -> Result<u8> {
                 plain(&command)
             )?;
         }
-        let sheet = Sheet { view: &View::new(report)?, options, asked: &asked, mark };
-        match report.info.mode {
+        let sheet = Sheet { document, trace, options, asked: &asked, mark };
+        match trace.info.mode {
             None => timing::write(&sheet, out),
             Some(_) => counters::write(&sheet, &catalog, &fractions, out),
         }

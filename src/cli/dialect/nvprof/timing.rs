@@ -1,10 +1,10 @@
 //! The summary and the traces of a timing run.
 
 use super::Sheet;
-use crate::output::dimensions;
-use crate::output::tracks::{GpuWork, each_gpu_work};
-use crate::report::events::Category;
-use crate::report::timing::{API, COPIES, KERNELS, Statistics};
+use crate::numbers::dimensions;
+use crate::store::spans::Category;
+use crate::store::timing::{API, COPIES, KERNELS, Statistics};
+use crate::trace::tracks::GpuWork;
 use anyhow::Result;
 use std::io::Write;
 
@@ -47,7 +47,7 @@ fn copy_name(kind: &str) -> String {
 
 fn summary(sheet: &Sheet, [gpu, api]: [bool; 2], out: &mut dyn Write) -> Result<()> {
     let renamed = |category: &str, name: &dyn Fn(&str) -> String| {
-        let rows = sheet.view.report.timing(category)?.into_iter();
+        let rows = sheet.trace.report.timing(category)?.into_iter();
         anyhow::Ok(Vec::from_iter(rows.map(|it| Statistics { name: name(&it.name), ..it })))
     };
     let mut work = [renamed(KERNELS, &|it| sheet.name(it))?, renamed(COPIES, &copy_name)?].concat();
@@ -107,7 +107,7 @@ fn gpu_trace(sheet: &Sheet, origin: i64, out: &mut dyn Write) -> Result<()> {
     let mut rows = sheet.opening(&Vec::from_iter(columns));
     let none = |count: usize| vec![String::from(if sheet.is_csv() { "" } else { "-" }); count];
     let with = |number: String, unit: &str| number + if sheet.is_csv() { "" } else { unit };
-    each_gpu_work(sheet.view, false, |lane, work| {
+    sheet.trace.each_gpu_work(false, |lane, work| {
         let (start, duration, middle, context, name) = match work {
             GpuWork::Launch(it, start, duration) => {
                 let shape = it.facts.shape;
@@ -162,7 +162,7 @@ fn gpu_trace(sheet: &Sheet, origin: i64, out: &mut dyn Write) -> Result<()> {
 
 pub fn write(sheet: &Sheet, out: &mut dyn Write) -> Result<()> {
     let (report, asked) =
-        (sheet.view.report, ["gpu-summary", "api-summary", "gpu-trace", "api-trace"]);
+        (sheet.trace.report, ["gpu-summary", "api-summary", "gpu-trace", "api-trace"]);
     let (asked, origin) = (asked.map(|it| sheet.asked.has(it)), report.first_moment()?);
     match asked {
         [false, false, false, false] => summary(sheet, [true, true], out)?,
@@ -174,7 +174,7 @@ pub fn write(sheet: &Sheet, out: &mut dyn Write) -> Result<()> {
     }
     if asked[3] {
         let mut rows = sheet.opening(&[("Start", "t"), ("Duration", "t"), ("Name", "")]);
-        report.each_event(&[Category::Api], |it| {
+        report.each_span(&[Category::Api], |it| {
             rows.push(vec![
                 sheet.time((it.start - origin) as f64),
                 sheet.time(it.duration as f64),
@@ -186,7 +186,7 @@ pub fn write(sheet: &Sheet, out: &mut dyn Write) -> Result<()> {
     }
     if sheet.asked.has("unified") && !sheet.is_csv() {
         let mut printer = crate::output::table::Printer { out, style: Default::default() };
-        crate::output::timing::unified_memory(sheet.view, &mut printer)?;
+        crate::output::text::timing::unified_memory(sheet.document, &mut printer)?;
     }
     Ok(())
 }

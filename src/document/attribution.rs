@@ -1,0 +1,105 @@
+//! Where GPU time was launched from, as lists and trees.
+
+use super::entries::{Metrics, metrics};
+use super::{Document, Node, Program};
+use crate::numbers::Number;
+use crate::trace::{Axis, WorkKind, place};
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// A line with no more of its file's path than tells it apart.
+pub fn short_line(label: &str) -> String {
+    let Some((file, line, function)) = place(label) else { return label.into() };
+    let (package, name) = (
+        file.rsplit_once("-packages/").and_then(|it| it.1.split_once('/')),
+        file.rsplit('/').next().unwrap_or(file),
+    );
+    let package = package
+        .map(|(package, rest)| format!("{package}/{}", if rest == name { "" } else { "…/" }));
+    format!(
+        "{}{name}:{line} {}",
+        package.unwrap_or_default(),
+        if function == "<module>" { "" } else { function }
+    )
+    .trim_end()
+    .into()
+}
+
+pub fn name(axis: Axis, label: &str) -> String {
+    if axis == Axis::Line { short_line(label) } else { label.into() }
+}
+
+/// Whose share a table's shares are.
+pub fn whole(program: &Program) -> &'static str {
+    if program.trace.info.is_whole() { "the GPU time" } else { "the selected GPU time" }
+}
+
+fn whole_time(time: f64) -> Number {
+    Number(time.round())
+}
+
+/// A name, wherever it stands in the tree.
+#[derive(Serialize)]
+pub struct Listed<'a> {
+    name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<u32>,
+    count: u64,
+    time: Number,
+    steady_time: Number,
+    own_time: Number,
+    inclusive_time: Number,
+    metrics: Metrics<'a>,
+}
+
+#[derive(Serialize)]
+pub struct Branch<'a> {
+    pub name: &'a str,
+    count: u64,
+    time: Number,
+    own_time: Number,
+    pub steady_time: Number,
+    /// The steady time of its own work.
+    pub kernels: Vec<(String, f64)>,
+    pub children: Vec<Branch<'a>>,
+}
+
+impl Document<'_> {
+    /// `keys` are those of `sampling::keys`.
+    pub fn listed<'s>(&'s self, axis: Axis, node: &'s Node, keys: &[&'s str]) -> Listed<'s> {
+        let (sum, place) = (node.listed(axis), place(&node.name).filter(|_| axis == Axis::Line));
+        Listed {
+            name: &node.name,
+            file: place.map(|(file, ..)| file),
+            line: place.map(|(_, line, _)| line),
+            count: sum.all.count,
+            time: whole_time(sum.all.time),
+            steady_time: whole_time(sum.steady.time),
+            own_time: whole_time(node.own.all.time),
+            inclusive_time: whole_time(node.inclusive.all.time),
+            metrics: metrics(self.trace, &sum.totals(self.trace), keys),
+        }
+    }
+
+    pub fn branch<'n>(&self, node: &'n Node) -> Branch<'n> {
+        let mut kernels: BTreeMap<String, f64> = BTreeMap::new();
+        for (&what, time) in &node.work {
+            if let WorkKind::Kernel(shape) = what
+                && let Some((kernel, _)) = self.trace.shape(shape.into())
+            {
+                *kernels.entry(self.name_of(kernel)).or_default() += time.round();
+            }
+        }
+        Branch {
+            name: &node.name,
+            count: node.inclusive.all.count,
+            time: whole_time(node.inclusive.all.time),
+            own_time: whole_time(node.own.all.time),
+            steady_time: whole_time(node.inclusive.steady.time),
+            kernels: kernels.into_iter().collect(),
+            children: node.children.iter().map(|child| self.branch(child)).collect(),
+        }
+    }
+}

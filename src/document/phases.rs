@@ -1,0 +1,66 @@
+//! The sentences about an overview's phases.
+
+use super::attribution::short_line;
+use crate::analysis::Program;
+use crate::analysis::schedule::PhaseSummary;
+use crate::numbers::{duration, quantity, rounded};
+
+/// The rest are in the JSON.
+const MOST_SHOWN: usize = 4;
+
+pub fn sentence(number: usize, phase: &PhaseSummary) -> String {
+    let at = phase.label.as_ref().map(|it| format!(", at {}", short_line(it))).unwrap_or_default();
+    let launches = match phase.launches {
+        1 => "1 launch or copy".into(),
+        count => format!("{} launches and copies", rounded(count as f64)),
+    };
+    let length = duration(phase.step_time);
+    let (at_most, at_least) =
+        if phase.is_upper_bound { ("at most ", "at least ") } else { ("", "") };
+    let what = match phase.steps {
+        1 => format!("no loop, and {launches} in {at_most}{length}"),
+        steps => {
+            format!("{} steps of {at_most}{length}, with {launches} each", rounded(steps as f64))
+        }
+    };
+    let busy = quantity(100.0 * phase.step_gpu_time / phase.step_time.max(1.0), "%");
+    let slow =
+        phase.outliers.iter().map(|it| format!("step {} took {}", it.step, duration(it.time)));
+    let slow = Vec::from_iter(slow).join(", ");
+    let slow = if slow.is_empty() { slow } else { format!(" Slowest: {slow}.") };
+    format!("Phase {number}{at}: {what}. The GPU works for {at_least}{busy} of that.{slow}")
+}
+
+/// With their numbers.
+pub fn shown<'a>(program: &'a Program) -> impl Iterator<Item = (usize, &'a PhaseSummary)> {
+    let is_shown = |number| program.only_phase.map_or(number < MOST_SHOWN, |it| it == number);
+    program.phases.iter().enumerate().filter(move |&(number, _)| is_shown(number))
+}
+
+/// What the tables hold.
+pub fn scope(program: &Program) -> Option<String> {
+    let (idle, total) = (program.idle.as_ref()?, &program.total);
+    if !program.trace.info.is_whole() {
+        let (count, work) = (rounded(total.steady.count as f64), duration(total.steady.time));
+        return Some(format!(
+            "The filters keep {count} launches and copies with {work} of GPU time. Shares are of \
+             those alone."
+        ));
+    }
+    let (left_out, phases) = (total.all.count - total.steady.count, program.phases.len());
+    let notes = [
+        (phases > 1 && program.only_phase.is_none())
+            .then(|| format!("The tables add up the {phases} phases; --phase N shows one.")),
+        (left_out > 0 && program.only_phase.is_none()).then(|| {
+            format!(
+                "Left out as warm-up or stray work: {} of {} launches and copies.",
+                rounded(left_out as f64),
+                rounded(total.all.count as f64)
+            )
+        }),
+        idle.is_slowed.then(|| {
+            "Where it says \"at most\", the GPU waits for the host, which tracing slows.".into()
+        }),
+    ];
+    Some(Vec::from_iter(notes.into_iter().flatten()).join(" ")).filter(|text| !text.is_empty())
+}

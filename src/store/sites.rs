@@ -1,0 +1,105 @@
+//! Where work was launched from.
+
+use super::ingest::Origin;
+use super::{Report, ReportWriter};
+use crate::journal::{Frame, FrameKind};
+use anyhow::{Context, Result};
+use std::collections::HashMap;
+
+/// A way to divide GPU time by where it was launched from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Axis {
+    Operator,
+    Module,
+    Line,
+    Range,
+}
+
+impl Axis {
+    pub const ALL: [Self; 4] = [Self::Operator, Self::Module, Self::Line, Self::Range];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Operator => "operator",
+            Self::Module => "module",
+            Self::Line => "line",
+            Self::Range => "range",
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Site(Vec<(Axis, String)>);
+
+impl Site {
+    /// Outermost first.
+    pub fn along(&self, axis: Axis) -> impl DoubleEndedIterator<Item = &str> + Clone {
+        self.0.iter().filter(move |frame| frame.0 == axis).map(|frame| frame.1.as_str())
+    }
+}
+
+impl Report {
+    pub fn sites(&self) -> Result<HashMap<i64, Site>> {
+        let mut sites: HashMap<i64, Site> = HashMap::new();
+        let sql = "SELECT site, kind, text FROM site_frames f JOIN labels t ON t.id = f.label \
+                   ORDER BY site, depth";
+        for (site, kind, text) in self.rows::<(i64, String, String)>(sql, ())? {
+            let axis = Axis::ALL
+                .into_iter()
+                .find(|axis| axis.name() == kind)
+                .context("a frame is of no known kind")?;
+            sites.entry(site).or_default().0.push((axis, text));
+        }
+        Ok(sites)
+    }
+
+    pub fn has_sites(&self) -> Result<bool> {
+        Ok(self.one::<i64>("SELECT 1 FROM sites", ())?.is_some())
+    }
+}
+
+/// The file, line and function in the label of a line.
+pub fn place(label: &str) -> Option<(&str, u32, &str)> {
+    label.match_indices(':').find_map(|(index, _)| {
+        let (line, function) =
+            label[index + 1..].split_once(' ').unwrap_or((&label[index + 1..], ""));
+        Some((&label[..index], line.parse().ok()?, function))
+    })
+}
+
+impl ReportWriter {
+    pub(super) fn add_site(&self, origin: &mut Origin, key: u64, frames: &[Frame]) -> Result<()> {
+        if self.run("INSERT OR IGNORE INTO sites VALUES (NULL, ?)", [key as i64])? == 0 {
+            return Ok(());
+        }
+        let (site, mut depth) = (self.db.last_insert_rowid(), 0..);
+        for &(kind, label) in frames {
+            let sql = "SELECT id, text FROM labels WHERE key = ?";
+            let Some((label, text)) = self.rows::<(i64, String)>(sql, [label as i64])?.pop() else {
+                continue;
+            };
+            let (axis, labels) = match kind {
+                FrameKind::Range => (Axis::Range, vec![label]),
+                FrameKind::Line => (Axis::Line, vec![label]),
+                FrameKind::Module => (Axis::Module, vec![label]),
+                FrameKind::Operator => (Axis::Operator, vec![label]),
+                FrameKind::Address => (
+                    Axis::Line,
+                    origin
+                        .symbols
+                        .lines(&text)
+                        .iter()
+                        .map(|line| self.label(line))
+                        .collect::<Result<_>>()?,
+                ),
+            };
+            for label in labels {
+                self.run(
+                    "INSERT INTO site_frames VALUES (?, ?, ?, ?)",
+                    (site, depth.next(), axis.name(), label),
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
