@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# Runs every test that needs no GPU. It needs cargo, g++, pip, pandas, Chromium, Node.js and Open MPI.
+# Runs every test that needs no GPU. It needs cargo, and installs the rest.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+tests/setup.sh
 GPUCOUNT_CUPTI_DIR=$(tests/cupti.sh)
 GPUCOUNT_CUPTI_12_8=$(tests/cupti.sh nvidia-cuda-cupti-cu12==12.8.90)
 GPUCOUNT_CUPTI_12_9=$(tests/cupti.sh nvidia-cuda-cupti-cu12==12.9.79)

@@ -12,12 +12,15 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
+pub use crate::nvidia::clock::now;
+
 /// Planning a large request on a slow machine takes minutes.
 const LONGEST_ANSWER: Duration = Duration::from_secs(900);
 
-/// The variables by which launchers tell a process its place in a job.
+/// The variables by which launchers tell a process its place in a job. Its place on its host comes
+/// last.
 const RANK_VARIABLES: [&str; 6] =
-    ["RANK", "LOCAL_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID"];
+    ["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID", "LOCAL_RANK"];
 
 pub struct Link {
     pub folder: PathBuf,
@@ -34,11 +37,6 @@ pub struct Link {
     packing: Mutex<Option<Promise<()>>>,
     notes: Mutex<HashSet<String>>,
     costs: Mutex<BTreeMap<&'static str, Duration>>,
-}
-
-/// Nanoseconds on the clock that CUPTI's activity records use.
-pub fn now() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64
 }
 
 fn forked_without_exec() -> Option<bool> {

@@ -107,6 +107,8 @@ pub enum Command {
     List(ListFlags),
     /// Check the driver, CUPTI and permission, and profile the demo against its known counts
     Doctor,
+    /// Download the CUPTI that suits the driver into gpucount's own folder, with pip
+    Fetch,
     /// Run a small CUDA program; `gpucount -- demo` profiles it
     Demo,
     /// Print completions for a shell

@@ -101,6 +101,10 @@ fn run(cli: Cli, show: Show) -> Result<u8> {
         (Some(Command::Plan(flags)), _) => plan::plan(flags, cupti_dir),
         (Some(Command::List(flags)), _) => list::list(flags, cupti_dir),
         (Some(Command::Doctor), _) => doctor::doctor(cupti_dir),
+        (Some(Command::Fetch), _) => {
+            let folder = nvperf::fetch::fetch()?;
+            print(None, |out| Ok(writeln!(out, "{}", folder.display())?))
+        }
         (Some(Command::Demo), _) => crate::demo::run(),
         (Some(Command::Man), _) => {
             print(None, |out| Ok(clap_mangen::Man::new(Cli::command()).render(out)?))

@@ -59,17 +59,18 @@ static void* next(const char* name) {
 }
 
 // Each of these takes at most six integers or pointers, which are passed on in their registers.
-#define TIMED(name)                                                              \
+#define TIMED_AS(name, shown)                                                    \
   long name(long a, long b, long c, long d, long e, long f) {                    \
     static long (*real)(long, long, long, long, long, long);                     \
     if (!real) real = next(#name);                                               \
     const uint64_t start = now();                                                \
     const long result = real(a, b, c, d, e, f);                                  \
     const int error = errno;                                                     \
-    note(#name, start);                                                          \
+    note(#shown, start);                                                         \
     errno = error;                                                               \
     return result;                                                               \
   }
+#define TIMED(name) TIMED_AS(name, name)
 
 TIMED(poll) TIMED(ppoll) TIMED(select) TIMED(pselect) TIMED(epoll_wait) TIMED(epoll_pwait) TIMED(ioctl)
 TIMED(read) TIMED(pread) TIMED(pread64) TIMED(readv) TIMED(fread) TIMED(write) TIMED(pwrite) TIMED(pwrite64)
@@ -80,3 +81,8 @@ TIMED(sleep) TIMED(usleep) TIMED(nanosleep) TIMED(clock_nanosleep)
 TIMED(pthread_mutex_lock) TIMED(pthread_rwlock_rdlock) TIMED(pthread_rwlock_wrlock) TIMED(pthread_join)
 TIMED(pthread_cond_wait) TIMED(pthread_cond_timedwait) TIMED(pthread_cond_clockwait) TIMED(pthread_barrier_wait)
 TIMED(sem_wait) TIMED(sem_timedwait) TIMED(sem_clockwait)
+
+// What _FORTIFY_SOURCE turns some of those calls into.
+#define CHECKED(name) TIMED_AS(__##name##_chk, name)
+CHECKED(poll) CHECKED(ppoll) CHECKED(read) CHECKED(pread) CHECKED(pread64) CHECKED(fread) CHECKED(recv) CHECKED(recvfrom)
+TIMED_AS(__open_2, open) TIMED_AS(__open64_2, open64) TIMED_AS(__openat_2, openat)

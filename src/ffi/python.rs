@@ -43,6 +43,7 @@ functions! {
     Py_IncRef: fn(Raw) -> ();
     Py_DecRef: fn(Raw) -> ();
     Py_CompileString: fn(*const c_char, *const c_char, c_int) -> Raw;
+    PyDict_Copy: fn(Raw) -> Raw;
     PyDict_GetItemString: fn(Raw, *const c_char) -> Raw;
     PyDict_New: fn() -> Raw;
     PyDict_Next: fn(Raw, *mut isize, *mut Raw, *mut Raw) -> c_int;
@@ -250,12 +251,15 @@ impl<'a, Kind> Object<'a, Kind> {
     /// The keys and values of a dictionary among the object's own attributes. No Python code runs.
     pub fn entries(&self, name: &CStr) -> Vec<(Object<'a>, Object<'a>)> {
         let (gil, python, mut entries) = (self.1, self.1.python, Vec::new());
-        // SAFETY: the lock is held, and `PyDict_Next` gives nothing for what is no dictionary.
+        // SAFETY: the lock is held. No other thread can change the copy while it is walked, and
+        // what is no dictionary gives no copy.
         unsafe {
             let own: Option<Object> =
                 gil.own((python.PyObject_GenericGetDict)(self.raw(), null_mut()));
             let dictionary = own.and_then(|own| {
-                gil.share::<()>((python.PyDict_GetItemString)(own.raw(), name.as_ptr()))
+                let shared: Object =
+                    gil.own((python.PyMapping_GetItemString)(own.raw(), name.as_ptr()))?;
+                gil.own::<()>((python.PyDict_Copy)(shared.raw()))
             });
             let (mut position, mut key, mut value) = (0, null_mut(), null_mut());
             while dictionary.as_ref().is_some_and(|it| {

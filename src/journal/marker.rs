@@ -3,6 +3,7 @@
 
 use super::LaunchId;
 use rustix::fs::{FlockOperation, fcntl_lock};
+use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 use std::{fs, fs::File, os::unix::fs::FileExt, path::Path};
 
@@ -71,10 +72,14 @@ impl Marker {
         let _ = fcntl_lock(file, FlockOperation::NonBlockingLockExclusive);
     }
 
-    /// On a file system without locks, every agent counts as alive.
-    pub fn is_claimed(path: &Path) -> bool {
-        File::open(path)
-            .is_ok_and(|file| fcntl_lock(file, FlockOperation::NonBlockingLockShared).is_err())
+    /// `None` on a file system without locks.
+    pub fn is_claimed(path: &Path) -> Option<bool> {
+        let Ok(file) = File::open(path) else { return Some(false) };
+        match fcntl_lock(file, FlockOperation::NonBlockingLockShared) {
+            Ok(()) => Some(false),
+            Err(Errno::AGAIN | Errno::ACCESS) => Some(true),
+            Err(_) => None,
+        }
     }
 
     /// `None` while the agent is halfway through writing it.

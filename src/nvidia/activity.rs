@@ -57,6 +57,7 @@ unsafe extern "C" fn take(context: usize, stream: u32, buffer: *mut u8, _: usize
 impl Cupti {
     pub fn receive_activity(&'static self, handler: Handler) -> Result<()> {
         RECEIVER.get_or_init(|| (self, handler));
+        self.align_clock();
         let give: unsafe extern "C" fn(_, _, _) = give;
         let take: unsafe extern "C" fn(_, _, _, _, _) = take;
         // SAFETY: the callbacks are functions of this library, which is never unloaded.

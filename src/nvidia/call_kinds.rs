@@ -38,6 +38,10 @@ const HARMLESS: &str = "Init Driver DeviceGet DeviceCan DeviceCompute DeviceTota
      MemRangeGet TensorMap TexObjectCreate TexObjectGet SurfObjectCreate SurfObjectGet ArrayGet \
      Array3DGet MipmappedArrayGet UserObject Logs Graph";
 
+/// Calls that start like this only answer a question, even if they are newer than gpucount.
+const QUERIES: &str = "DeviceGet CtxGet StreamGet FuncGet KernelGet PointerGet Occupancy GraphGet \
+                       GraphNodeGet GraphExecGet";
+
 /// CUPTI numbers calls in the order in which the driver gained them. This many came with CUDA 13.0.
 const KNOWN_IDS: u32 = 807;
 
@@ -61,6 +65,7 @@ pub fn classify(id: u32, name: &str) -> Kind {
     let starts =
         |prefixes: &str| prefixes.split_whitespace().any(|prefix| name.starts_with(prefix));
     match name {
+        _ if id >= KNOWN_IDS && starts(QUERIES) => Kind::Harmless,
         _ if id >= KNOWN_IDS => Kind::Unknown,
         "LaunchKernel" | "LaunchKernelEx" | "LaunchCooperativeKernel" => Kind::Launch,
         "GraphLaunch" => Kind::GraphLaunch,
@@ -114,6 +119,7 @@ mod tests {
         }
         assert_eq!(classify(1, "EventRecord"), Kind::Harmless);
         assert_eq!(classify(KNOWN_IDS, "EventRecordAnew"), Kind::Unknown);
+        assert_eq!(classify(KNOWN_IDS, "FuncGetParamCount"), Kind::Harmless);
         assert_eq!(classify(1, "EventSynchronize"), Kind::Wait);
         assert_eq!(classify(1, "GraphExecUpdate_v2"), Kind::Tracked);
     }

@@ -54,6 +54,7 @@ pub mod activity_records;
 pub mod call_kinds;
 pub mod callbacks;
 pub mod calls;
+pub mod clock;
 #[cfg(feature = "cli")]
 pub mod counter_config;
 pub mod cubin;

@@ -1,15 +1,18 @@
 //! CUPTI's hardware sampler, which writes one pass's counters at fixed intervals.
 
+use super::clock::since_1970;
 use super::driver::Device;
-use super::library::Cupti;
+use super::library::{Cupti, release};
 use super::{Error, Names, Result};
 use crate::journal::Interval;
+use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE;
 use std::ffi::c_char;
 
 /// Holds a GPU's counters. CUPTI ignores a second configuration, so another pass or interval takes
 /// another sampler.
 pub struct PmSampler {
     cupti: &'static Cupti,
+    device: Device,
     object: usize,
     config: Vec<u8>,
 }
@@ -23,27 +26,45 @@ impl PmSampler {
                 cuptiPmSamplingEnable { device: usize = device.0 as usize, object: usize = 0 }
             )
         };
-        Ok(Self { cupti, object: enabled?.object, config: Vec::new() })
+        Ok(Self { cupti, device, object: enabled?.object, config: Vec::new() })
+    }
+
+    /// Turing and the A100 trigger only by the system clock, whose rate varies. The SMs' highest
+    /// rate stands in for it, so samples come a little less often than asked. Each has its own times.
+    fn trigger(&self, interval: u64) -> Result<(u32, u64)> {
+        const BY_CYCLES: u32 = 0;
+        const BY_TIME: u32 = 1;
+        let chip = self.cupti.chip(self.device)?.to_uppercase();
+        if !chip.starts_with("TU") && chip != "GA100" {
+            return Ok((BY_TIME, interval));
+        }
+        let kilohertz = self.device.attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE)? as u64;
+        Ok((BY_CYCLES, interval.saturating_mul(kilohertz) / 1_000_000))
     }
 
     /// `buffer` is the size of the hardware's buffer in host memory, and `interval` is in
     /// nanoseconds.
     pub fn configure(&mut self, config: &[u8], buffer: usize, interval: u64) -> Result<()> {
-        const TIME_TRIGGER: u32 = 1;
+        let (trigger, interval) = self.trigger(interval)?;
         self.config = config.into();
+        macro_rules! set {
+            ($($last:tt)*) => {
+                call!(self.cupti.cupti, cuptiPmSamplingSetConfig {
+                    object: usize = self.object,
+                    config_size: usize = self.config.len(),
+                    config: *const u8 = self.config.as_ptr(),
+                    buffer: usize = buffer,
+                    interval: u64 = interval,
+                    trigger: u32 = trigger,
+                    $($last)*
+                })
+                .map(drop)
+            };
+        }
         // SAFETY: the config image stays in `self`.
         unsafe {
-            call!(self.cupti.cupti, cuptiPmSamplingSetConfig {
-                object: usize = self.object,
-                config_size: usize = self.config.len(),
-                config: *const u8 = self.config.as_ptr(),
-                buffer: usize = buffer,
-                interval: u64 = interval,
-                trigger: u32 = TIME_TRIGGER,
-                overwrite: u32 = 0,
-            })
+            if release(self.cupti.version) == (12, 6) { set!() } else { set!(overwrite: u32 = 0) }
         }
-        .map(drop)
     }
 
     pub fn start(&mut self) -> Result<()> {
@@ -125,7 +146,7 @@ impl PmSampler {
                     start: u64 = 0,
                     finish: u64 = 0,
                 })?;
-                Ok(Interval::between(sample.start, sample.finish))
+                Ok(Interval::between(since_1970(sample.start), since_1970(sample.finish)))
             };
             (0..found.completed).map(time).collect()
         }

@@ -7,37 +7,18 @@ use anyhow::{Result, anyhow};
 use std::env;
 use std::path::{Path, PathBuf};
 
-/// The command that installs the CUPTI for this machine's driver.
-fn install_command() -> String {
-    match driver::version().map(|version| (version / 1000, version % 1000 / 10)) {
-        Some((12, minor)) => {
-            format!("pip install 'nvidia-cuda-cupti-cu12>=12.6,<12.{}'", minor.max(6) + 1)
-        }
-        Some((major @ 13.., minor)) => {
-            format!("pip install 'nvidia-cuda-cupti>={major},<{major}.{}'", minor + 1)
-        }
-        _ => "pip install nvidia-cuda-cupti==13.0.85".into(),
-    }
-}
-
-pub fn advice() -> String {
-    format!(
-        "Install CUPTI with `{}` or with the CUDA toolkit, and name its folder with --cupti-dir \
-         if gpucount does not find it",
-        install_command()
-    )
-}
+pub const ADVICE: &str = "`gpucount fetch` downloads one that suits the driver, and changes no \
+                          Python environment. Or name a toolkit's folder with --cupti-dir";
 
 /// Names both versions and the cure, unless the CUPTI suits the driver.
 pub fn misfit(folder: &Path, version: u32, counts: bool) -> Option<String> {
     let driver = driver::version().filter(|&it| Fit::of(version, Some(it), counts) != Fit::Good)?;
     Some(format!(
-        "CUPTI {} in {} does not suit this driver, which is for CUDA {}.{}. {}",
+        "CUPTI {} in {} does not suit this driver, which is for CUDA {}.{}. {ADVICE}",
         version_name(version),
         folder.display(),
         driver / 1000,
-        driver % 1000 / 10,
-        advice()
+        driver % 1000 / 10
     ))
 }
 
@@ -87,7 +68,8 @@ fn roots() -> Vec<PathBuf> {
     };
     let mut roots =
         ["CUDA_HOME", "CUDA_PATH", "LD_LIBRARY_PATH", "CONDA_PREFIX"].map(listed).concat();
-    roots.extend(on_path("nvcc"));
+    let fetched = super::fetch::folder().into_iter().flat_map(|folder| entries(&folder, "1"));
+    roots.extend(fetched.chain(on_path("nvcc")));
     roots.extend(["/usr/local/cuda", "/opt/cuda", "/usr/lib/x86_64-linux-gnu"].map(PathBuf::from));
     roots.extend(entries("/usr/local".as_ref(), "cuda-"));
     roots.extend(listed("PYTHONPATH"));
@@ -130,14 +112,14 @@ pub fn find(named: Option<&Path>, counts: bool) -> Result<Option<Offer>> {
     match (rated.min_by_key(|it| std::cmp::Reverse(it.0)), named) {
         (None, Some(folder)) => {
             let needed = if counts { "libcupti.so and libnvperf_host.so" } else { "libcupti.so" };
-            Err(usage(format!("{} does not hold CUPTI ({needed}). {}", folder.display(), advice())))
+            Err(usage(format!("{} does not hold CUPTI ({needed}). {ADVICE}", folder.display())))
         }
         (best, _) => Ok(best.map(|it| it.1)),
     }
 }
 
 pub fn missing() -> anyhow::Error {
-    anyhow!("CUPTI was not found in the program, the CUDA toolkit or any pip wheel. {}", advice())
+    anyhow!("CUPTI was not found in the program, the CUDA toolkit or any pip wheel. {ADVICE}")
 }
 
 /// The named folder, or else `recorded` if it exists on this machine, or else any.

@@ -5,6 +5,7 @@
 
 pub mod cache;
 pub mod evaluate;
+pub mod fetch;
 pub mod locate;
 pub mod metrics;
 mod planner;
@@ -206,7 +207,7 @@ impl HostLibrary {
         Err(anyhow!(
             "NVIDIA's host library in {} {what} ({status}). {}",
             self.folder.display(),
-            locate::advice()
+            locate::ADVICE
         ))
     }
 

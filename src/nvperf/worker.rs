@@ -30,7 +30,7 @@ fn library(folder: &Path) -> &'static crate::nvidia::Result<Library> {
 
 pub(super) fn answer(folder: &Path, question: &[u8]) -> Answer {
     let library = library(folder).as_ref().map_err(|error| {
-        (false, format!("CUPTI could not be loaded: {error}. {}", locate::advice()))
+        (false, format!("CUPTI could not be loaded: {error}. {}", locate::ADVICE))
     })?;
     library.answer(question).map_err(|error| (error.is::<Usage>(), format!("{error:#}")))
 }
@@ -59,7 +59,7 @@ impl Library {
                 return Err(anyhow!(
                     "CUPTI {} in {folder} cannot plan on this machine: {error}. {}",
                     self.version(),
-                    locate::advice()
+                    locate::ADVICE
                 ));
             }
             chips.extend(

@@ -21,7 +21,7 @@ pub fn require_driver() -> anyhow::Result<()> {
 pub fn problem(problem: Problem, detail: &str) -> String {
     match problem {
         Problem::NoCupti if detail.is_empty() => locate::missing().to_string(),
-        Problem::NoCupti => format!("CUPTI could not be loaded: {detail}. {}", locate::advice()),
+        Problem::NoCupti => format!("CUPTI could not be loaded: {detail}. {}", locate::ADVICE),
         Problem::Internal => format!(
             "gpucount's agent failed and let the program go on without it: {detail}. Please \
              report this"

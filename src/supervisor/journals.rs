@@ -26,7 +26,11 @@ impl Journal {
     }
 
     pub fn is_alive(&self) -> bool {
-        Marker::is_claimed(&self.path.with_extension(MARKER_EXTENSION))
+        Marker::is_claimed(&self.path.with_extension(MARKER_EXTENSION)).unwrap_or_else(|| {
+            // A journal's name ends with its process ID.
+            let pid = self.path.file_stem().and_then(|it| it.to_str()?.rsplit('-').next());
+            pid.is_some_and(|pid| Path::new("/proc").join(pid).join("exe").exists())
+        })
     }
 
     /// How long ago the agent last showed that it runs.

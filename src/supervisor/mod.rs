@@ -2,6 +2,7 @@
 //! report.
 
 pub mod causes;
+mod claim;
 mod collection;
 mod deadline;
 mod history;
@@ -100,22 +101,21 @@ fn job_size() -> Option<(&'static str, u32)> {
     let size = |name: &'static str| {
         Some((name, std::env::var(name).ok()?.parse().ok().filter(|&size| size > 1)?))
     };
-    // A batch script is told the size of its job too, but is no rank of it.
-    let is_set = |name| std::env::var_os(name).is_some();
-    let is_script = is_set("SLURM_JOB_ID")
-        && !is_set("SLURM_STEP_ID")
-        && std::env::var("SLURM_PROCID").is_ok_and(|it| it == "0");
-    let of_slurm = (is_set("SLURM_PROCID") && !is_script).then_some("SLURM_NTASKS");
-    [
-        "OMPI_COMM_WORLD_SIZE",
-        "PMI_SIZE",
-        "MV2_COMM_WORLD_SIZE",
-        "SLURM_STEP_NUM_TASKS",
-        "WORLD_SIZE",
-    ]
-    .into_iter()
-    .chain(of_slurm)
-    .find_map(size)
+    // A batch script and the shell of salloc are told the size of their job too, but are no ranks.
+    const SHELL_STEP: &str = "4294967290";
+    let variable = |name| std::env::var(name).ok();
+    let is_script = variable("SLURM_JOB_ID").is_some()
+        && variable("SLURM_STEP_ID").is_none_or(|step| step == SHELL_STEP)
+        && variable("SLURM_PROCID").is_some_and(|rank| rank == "0");
+    let of_slurm = match variable("SLURM_STEP_NUM_TASKS") {
+        _ if is_script => None,
+        Some(_) => Some("SLURM_STEP_NUM_TASKS"),
+        None => variable("SLURM_PROCID").map(|_| "SLURM_NTASKS"),
+    };
+    ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "WORLD_SIZE"]
+        .into_iter()
+        .chain(of_slurm)
+        .find_map(size)
 }
 
 /// Evaluates what can be evaluated, and computes a timing run's statistics.

@@ -203,7 +203,10 @@ impl Session<'_> {
             libraries.extend(
                 std::env::var_os("LD_PRELOAD").into_iter().flat_map(|own| [":".into(), own]),
             );
-            command.env("LD_PRELOAD", libraries);
+            // AddressSanitizer otherwise refuses to start behind a preloaded library.
+            let mut sanitizer = std::ffi::OsString::from("verify_asan_link_order=0:");
+            sanitizer.extend(std::env::var_os("ASAN_OPTIONS"));
+            command.env("LD_PRELOAD", libraries).env("ASAN_OPTIONS", sanitizer);
         }
         // With PMIx's usual store, a rank can join its job only once.
         if info.reruns() && super::job_size().is_some() && std::env::var_os(PMIX_STORE).is_none() {

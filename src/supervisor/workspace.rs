@@ -1,10 +1,11 @@
 //! The private folder that holds the agent, the journals and the growing report. It is removed once
 //! the report is safe, and is what `gpucount report` recovers from otherwise.
 
+use super::claim::{Claim, is_claimed};
 use crate::failure::usage;
 use crate::files::with_suffix;
 use anyhow::{Context, Result};
-use std::fs::{self, File};
+use std::fs;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -19,8 +20,7 @@ pub struct Workspace {
     pub folder: PathBuf,
     /// Leave the folder in place.
     pub keep: bool,
-    /// Held for as long as its gpucount lives.
-    _lock: File,
+    claim: Option<Claim>,
     agent_folder: Option<tempfile::TempDir>,
 }
 
@@ -34,8 +34,7 @@ pub fn is_workspace(folder: &Path) -> bool {
 }
 
 fn is_in_use(folder: &Path) -> bool {
-    File::open(folder.join(LOCK))
-        .is_ok_and(|lock| matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)))
+    is_claimed(&folder.join(LOCK))
 }
 
 /// The newest folder that a gpucount of this user, run without `-o`, left behind.
@@ -101,19 +100,17 @@ impl Workspace {
     pub fn open(folder: &Path) -> Result<Self> {
         if is_in_use(folder) {
             return Err(usage(format!(
-                "the gpucount that writes {} is still running",
+                "the gpucount that writes {} is still running; if it has just been killed on \
+                 another host, try again in a minute",
                 folder.display()
             )));
         }
-        let lock = File::create(folder.join(LOCK))
+        let claim = Claim::new(&folder.join(LOCK))
             .with_context(|| format!("{} cannot be written", folder.display()))?;
-        // Some network file systems have no locks, and then nothing tells a live run from a dead
-        // one.
-        let _ = lock.try_lock();
         Ok(Self {
             folder: std::path::absolute(folder)?,
             keep: true,
-            _lock: lock,
+            claim: Some(claim),
             agent_folder: None,
         })
     }
@@ -158,6 +155,8 @@ impl Workspace {
 
 impl Drop for Workspace {
     fn drop(&mut self) {
+        // NFS cannot remove a folder while a file in it is open.
+        self.claim = None;
         if !self.keep {
             let _ = fs::remove_dir_all(&self.folder);
         }

@@ -110,7 +110,7 @@ fn each_version_of_cupti_plans_or_is_refused_with_its_path() {
         .gpucount(&format!("{PLAN} --cupti-dir tmp"))
         .expect(2)
         .says("tmp does not hold CUPTI")
-        .says("pip install");
+        .says("gpucount fetch");
     scratch.write("broken/libcupti.so.13", "text");
     scratch.write("broken/libnvperf_host.so", "text");
     scratch

@@ -28,6 +28,45 @@ fn a_launch_after_python_has_finalised_is_only_a_launch() {
 }
 
 #[test]
+fn code_that_torch_compile_generated_is_not_the_users_wherever_its_cache_is() {
+    let mut scratch = stand_in();
+    scratch.set("PYTHONPATH", format!("{}:cache/ab", programs().display()));
+    scratch.set("TORCHINDUCTOR_CACHE_DIR", "cache");
+    scratch.write("cache/ab/cabc.py", "import driver\ndef call():\n    driver.launch()");
+    scratch.write("script.py", "import cabc\ncabc.call()");
+    scratch.shell(&saved("overview", "python3 script.py")).expect(0);
+    let lines = scratch.report("run")["lines"].to_string();
+    assert!(lines.contains("script.py:2") && !lines.contains("cabc"), "{lines}");
+}
+
+#[test]
+fn the_os_tracer_sees_fortified_calls_and_lets_address_sanitizer_start() {
+    let mut scratch = stand_in();
+    scratch.set("PYTHONPATH", programs());
+    let build = format!(
+        "cc -O2 -D_FORTIFY_SOURCE=2 -shared -fPIC {}/fortified.c -o waits.so",
+        programs().display()
+    );
+    scratch
+        .shell(&format!("{build} && nm -D waits.so"))
+        .expect(0)
+        .says("__read_chk")
+        .says("__poll_chk");
+    scratch.write(
+        "script.py",
+        "from driver import *\nlaunch()\nctypes.CDLL('./waits.so').wait_twice(1)",
+    );
+    let (report, _) = scratch.profile("--timing-only --trace osrt python3 script.py", 0);
+    for call in ["poll", "read"] {
+        assert!(entry(&report["os_calls"], call)["maximum"].as_f64() > Some(15e6), "{call}");
+    }
+    scratch.write("checked.c", "#include <stdio.h>\nint main() { puts(\"started\"); }");
+    scratch.shell("cc -fsanitize=address checked.c -o checked").expect(0);
+    let own = "ASAN_OPTIONS=detect_leaks=0";
+    scratch.shell(&format!("{own} $G --timing-only --trace osrt ./checked")).says("started");
+}
+
+#[test]
 #[ignore = "needs micromamba"]
 fn conda_the_os_tracer_lets_condition_variables_work_with_glibc_2_28() {
     let root = format!("{}/x86_64-conda-linux-gnu/sysroot", conda("sysroot_linux-64=2.28"));

@@ -33,7 +33,7 @@ fn a_mismatch_names_both_versions_the_path_and_the_cure() {
             .expect(1)
             .says("CUPTI 13.0.1 in")
             .says("standin does not suit");
-        ran.says("CUDA 12.8").says("pip install 'nvidia-cuda-cupti-cu12>=12.6,<12.9'");
+        ran.says("CUDA 12.8").says("gpucount fetch");
     }
 }
 

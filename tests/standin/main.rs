@@ -10,6 +10,7 @@ mod harm;
 mod hosts;
 mod libraries;
 mod losses;
+mod machines;
 mod modes;
 mod overview;
 mod processes;

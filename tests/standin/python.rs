@@ -5,7 +5,8 @@ use crate::*;
 #[track_caller]
 fn python(script: &str) -> Ran {
     let mut scratch = stand_in();
-    let folders = ["src/python", "tests/standin/programs"].map(|it| repository().join(it));
+    let folders =
+        ["src/python", "tests/standin/programs", ".cupti/pandas"].map(|it| repository().join(it));
     scratch.set("PYTHONPATH", std::env::join_paths(folders).unwrap());
     scratch.set("GPUCOUNT_BINARY", binary());
     scratch.set("PYTHONDONTWRITEBYTECODE", "1");

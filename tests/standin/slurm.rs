@@ -73,4 +73,8 @@ fn a_rank_under_srun_is_recognised_and_a_batch_script_is_not_one() {
     };
     run("SLURM_PROCID=1").expect(2).says("one rank of a job");
     run("SLURM_PROCID=0 SLURM_JOB_ID=5").expect(4);
+    // The shell that salloc starts, and a step of one task in a larger job.
+    run("SLURM_PROCID=0 SLURM_JOB_ID=5 SLURM_STEP_ID=4294967290").expect(4);
+    run("SLURM_PROCID=0 SLURM_JOB_ID=5 SLURM_STEP_ID=0 SLURM_STEP_NUM_TASKS=1").expect(4);
+    run("SLURM_PROCID=0 SLURM_JOB_ID=5 SLURM_STEP_ID=0").expect(2);
 }

@@ -3,6 +3,7 @@
 use crate::ffi::python::{Gil, Object};
 use crate::journal::{Frame, FrameKind, label_key};
 use std::collections::HashMap;
+use std::path::Path;
 
 /// Lines in these are the machinery between a user's code and the GPU.
 const MACHINERY: [&str; 9] = [
@@ -34,6 +35,16 @@ pub struct PythonStacks {
     paths: HashMap<(Option<u64>, usize, usize), (String, u64)>,
 }
 
+/// Whether `torch.compile` has generated a file in the folder that the user chose for it.
+fn is_generated(file: &str) -> bool {
+    let folder = std::env::var_os("TORCHINDUCTOR_CACHE_DIR").filter(|folder| !folder.is_empty());
+    let folder = folder.and_then(|folder| std::path::absolute(folder).ok());
+    // Its files lie in subfolders with two-letter names, and the user's own may lie beside those.
+    let own =
+        Path::new(file).parent().filter(|it| it.file_name().is_some_and(|name| name.len() == 2));
+    folder.is_some_and(|folder| own.and_then(Path::parent) == Some(&folder))
+}
+
 fn describe(code: &Object) -> Option<Code> {
     let (file, function) =
         (code.attribute(c"co_filename")?.text()?, code.attribute(c"co_name")?.text()?);
@@ -42,7 +53,9 @@ fn describe(code: &Object) -> Option<Code> {
             Code::ModuleCall
         }
         () if file.starts_with('<') && file != "<string>" && file != "<stdin>" => Code::Hidden,
-        () if MACHINERY.iter().any(|part| file.contains(part)) => Code::Hidden,
+        () if MACHINERY.iter().any(|part| file.contains(part)) || is_generated(&file) => {
+            Code::Hidden
+        }
         () => Code::Shown(file, function, HashMap::new()),
     })
 }

@@ -13,6 +13,7 @@ use crate::config::Tracing;
 use crate::ffi::os;
 use crate::ffi::python::Python;
 use crate::journal::{Frame, FrameKind, Record, label_key};
+use std::cell::RefCell;
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -78,7 +79,7 @@ struct Following {
     sites: Mutex<Sites>,
     /// Locked before `sites`.
     inbox: Mutex<Inbox>,
-    stacks: Mutex<PythonStacks>,
+
     /// Where true times matter more than annotating every launch. Locked before `sites`.
     repetition: Option<Mutex<Repetition>>,
     /// The main thread is to check that a repeated step still comes from the same code.
@@ -88,6 +89,8 @@ struct Following {
 }
 
 static FOLLOWING: OnceLock<Following> = OnceLock::new();
+// Threads of a free-threaded Python read their stacks at the same time, and none may wait for another.
+thread_local!(static STACKS: RefCell<PythonStacks> = RefCell::default());
 
 pub fn start(trace: Tracing, spares_the_host: bool) -> &'static Mutex<Sites> {
     let python = Python::get().filter(|_| trace.python);
@@ -96,7 +99,7 @@ pub fn start(trace: Tracing, spares_the_host: bool) -> &'static Mutex<Sites> {
         python,
         sites: Mutex::default(),
         inbox: Mutex::default(),
-        stacks: Mutex::default(),
+
         repetition: (spares_the_host && python.is_some() && !trace.call_stack).then(Mutex::default),
         checks: AtomicBool::new(false),
         asked: AtomicBool::new(false),
@@ -245,7 +248,9 @@ impl Following {
     fn read_stack(&self) -> Vec<Frame> {
         // Reading a stack can start the garbage collector, and so come back here.
         let read = |python: &'static Python| {
-            python.enter(|gil| self.stacks.try_lock().ok().map(|mut it| it.read(gil)))?
+            let read =
+                |gil: &_| STACKS.try_with(|it| Some(it.try_borrow_mut().ok()?.read(gil))).ok()?;
+            python.enter(read)?
         };
         let (stack, new_labels) = self.python.and_then(read).unwrap_or_default();
         new_labels.iter().for_each(|text| _ = lock(&self.sites).label(text));

@@ -26,7 +26,8 @@ std::map<unsigned, const char*>& call_names() {
 
 u64 now() {
   timespec time;
-  clock_gettime(CLOCK_REALTIME, &time);
+  static const clockid_t clock = getenv("STANDIN_WSL") ? CLOCK_MONOTONIC_RAW : CLOCK_REALTIME;
+  clock_gettime(clock, &time);
   return time.tv_sec * 1000000000ull + time.tv_nsec;
 }
 
@@ -142,7 +143,7 @@ extern "C" CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
 }
 
 extern "C" CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice) {
-  const std::map<int, int> known = {{1, 1024}, {10, 32}, {16, 132}, {36, 2619000}, {37, 5120}, {38, 1 << 20}, {39, 2048},
+  const std::map<int, int> known = {{1, 1024}, {10, 32}, {13, 2000000}, {16, 132}, {36, 2619000}, {37, 5120}, {38, 1 << 20}, {39, 2048},
                                     {75, 9},   {81, 233472}, {82, 65536}, {106, 32}, {111, 1024}};
   *value = known.count(attribute) ? known.at(attribute) : 0;
   return CUDA_SUCCESS;

@@ -7,6 +7,7 @@
 #include <nvperf_host.h>
 #include <nvperf_target.h>
 #include <sys/file.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <fstream>
@@ -48,11 +49,11 @@ static int recorded_range(const std::string& name) { return name == "gpucount_ev
 
 int take_counters(int device) {
   const int file = open((std::string(getenv("TMPDIR")) + "/../counters-" + std::to_string(physical(device))).c_str(), O_CREAT | O_RDWR | O_CLOEXEC, 0600);
-  return flock(file, LOCK_EX | LOCK_NB) == 0 ? file : (close(file), -1);
+  return syscall(SYS_flock, file, LOCK_EX | LOCK_NB) == 0 ? file : (close(file), -1);
 }
 
 // Also where a forked child still has the descriptor.
-void give_counters_back(int descriptor) { flock(descriptor, LOCK_UN), close(descriptor); }
+void give_counters_back(int descriptor) { syscall(SYS_flock, descriptor, LOCK_UN), close(descriptor); }
 
 bool launching(CUfunction function) {
   const bool automatic = profiler && profiler->open && profiler->first.range == CUPTI_AutoRange;
@@ -102,7 +103,7 @@ static Bytes prefix_of(const CUpti_Profiler_CounterDataImageOptions* options) {
 
 CUPTI(cuptiProfilerInitialize, CUpti_Profiler_Initialize_Params) { return attach(), 0; }
 CUPTI(cuptiProfilerDeviceSupported, CUpti_Profiler_DeviceSupported_Params) { return 0; }
-CUPTI(cuptiDeviceGetChipName, CUpti_Device_GetChipName_Params) { return p->pChipName = p->deviceIndex && getenv("STANDIN_MIXED") ? "GA100" : "GH100", 0; }
+CUPTI(cuptiDeviceGetChipName, CUpti_Device_GetChipName_Params) { return p->pChipName = chip_name(p->deviceIndex), 0; }
 CUPTI(cuptiProfilerGetCounterAvailability, CUpti_Profiler_GetCounterAvailability_Params) { return p->counterAvailabilityImageSize = 0; }
 
 CUPTI(cuptiProfilerCounterDataImageCalculateSize, CUpti_Profiler_CounterDataImage_CalculateSize_Params) {

@@ -36,8 +36,14 @@ CUPTI(cuptiPmSamplingDisable, CUpti_PmSampling_Disable_Params) { return give_cou
 
 CUPTI(cuptiPmSamplingSetConfig, CUpti_PmSampling_SetConfig_Params) {
   if (sampler->interval) broken("a second configuration of the sampler, which CUPTI ignores");
+  const std::string chip = chip_name(sampler->device);
+  const bool by_time = p->triggerMode == CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL;
+  if (by_time && (chip.starts_with("TU") || chip == "GA100")) return CUPTI_ERROR_NOT_SUPPORTED;
+  // The struct of CUPTI 12.6 ends before the append mode.
+  if (api_version() < 26 && p->structSize > offsetof(CUpti_PmSampling_SetConfig_Params, hwBufferAppendMode)) return CUPTI_ERROR_INVALID_PARAMETER;
   if ((sampler->lock = take_counters(sampler->device)) < 0) return CUPTI_ERROR_HARDWARE_BUSY;
-  return sampler->interval = p->samplingInterval, 0;
+  // The system clock runs at 1.25 GHz, which is below the 2 GHz of the SMs.
+  return sampler->interval = by_time ? p->samplingInterval : p->samplingInterval * 4 / 5, 0;
 }
 
 CUPTI(cuptiPmSamplingStart, CUpti_PmSampling_Start_Params) {

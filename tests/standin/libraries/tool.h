@@ -22,3 +22,6 @@ void count_instructions(const Ran&);
 // One process at a time, and one tool in it, has a GPU's counters. Returns a descriptor, or -1.
 int take_counters(int device);
 void give_counters_back(int descriptor);
+
+inline unsigned api_version() { return getenv("STANDIN_CUPTI") ? atoi(getenv("STANDIN_CUPTI")) : CUPTI_API_VERSION; }
+inline const char* chip_name(int device) { return device && getenv("STANDIN_MIXED") ? "GA100" : getenv("STANDIN_CHIP") ?: "GH100"; }

@@ -1,0 +1,113 @@
+//! Other machines than the usual one: clusters' file systems, older chips and libraries, and WSL.
+
+use crate::*;
+
+const SAMPLED: &str =
+    "--replay-mode sampled --metrics dram__bytes_read.sum --pm-sampling-interval 2000";
+
+fn with_locks(kind: &'static str) -> Scratch {
+    let mut scratch = stand_in();
+    let source = repository().join("tests/standin/programs/locks.c");
+    scratch.shell(&format!("cc -shared -fPIC {} -o locks.so", source.display())).expect(0);
+    scratch.set("LOCKS", kind);
+    scratch.set("LD_PRELOAD", scratch.path("locks.so"));
+    scratch
+}
+
+#[test]
+fn reports_are_saved_merged_and_read_where_there_are_no_locks() {
+    let scratch = with_locks("none");
+    for pass in [1, 2] {
+        scratch
+            .gpucount(&format!("{TWO_PASSES} --only-pass {pass} -o part-{pass} ./app one"))
+            .expect(0);
+    }
+    scratch.gpucount("merge -o whole part-1 part-2").expect(0);
+    assert_eq!(column(&scratch.report("whole"), SECTORS), [FOO_SECTORS]);
+    scratch.gpucount("report h100").expect(0);
+}
+
+#[test]
+fn a_live_run_is_never_discarded_and_a_killed_one_is_recovered() {
+    for kind in ["nfs", "none", "local"] {
+        let scratch = with_locks(kind);
+        // Locks are local only to another host.
+        let elsewhere = if kind == "local" { "echo elsewhere > $lock" } else { ":" };
+        let script = format!(
+            "lock=run.gpucount.journal/lock
+            $G --timing-only -o run sh -c './app one; touch ran; sleep 100' & job=$!
+            until [ -e ran ]; do sleep 0.1; done; {elsewhere}
+            $G --timing-only -f -o run ./app one; echo second $?
+            kill -9 $job; wait $job; touch -d '2 minutes ago' $lock
+            $G report run"
+        );
+        let ran = scratch.shell(&script).expect(0).says("another gpucount is writing");
+        ran.says("second 2").says("built run.gpucount").says("foo");
+    }
+}
+
+#[test]
+fn chips_without_a_time_trigger_are_sampled_by_clock_cycles() {
+    for chip in ["GA100", "TU104"] {
+        let mut scratch = stand_in();
+        scratch.set("STANDIN_CHIP", chip);
+        let (report, _) = scratch.profile(&format!("{SAMPLED} ./app steps 20"), 0);
+        assert_near(
+            number(named(&report["kernels"], "spin_fma"), "dram__bytes_read.sum"),
+            1e6,
+            25.0,
+        );
+        // The interval that is reported is the one that the samples had.
+        assert_eq!(report["sampling"]["intervals"][0], 3200.0);
+        scratch.shell(&saved("overview", "./app steps 20")).expect(0);
+        assert!(scratch.report("run")["sampling"]["covered"].as_f64() > Some(0.0), "{chip}");
+    }
+}
+
+#[test]
+fn the_sampler_of_cupti_12_6_gets_only_the_fields_that_it_knows() {
+    let mut scratch = stand_in();
+    scratch.set("STANDIN_CUPTI", "24");
+    scratch.set("STANDIN_DRIVER", "12060");
+    let (report, _) = scratch.profile(&format!("{SAMPLED} ./app steps 20"), 0);
+    assert!(report["sampling"]["covered"].as_f64() > Some(0.0));
+}
+
+#[test]
+fn times_count_from_1970_where_cupti_has_another_clock() {
+    let mut scratch = stand_in();
+    scratch.set("STANDIN_WSL", "1");
+    let (report, _) = scratch.profile(&format!("{SAMPLED} -o run ./app steps 20"), 0);
+    assert_near(number(named(&report["kernels"], "spin_fma"), "dram__bytes_read.sum"), 1e6, 25.0);
+    let db = rusqlite::Connection::open(scratch.path("run.gpucount")).unwrap();
+    let sql = "SELECT abs(min(l.start) - min(r.start)) / 1e9 FROM launches l, nvtx_ranges r";
+    assert!(db.query_row(sql, (), |row| row.get::<_, f64>(0)).unwrap() < 60.0);
+}
+
+#[test]
+fn fetch_keeps_a_cupti_of_its_own_which_is_then_found() {
+    let mut scratch = stand_in();
+    let wheel = r#"
+import os, zipfile
+with zipfile.ZipFile("nvidia_cuda_cupti-13.0.1-py3-none-any.whl", "w") as wheel:
+    wheel.write(os.environ["STANDIN_FOLDER"] + "/libcupti.so.13", "nvidia/cu13/lib/libcupti.so.13")
+    for name, text in [
+        ("METADATA", "Metadata-Version: 2.1\nName: nvidia-cuda-cupti\nVersion: 13.0.1\n"),
+        ("WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"),
+        ("RECORD", ""),
+    ]:
+        wheel.writestr("nvidia_cuda_cupti-13.0.1.dist-info/" + name, text)
+"#;
+    scratch.write("wheel.py", wheel);
+    scratch.set("GPUCOUNT_CACHE_DIR", scratch.path("cache"));
+    scratch.set("PIP_NO_INDEX", "1");
+    scratch.set("PIP_FIND_LINKS", scratch.path(""));
+    scratch.gpucount("fetch").expect(1).says("could not download").says("--cupti-dir");
+    scratch.shell("python3 wheel.py; $G fetch && $G fetch").expect(0).says("cache/cupti");
+    scratch.shell("mkdir driver; ln -s $STANDIN_FOLDER/libcuda.so.1 driver").expect(0);
+    let bare = "env -u GPUCOUNT_CUPTI_DIR LD_LIBRARY_PATH=$PWD/driver";
+    let maps = "sh -c 'LD_DEBUG=files ./app one 2>&1 | grep -m1 cache/cupti'";
+    scratch
+        .shell(&format!("{bare} $G --timing-only {maps}"))
+        .says("nvidia/cu13/lib/libcupti.so.13");
+}
