@@ -52,23 +52,40 @@ pub fn called_operator(site: &Site) -> Option<&str> {
     operators.clone().find(|name| name.starts_with("aten::")).or(operators.next_back())
 }
 
+/// Parts of the paths of installed code, and of the runtimes that launch offloaded loops.
+const LIBRARIES: [&str; 7] = [
+    "-packages/",
+    "/lib/python",
+    "/include/",
+    "/usr/lib",
+    "/libgomp/",
+    "/libomptarget/",
+    "/libgfortran/",
+];
+
 /// The innermost line that is not in an installed library, or else the innermost.
 pub fn own_line(site: &Site) -> Option<&str> {
     let is_own = |label: &&str| {
-        place(label).is_some_and(|(file, ..)| {
-            !["-packages/", "/lib/python", "/include/"].iter().any(|it| file.contains(it))
-        })
+        place(label).is_some_and(|(file, ..)| !LIBRARIES.iter().any(|it| file.contains(it)))
     };
     site.along(Axis::Line).rfind(is_own).or(site.along(Axis::Line).next_back())
 }
 
 /// A module's path with a star for each number, which its like in other layers share.
-pub fn module_pattern(path: &str) -> String {
+fn starred(path: &str) -> String {
     let mut pattern = path.replace(|it: char| it.is_ascii_digit(), "*");
     while pattern.contains("**") {
         pattern = pattern.replace("**", "*");
     }
     pattern
+}
+
+/// The layers of an `nn.Sequential` go by their numbers alone and differ in kind, so one that has
+/// no children keeps its number.
+fn module_pattern(path: &str, has_children: bool) -> String {
+    let (above, own) = path.split_at(path.rfind('.').map_or(0, |dot| dot + 1));
+    let is_layer = !has_children && own.bytes().all(|byte| byte.is_ascii_digit());
+    if is_layer { starred(above) + own } else { starred(path) }
 }
 
 impl Program<'_> {
@@ -114,12 +131,12 @@ impl Program<'_> {
     }
 
     /// Some totals by a name that their sites have, with the most steady time first.
-    pub fn divide<'s>(
+    pub fn divide<'s, Name: Ord>(
         &'s self,
         keep: impl Fn(&SiteTotal) -> bool,
-        name: impl Fn(&'s Site) -> Option<&'s str>,
-    ) -> Vec<(String, Sum)> {
-        let mut sums: BTreeMap<&str, Sum> = BTreeMap::new();
+        name: impl Fn(&'s Site) -> Option<Name>,
+    ) -> Vec<(Name, Sum)> {
+        let mut sums: BTreeMap<Name, Sum> = BTreeMap::new();
         for total in
             self.site_totals.iter().filter(|total| total.sum.steady.count > 0 && keep(total))
         {
@@ -127,14 +144,28 @@ impl Program<'_> {
                 sums.entry(name).or_default().add(&total.sum);
             }
         }
-        ranked(sums.into_iter().map(|(name, sum)| (name.into(), sum)))
+        ranked(sums.into_iter())
     }
 
     /// The own work of modules, with those that differ only in their numbers taken together.
     pub fn module_families(&self, keep: impl Fn(&SiteTotal) -> bool) -> Vec<(String, Sum)> {
         let mut families: BTreeMap<String, (String, Sum)> = BTreeMap::new();
-        for (path, sum) in self.divide(keep, |site| site.along(Axis::Module).next_back()) {
-            let pattern = module_pattern(&path);
+        let paths = self.sites.values().flat_map(|site| site.along(Axis::Module));
+        let parents = BTreeSet::from_iter(
+            paths.flat_map(|path| path.match_indices('.').map(move |(dot, _)| &path[..dot])),
+        );
+        let ends = |site| {
+            Site::along(site, Axis::Module).next().zip(Site::along(site, Axis::Module).next_back())
+        };
+        for ((model, own), sum) in self.divide(keep, ends) {
+            // A path that begins with a number says nothing without its model.
+            let model = if own.starts_with(|it: char| it.is_ascii_digit()) {
+                format!("{model}.")
+            } else {
+                String::new()
+            };
+            let pattern = model.clone() + &module_pattern(own, parents.contains(own));
+            let path = model + own;
             let family = families
                 .entry(pattern.clone())
                 .and_modify(|family| family.0 = pattern)
@@ -145,7 +176,7 @@ impl Program<'_> {
     }
 }
 
-fn ranked(sums: impl Iterator<Item = (String, Sum)>) -> Vec<(String, Sum)> {
+fn ranked<Name>(sums: impl Iterator<Item = (Name, Sum)>) -> Vec<(Name, Sum)> {
     let mut sums: Vec<_> = sums.collect();
     sums.sort_by(|a, b| b.1.steady.time.total_cmp(&a.1.steady.time));
     sums

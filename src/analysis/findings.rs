@@ -115,7 +115,7 @@ impl Program<'_> {
             };
             let modules = self.module_families(keep).into_iter().take(2).map(|it| it.0).collect();
             let gain = idle.span / (idle.span - overlap * amount.time / 2.0);
-            let line = line.into_iter().next().map(|(line, _)| line);
+            let line = line.into_iter().next().map(|(line, _)| line.into());
             Bottleneck { kind, amount, gain, line, modules, example }
         };
         let is_tiny = |total: &SiteTotal| {
@@ -145,9 +145,9 @@ impl Program<'_> {
                 && operator.starts_with("aten::")
             {
                 let is_its = |total: &SiteTotal| {
-                    self.site(total.site).and_then(called_operator) == Some(&operator)
+                    self.site(total.site).and_then(called_operator) == Some(operator)
                 };
-                findings.push(finding(Kind::MovesMemory(operator.clone(), dram), &is_its));
+                findings.push(finding(Kind::MovesMemory(operator.into(), dram), &is_its));
             }
         }
         findings

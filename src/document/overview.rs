@@ -3,7 +3,7 @@
 use super::attribution::short_line;
 use super::commands::shell_line;
 use super::{Document, Program, Sum, sampling};
-use crate::analysis::attribution::called_operator;
+use crate::analysis::attribution::{called_operator, own_line};
 use crate::numbers::{Number, percent, quantity};
 use crate::trace::Axis;
 use anyhow::Result;
@@ -35,6 +35,8 @@ pub struct Portion {
 }
 
 const MOST_PORTIONS: usize = 6;
+/// As a share of the GPU time.
+const SMALLEST_RANGE: f64 = 0.001;
 
 pub fn steady(program: &Program) -> Option<Steady> {
     let idle = program.idle.as_ref()?;
@@ -47,17 +49,22 @@ pub fn steady(program: &Program) -> Option<Steady> {
 }
 
 pub fn divisions(program: &Program) -> Vec<Division> {
-    let lines = program.divide(|_| true, |site| site.along(Axis::Line).next_back());
+    let lines =
+        program.divide(|_| true, |site| own_line(site).zip(site.along(Axis::Line).next_back()));
+    let line = |((own, innermost), sum): ((&str, &str), Sum)| match own == innermost {
+        true => (short_line(own), sum),
+        false => (format!("{}, through {}", short_line(own), short_line(innermost)), sum),
+    };
+    let operators = program.divide(|_| true, called_operator).into_iter();
+    // Libraries open ranges of their own around next to nothing.
+    let matters =
+        |(_, sum): &(_, Sum)| sum.steady.time > SMALLEST_RANGE * program.total.steady.time;
     let ranges = program.list(Axis::Range).into_iter().map(|node| (node.name, node.inclusive));
     let all = [
-        (Axis::Operator, "Operator", program.divide(|_| true, called_operator)),
+        (Axis::Operator, "Operator", operators.map(|(name, sum)| (name.into(), sum)).collect()),
         (Axis::Module, "Module, without its children", program.module_families(|_| true)),
-        (
-            Axis::Line,
-            "Line",
-            lines.into_iter().map(|(line, sum)| (short_line(&line), sum)).collect(),
-        ),
-        (Axis::Range, "NVTX range", ranges.filter(|(_, sum)| sum.steady.count > 0).collect()),
+        (Axis::Line, "Line", lines.into_iter().map(line).collect()),
+        (Axis::Range, "NVTX range", ranges.filter(matters).collect()),
     ];
     let present = all.into_iter().filter(|(.., parts)| !parts.is_empty());
     present.map(|(axis, title, parts)| Division { axis, title, parts }).collect()
@@ -98,7 +105,7 @@ impl Document<'_> {
             ("kernel", kernels.map(|it| (self.name_of(&it.kernel), it.steady.time)).collect())
         } else {
             let operators = operators.into_iter().take(MOST_PORTIONS);
-            ("operator", operators.map(|(name, sum)| (name, sum.steady.time)).collect())
+            ("operator", operators.map(|(name, sum)| (name.into(), sum.steady.time)).collect())
         };
         // Streams that overlap have more work than time.
         let total = program.total.steady.time;

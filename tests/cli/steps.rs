@@ -54,3 +54,23 @@ fn memory_that_is_freed_in_every_step_is_the_one_finding() {
     // Plain runs take 16.5 ms a step, and 10.9 ms with the cure.
     assert_near(finding["gain"].as_f64().unwrap(), 1.5, 15.0);
 }
+
+#[test]
+fn the_layers_of_a_sequential_stay_apart_and_its_blocks_are_joined() {
+    let screen = Scratch::new().gpucount("report steps-allocator").expect(0);
+    screen.says("Sequential.*.mlp.0 ").says("Sequential.*.mlp.2 ").says("Sequential.* ");
+}
+
+#[test]
+fn a_line_is_the_users_own_with_the_librarys_beside_it() {
+    let scratch = Scratch::new();
+    for (file, shown) in
+        [("/site-packages/lib/nn.py", "lib/nn.py"), ("/gcc/libgomp/target.c", "target.c")]
+    {
+        let moved = format!("UPDATE labels SET text = replace(text, 'habits.py:36', '{file}:36')");
+        let name = shown.replace(['/', '.'], "-");
+        scratch.remake("steps-allocator", &name, &moved);
+        let screen = scratch.gpucount(&format!("report {name}")).expect(0);
+        screen.says(&format!("habits.py:52 step, through {shown}:36 forward"));
+    }
+}
