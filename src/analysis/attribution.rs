@@ -71,6 +71,17 @@ pub fn own_line(site: &Site) -> Option<&str> {
     site.along(Axis::Line).rfind(is_own).or(site.along(Axis::Line).next_back())
 }
 
+/// The user's own line, and the innermost, which may be a library's.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Lines<'a> {
+    pub own: &'a str,
+    pub innermost: &'a str,
+}
+
+pub fn lines_of(site: &Site) -> Option<Lines<'_>> {
+    Some(Lines { own: own_line(site)?, innermost: site.along(Axis::Line).next_back()? })
+}
+
 /// A module's path with a star for each number, which its like in other layers share.
 fn starred(path: &str) -> String {
     let mut pattern = path.replace(|it: char| it.is_ascii_digit(), "*");

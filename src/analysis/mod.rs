@@ -1,7 +1,7 @@
 //! What a report means, as plain data: totals, attribution and findings.
 
 pub mod attribution;
-pub mod findings;
+pub mod diagnoses;
 pub mod idle;
 pub mod kernels;
 pub mod pairs;

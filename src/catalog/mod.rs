@@ -1,5 +1,20 @@
 //! The sections and short names that can be asked for, and what a request of them needs.
 
+macro_rules! embedded {
+    ($folder:literal: $($name:literal),*) => {
+        [
+            $(
+                (
+                    concat!($folder, "/", $name, ".yaml"),
+                    include_str!(concat!("../../", $folder, "/", $name, ".yaml"))
+                )
+            ),
+            *
+        ]
+    };
+}
+
+pub mod diagnoses;
 pub mod facts;
 pub mod formula;
 pub mod layout;
@@ -18,20 +33,6 @@ use parse::{Entry, SectionFile};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-
-macro_rules! embedded {
-    ($folder:literal: $($name:literal),*) => {
-        [
-            $(
-                (
-                    concat!($folder, "/", $name, ".yaml"),
-                    include_str!(concat!("../../", $folder, "/", $name, ".yaml"))
-                )
-            ),
-            *
-        ]
-    };
-}
 
 /// In the order in which reports show them.
 const SECTIONS: [(&str, &str); 18] = embedded!("sections":

@@ -61,7 +61,7 @@ pub struct SectionFile {
     pub rules: Vec<(String, Rule)>,
 }
 
-fn formula(node: &Node) -> Result<Formula> {
+pub(super) fn formula(node: &Node) -> Result<Formula> {
     let text = node.text()?;
     Formula::try_from(text.to_owned()).map_err(|error| node.error(format!("bad formula: {error}")))
 }
@@ -80,7 +80,7 @@ fn line_formula(node: &Node) -> Result<Formula> {
     }
 }
 
-fn flag(node: Option<&Node>) -> Result<bool> {
+pub(super) fn flag(node: Option<&Node>) -> Result<bool> {
     Ok(node.map_or(Ok(0), |node| node.choice(&["false", "true", "no", "yes"]))? % 2 == 1)
 }
 

@@ -364,6 +364,9 @@ pub struct OutputFlags {
     /// Folders in which to look for source files that have moved
     #[arg(long, value_name = "DIR,DIR", value_delimiter = ',')]
     pub source_folders: Vec<PathBuf>,
+    /// A YAML file with a diagnosis of your own for an overview; may be repeated
+    #[arg(long, value_name = "FILE")]
+    pub diagnosis: Vec<PathBuf>,
     /// Show findings [default: yes]
     #[arg(long, switch())]
     pub apply_rules: Option<bool>,

@@ -33,6 +33,7 @@ pub fn profile(cli: &Cli, budget: std::time::Duration, show: super::Show) -> Res
         .files()
         .into_iter()
         .chain(cli.run.plan.clone())
+        .chain(cli.output.diagnosis.clone())
         .chain(cli.program.iter().map(Into::into))
         .collect();
     export.iter().try_for_each(|path| {

@@ -94,7 +94,7 @@ pub fn show(
     let paths = names.map(|name| locate(name, cupti_dir)).collect::<Result<Vec<_>>>()?;
     let log = log_path(
         flags.log_file.as_deref(),
-        &[request.files(), paths.clone()].concat(),
+        &[request.files(), flags.diagnosis.clone(), paths.clone()].concat(),
         flags.force,
     )?;
     let open = |path: &PathBuf| {

@@ -144,6 +144,7 @@ impl OutputFlags {
                 no_findings: self.apply_rules == Some(false),
                 sass: self.print_source == Some(flags::SourceView::Sass),
                 source_folders: self.source_folders.clone(),
+                diagnoses: self.diagnosis.clone(),
                 path: None,
             },
             brief: self.brief,
@@ -157,11 +158,12 @@ impl OutputFlags {
         }
     }
 
+    /// Refuses, before any work is done, what could not be shown afterwards.
     pub fn check(&self) -> Result<()> {
         if self.brief && !matches!(self.options().format, Format::Text | Format::Json) {
             return Err(usage("--brief gives text or JSON: leave out --brief, or change --format"));
         }
-        Ok(())
+        crate::catalog::diagnoses::load(&self.diagnosis).map(drop)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::entries::{Metrics, metrics};
 use super::{Document, Node, Program};
+use crate::analysis::attribution::Lines;
 use crate::numbers::Number;
 use crate::trace::{Axis, WorkKind, place};
 use serde::Serialize;
@@ -23,6 +24,13 @@ pub fn short_line(label: &str) -> String {
     )
     .trim_end()
     .into()
+}
+
+pub fn short_lines(Lines { own, innermost }: Lines) -> String {
+    match own == innermost {
+        true => short_line(own),
+        false => format!("{}, through {}", short_line(own), short_line(innermost)),
+    }
 }
 
 pub fn name(axis: Axis, label: &str) -> String {

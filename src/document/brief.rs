@@ -22,6 +22,9 @@ pub struct Brief {
     #[serde(skip)]
     pub phase_sentences: Vec<String>,
     pub findings: Vec<BriefFinding>,
+    pub combined_gain: Option<f64>,
+    #[serde(skip)]
+    pub conclusion: Option<String>,
     pub kernels: Vec<BriefKernel>,
     pub commands: Vec<String>,
     /// Notes, phases, findings or commands were left out, which the whole report has.
@@ -41,6 +44,10 @@ pub struct BriefKernel {
     pub label: String,
     /// In percent.
     pub share: Option<Number>,
+}
+
+fn hundredths(number: f64) -> f64 {
+    (100.0 * number).round() / 100.0
 }
 
 fn brief_kernel(label: &str, share: Option<f64>) -> BriefKernel {
@@ -95,6 +102,8 @@ impl Document<'_> {
                 .map(|&(number, it)| phases::sentence(number, it))
                 .collect(),
             findings: self.findings.iter().map(of_program).collect(),
+            combined_gain: self.conclusion.combined_gain.map(hundredths),
+            conclusion: self.conclusion.sentence.clone(),
             kernels: Vec::new(),
             commands: Vec::new(),
             is_cut: false,
@@ -117,7 +126,7 @@ impl Document<'_> {
             }
         }
         for BriefFinding { finding, .. } in &mut brief.findings {
-            finding.gain = finding.gain.map(|gain| (100.0 * gain).round() / 100.0);
+            finding.gain = finding.gain.map(hundredths);
             finding.weight = finding.weight.round();
         }
         while brief.size() > LARGEST && brief.shorten() {}

@@ -2,7 +2,7 @@
 
 use super::commands::shell_line;
 use super::run::cache_policy;
-use crate::analysis::Program;
+use super::{Choices, Document, Finding};
 use crate::analysis::pairs::{self, Named};
 use crate::analysis::schedule::PhaseSummary;
 use crate::catalog::layout::{Rule, placeholders};
@@ -89,6 +89,9 @@ pub struct Diff {
     pub notes: Vec<String>,
     /// Of two overviews: a step of the longest loop of each.
     pub steps: Option<[PhaseSummary; 2]>,
+    /// Of two overviews: the findings that only one has, each with its predicted gain.
+    pub findings_gone: Vec<Finding>,
+    pub findings_new: Vec<Finding>,
     pub kernels: Vec<Compared>,
     pub failures: Vec<String>,
     /// Each row's label, by its key.
@@ -164,11 +167,19 @@ fn kernels(report: &Report, gates: &[Gate]) -> Result<Vec<Kernel>> {
     Ok(groups.iter().map(kernel).collect())
 }
 
-fn main_loop(report: &Report) -> Result<Option<PhaseSummary>> {
+/// An overview's longest loop, and its findings.
+fn main_loop(report: &Report) -> Result<Option<(PhaseSummary, Vec<Finding>)>> {
     if report.info.mode != Some(Mode::Overview) {
         return Ok(None);
     }
-    Ok(Program::new(&Trace::new(report)?, None)?.phases.into_iter().find(|phase| phase.steps > 1))
+    let (trace, choices) = (Trace::new(report)?, Choices::default());
+    let Document { program, findings, .. } = Document::new(&trace, &choices)?;
+    let phase = program.into_iter().flat_map(|it| it.phases).find(|phase| phase.steps > 1);
+    Ok(phase.map(|phase| (phase, findings)))
+}
+
+fn only_in(own: &[Finding], other: &[Finding]) -> Vec<Finding> {
+    own.iter().filter(|it| other.iter().all(|same| same.title != it.title)).cloned().collect()
 }
 
 pub fn from_to(old: f64, new: f64) -> String {
@@ -209,6 +220,10 @@ impl Diff {
             |pair: pairs::Pair| compare([0, 1].map(|side| pair[side].map(|it| &sides[side][it])));
         let rows =
             [old, new].into_iter().flat_map(|it| &it.layout.sections).flat_map(|it| &it.rows);
+        let loops = main_loop(old)?.zip(main_loop(new)?);
+        let findings =
+            loops.as_ref().map(|((_, old), (_, new))| (only_in(old, new), only_in(new, old)));
+        let (findings_gone, findings_new) = findings.unwrap_or_default();
         let mut diff = Self {
             format: 1,
             reports: [(old_name, old), (new_name, new)].map(|(name, report)| Side {
@@ -217,7 +232,9 @@ impl Diff {
             }),
             verdict: None,
             notes: Vec::new(),
-            steps: main_loop(old)?.zip(main_loop(new)?).map(Into::into),
+            steps: loops.map(|((old, _), (new, _))| [old, new]),
+            findings_gone,
+            findings_new,
             kernels: pairs.into_iter().filter_map(compared).collect(),
             failures: Vec::new(),
             labels: rows.rev().map(|row| (row.key.clone(), row.label.clone())).collect(),
@@ -254,6 +271,24 @@ impl Diff {
             old.steps,
             new.steps
         ))
+    }
+
+    /// The findings about the program that went, with what was predicted and what was gained, and
+    /// those that came.
+    pub fn outcomes(&self) -> Vec<String> {
+        let Some([old, new]) = &self.steps else { return Vec::new() };
+        let gained = match old.step_time / new.step_time {
+            gain @ 1.0.. => times_faster(gain),
+            _ => "no faster".into(),
+        };
+        let together = if self.findings_gone.len() > 1 { ", with the other cures" } else { "" };
+        let gone = self.findings_gone.iter().map(|it| {
+            let predicted = it.gain.map(|gain| format!(" Predicted: {}.", times_faster(gain)));
+            let predicted = predicted.unwrap_or_default();
+            format!("Gone: {}.{predicted} Measured{together}: {gained}.", it.title)
+        });
+        gone.chain(self.findings_new.iter().map(|it| format!("New: {}.", it.short_headline())))
+            .collect()
     }
 
     fn total_verdict(&self) -> Option<String> {

@@ -5,7 +5,7 @@ use serde::Serialize;
 use std::ops::Range;
 
 /// A smaller gain is not mentioned.
-const NOTICEABLE: f64 = 1.05;
+const NOTICEABLE: f64 = 1.04;
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Finding {
@@ -18,6 +18,8 @@ pub struct Finding {
     /// The gain is the most that a cure can give.
     pub is_upper_bound: bool,
     pub assumes: Option<String>,
+    /// Whether the cure changes the program's numerical results, where that is known.
+    pub changes_results: Option<bool>,
     /// What curing a kernel would save in the whole program, in nanoseconds.
     pub saves: Option<f64>,
     /// A rule's own measure of how much it matters, in percent.
@@ -45,25 +47,41 @@ impl Finding {
         }
     }
 
-    /// The title, with the gain, and with the line where the evidence does not name it.
+    fn with_gain(&self, title: String) -> String {
+        self.gain_phrase().map_or(title.clone(), |gain| format!("{title}: {gain}"))
+    }
+
+    /// The title and the gain, for a finding whose evidence names its line.
+    pub fn short_headline(&self) -> String {
+        self.with_gain(self.title.clone())
+    }
+
     pub fn headline(&self) -> String {
-        let place = self.file.as_ref().zip(self.line).filter(|_| !self.is_upper_bound);
+        let place = self.file.as_ref().zip(self.line);
         let place = place.map(|(file, line)| format!(", at {}:{line}", file_name(file)));
-        let gain = self.gain_phrase().map(|gain| format!(": {gain}"));
-        [self.title.clone(), place.unwrap_or_default(), gain.unwrap_or_default()].concat()
+        self.with_gain(self.title.clone() + &place.unwrap_or_default())
     }
 
     pub fn explanation(&self) -> String {
         format!("{} {}", self.evidence, self.advice)
     }
 
-    /// What the gain means for the program, and what it assumes.
+    /// What the cure costs, what its gain means for the program, and what that assumes.
     pub fn fine_print(&self) -> Option<String> {
+        let changes = (self.changes_results == Some(true))
+            .then(|| "This changes how results are rounded.".into());
         let saves = self.saves.map(|time| {
-            format!("A cure would save about {} in the whole program. ", quantity(time, "ns"))
+            format!("A cure would save about {} in the whole program.", quantity(time, "ns"))
         });
         let assumes = self.assumes.as_ref().map(|text| format!("The gain assumes that {text}"));
-        let text = saves.unwrap_or_default() + &assumes.unwrap_or_default();
-        (!text.is_empty() && self.gain >= Some(NOTICEABLE)).then_some(text)
+        let of_gain = saves.into_iter().chain(assumes).filter(|_| self.gain_phrase().is_some());
+        Some(Vec::from_iter(changes.into_iter().chain(of_gain)).join(" "))
+            .filter(|text| !text.is_empty())
+    }
+
+    /// The explanation and the fine print, as one paragraph.
+    pub fn paragraph(&self) -> String {
+        self.fine_print()
+            .map_or(self.explanation(), |rest| format!("{} {rest}", self.explanation()))
     }
 }

@@ -25,6 +25,7 @@ pub use crate::analysis::tally::Sum;
 pub use finding::{Finding, file_name};
 pub use kernel_findings::Subject;
 
+use crate::catalog::diagnoses;
 use crate::failure::usage;
 use crate::journal::Mode;
 use crate::names::NameBase;
@@ -32,6 +33,7 @@ use crate::trace::{Kernel, Trace};
 use anyhow::Result;
 use commands::Commands;
 use kernel_findings::Evidence;
+use program_findings::Conclusion;
 use run::Run;
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -49,6 +51,8 @@ pub struct Choices {
     /// Count only this phase of an overview as steady.
     pub phase: Option<usize>,
     pub source_folders: Vec<PathBuf>,
+    /// The files of the user's own diagnoses.
+    pub diagnoses: Vec<PathBuf>,
     /// Where the report is saved, for the commands that read or finish it.
     pub path: Option<PathBuf>,
 }
@@ -61,6 +65,7 @@ pub struct Document<'a> {
     pub program: Option<Program<'a>>,
     /// About the program as a whole, largest gain first.
     pub findings: Vec<Finding>,
+    pub conclusion: Conclusion,
     /// The kernels of a run without counters, by their mangled names.
     timed: HashMap<String, Statistics>,
     kernels: OnceCell<Vec<KernelTotal>>,
@@ -82,6 +87,7 @@ impl<'a> Document<'a> {
             run: Run::new(trace, choices)?,
             program: is_whole_program.then(|| Program::new(trace, choices.phase)).transpose()?,
             findings: Vec::new(),
+            conclusion: Conclusion::default(),
             timed: timed.map(|it| (it.name.clone(), it)).collect(),
             kernels: OnceCell::new(),
             evidence: Evidence::default(),
@@ -89,9 +95,11 @@ impl<'a> Document<'a> {
         };
         if !choices.no_findings {
             document.evidence = Evidence::new(trace, choices)?;
-            document.findings = match &document.program {
-                Some(program) => program_findings::of(program),
-                None => document.common_findings()?,
+            (document.findings, document.conclusion) = match &document.program {
+                Some(program) => {
+                    program_findings::of(program, &diagnoses::load(&choices.diagnoses)?)
+                }
+                None => (document.common_findings()?, Conclusion::default()),
             };
         }
         Ok(document)

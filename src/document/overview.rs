@@ -1,9 +1,9 @@
 //! What an overview opens with: its method, where a step goes, and the next commands.
 
-use super::attribution::short_line;
+use super::attribution::short_lines;
 use super::commands::shell_line;
 use super::{Document, Program, Sum, sampling};
-use crate::analysis::attribution::{called_operator, own_line};
+use crate::analysis::attribution::{called_operator, lines_of};
 use crate::numbers::{Number, percent, quantity};
 use crate::trace::Axis;
 use anyhow::Result;
@@ -49,12 +49,7 @@ pub fn steady(program: &Program) -> Option<Steady> {
 }
 
 pub fn divisions(program: &Program) -> Vec<Division> {
-    let lines =
-        program.divide(|_| true, |site| own_line(site).zip(site.along(Axis::Line).next_back()));
-    let line = |((own, innermost), sum): ((&str, &str), Sum)| match own == innermost {
-        true => (short_line(own), sum),
-        false => (format!("{}, through {}", short_line(own), short_line(innermost)), sum),
-    };
+    let lines = program.divide(|_| true, lines_of).into_iter();
     let operators = program.divide(|_| true, called_operator).into_iter();
     // Libraries open ranges of their own around next to nothing.
     let matters =
@@ -63,7 +58,7 @@ pub fn divisions(program: &Program) -> Vec<Division> {
     let all = [
         (Axis::Operator, "Operator", operators.map(|(name, sum)| (name.into(), sum)).collect()),
         (Axis::Module, "Module, without its children", program.module_families(|_| true)),
-        (Axis::Line, "Line", lines.into_iter().map(line).collect()),
+        (Axis::Line, "Line", lines.map(|(lines, sum)| (short_lines(lines), sum)).collect()),
         (Axis::Range, "NVTX range", ranges.filter(matters).collect()),
     ];
     let present = all.into_iter().filter(|(.., parts)| !parts.is_empty());

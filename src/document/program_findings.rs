@@ -1,144 +1,91 @@
 //! The words for findings about the whole program.
 
 use super::Finding;
-use super::attribution::short_line;
+use super::attribution::short_lines;
 use crate::analysis::Program;
-use crate::analysis::findings::{Bottleneck, Kind, TINY};
-use crate::numbers::{quantity, rounded};
+use crate::analysis::diagnoses::{Bottleneck, WORTH_SAYING};
+use crate::catalog::diagnoses::{Diagnosis, FIGURES, Gaps, NAME, Scope};
+use crate::catalog::layout::placeholders;
+use crate::numbers::{MISSING, quantity, times_faster};
 use crate::trace::{Axis, place};
 
-fn advise(program: &Program, span: f64, bottleneck: Bottleneck) -> Finding {
-    let Bottleneck { kind, amount, gain, line, modules, example } = bottleneck;
-    let is_torch = program.has(Axis::Operator);
-    let either = |torch, native| if is_torch { torch } else { native };
-    let (count, total) = (rounded(amount.count as f64), program.total.steady);
-    let (share, of_work) = (
-        quantity(100.0 * amount.time / span, "%"),
-        quantity(100.0 * amount.time / total.time, "%"),
-    );
-    let idles = |during: &str| {
-        format!(
-            "The GPU idles for {share} of the time {during}, in gaps of {}",
-            quantity(amount.time / amount.count as f64, "ns")
-        )
+/// What the findings come to.
+#[derive(Default)]
+pub struct Conclusion {
+    /// Of all the cures together.
+    pub combined_gain: Option<f64>,
+    /// Where there are several findings, or none.
+    pub sentence: Option<String>,
+}
+
+fn gain(saves: f64) -> Option<f64> {
+    (saves < 1.0).then(|| 1.0 / (1.0 - saves))
+}
+
+fn finding(program: &Program, bottleneck: &Bottleneck) -> Finding {
+    let Bottleneck { diagnosis, evidence, saves, .. } = bottleneck;
+    let quote = |name: &str| {
+        let name = name.to_lowercase();
+        let unit = FIGURES.iter().find(|(known, _)| *known == name).map_or("", |(_, unit)| unit);
+        match program.figure(evidence, &name) {
+            _ if name == NAME => evidence.name.into(),
+            Some(busy) if name.ends_with("_busy") => format!("~{busy:.0}%"),
+            number => number.map_or(MISSING.into(), |number| quantity(number, unit)),
+        }
     };
-    let (id, title, evidence, advice) = match &kind {
-        Kind::LaunchBound => (
-            "launch_bound",
-            "Bound by launches".into(),
-            format!(
-                "The GPU idles for {share} of the time between {} launches of {} on average",
-                rounded(total.count as f64),
-                quantity(total.time / total.count as f64, "ns")
-            ),
-            either(
-                "Replay the step as a CUDA graph: torch.compile(mode=\"reduce-overhead\") or \
-                 torch.cuda.graph, with fixed shapes.",
-                "Launch the sequence as a CUDA graph, wait less often, or give each launch more \
-                 work.",
-            ),
-        ),
-        Kind::Allocation => (
-            "allocation",
-            "Idle while the host allocates and frees memory".into(),
-            idles("during those calls"),
-            either(
-                "Let PyTorch keep its cache: remove torch.cuda.empty_cache() from the loop. If \
-                 there is none, the GPU's memory is nearly full or sizes keep changing.",
-                "Allocate once, outside the loop, or take memory from a pool with cudaMallocAsync.",
-            ),
-        ),
-        Kind::HostWaits(call) => (
-            "host_waits",
-            format!("Idle while the host waits in {call}"),
-            idles("during that call"),
-            "Make the call less often, or queue the next work before it.",
-        ),
-        Kind::HostCopies(call) => (
-            "host_copies",
-            "Idle while the host copies".into(),
-            idles(&format!("during {call}")),
-            either(
-                "Copy from pinned memory with non_blocking=True, a step ahead.",
-                "Copy from pinned memory, asynchronously and ahead of need.",
-            ),
-        ),
-        Kind::HostComputes => (
-            "host_computes",
-            "Idle while the host computes".into(),
-            idles("while the host runs its own code or sleeps"),
-            either(
-                "Overlap that work with the GPU's: load data in workers, and call .item() or \
-                 .cpu() less often.",
-                "Overlap that work with the GPU's: queue the next kernels before it, or move it \
-                 to a thread.",
-            ),
-        ),
-        Kind::PageableCopies => (
-            "pageable_copies",
-            "Copies of pageable memory".into(),
-            format!("They take {share} of the time"),
-            either(
-                "Use pin_memory=True, which about halves their time, or keep the data on the GPU.",
-                "Allocate with cudaMallocHost, which about halves their time, or keep the data on \
-                 the GPU.",
-            ),
-        ),
-        Kind::TinyKernels => (
-            "tiny_kernels",
-            "Many tiny kernels".into(),
-            format!(
-                "{count} launches of under {} take {of_work} of the GPU time",
-                quantity(TINY, "ns")
-            ),
-            either(
-                "Fuse them, as torch.compile does. The gain assumes that this halves their time.",
-                "Fuse them. The gain assumes that this halves their time.",
-            ),
-        ),
-        Kind::MovesMemory(operator, dram) => (
-            "moves_memory",
-            format!("{operator} only moves memory"),
-            format!(
-                "It takes {of_work} of the GPU time, with DRAM at ~{dram:.0}% of its peak and no \
-                 tensor work"
-            ),
-            "Fuse it with its neighbours, as torch.compile does. The gain assumes that this \
-             halves its time.",
-        ),
+    let fill = |text: &str| -> String {
+        let parts = placeholders(text)
+            .map(|(plain, name)| plain.to_owned() + &name.map(quote).unwrap_or_default());
+        parts.collect()
     };
-    let before = if matches!(kind, Kind::Allocation | Kind::HostWaits(_) | Kind::HostComputes) {
-        "before"
-    } else {
-        "at"
-    };
-    let at = line.iter().map(|line| format!("{before} {}", short_line(line)));
-    let places: Vec<String> =
-        at.chain((!modules.is_empty()).then(|| format!("in {}", modules.join(" and ")))).collect();
-    let evidence = if places.is_empty() {
-        format!("{evidence}.")
-    } else {
-        format!("{evidence}, most {}.", places.join(", "))
-    };
-    let place = line.as_deref().and_then(place);
+    let precedes =
+        matches!(diagnosis.scope, Scope::Gaps(Gaps::Allocating | Gaps::Waiting | Gaps::Computing));
+    let at = evidence
+        .lines
+        .map(|it| format!("{} {}", if precedes { "before" } else { "at" }, short_lines(it)));
+    let within =
+        (!evidence.modules.is_empty()).then(|| format!("in {}", evidence.modules.join(" and ")));
+    let places = Vec::from_iter(at.into_iter().chain(within)).join(", ");
+    let most = if places.is_empty() { "" } else { ", most " };
+    let for_pytorch = diagnosis.advice_for_pytorch.as_ref().filter(|_| program.has(Axis::Operator));
+    let place = evidence.lines.and_then(|lines| place(lines.own));
+    // Where the GPU waits for the host, less work on it may only make it wait longer.
+    let waits = program.idle.as_ref().is_some_and(|idle| idle.is_slowed);
     Finding {
-        id: id.into(),
-        title,
-        evidence,
-        advice: advice.into(),
-        gain: Some(gain),
-        is_upper_bound: true,
-        weight: 100.0 - 100.0 / gain,
+        id: diagnosis.id.clone(),
+        title: fill(&diagnosis.title),
+        evidence: format!("{}{most}{places}.", fill(&diagnosis.evidence).trim_end_matches('.')),
+        advice: fill(for_pytorch.unwrap_or(&diagnosis.advice)),
+        gain: saves.and_then(gain),
+        is_upper_bound: diagnosis.is_upper_bound || waits,
+        assumes: Some(diagnosis.assumes.clone()).filter(|text| saves.is_some() && !text.is_empty()),
+        changes_results: Some(diagnosis.changes_results),
+        weight: 100.0 * bottleneck.weight(),
         file: place.map(|(file, ..)| file.into()),
         line: place.map(|(_, line, _)| line.into()),
-        modules,
+        modules: evidence.modules.clone(),
         phase: program.phase(),
-        example,
+        example: evidence.example.clone(),
         ..Finding::default()
     }
 }
 
-pub fn of(program: &Program) -> Vec<Finding> {
-    let span = program.idle.as_ref().map_or(0.0, |idle| idle.span);
-    program.bottlenecks().into_iter().map(|it| advise(program, span, it)).collect()
+pub fn of(program: &Program, diagnoses: &[Diagnosis]) -> (Vec<Finding>, Conclusion) {
+    let Some(bottlenecks) = program.bottlenecks(diagnoses) else { return Default::default() };
+    // No two are about the same work or gaps, so their savings add up.
+    let combined_gain = bottlenecks.iter().map(|it| it.saves).sum::<Option<f64>>().and_then(gain);
+    let findings =
+        Vec::from_iter(bottlenecks.iter().map(|bottleneck| finding(program, bottleneck)));
+    let about = if findings.iter().any(|it| it.is_upper_bound) { "up to" } else { "about" };
+    let sentence = match findings.len() {
+        0 => Some(format!(
+            "No finding: none of the {} diagnoses would save {:.0}% of the time.",
+            diagnoses.len(),
+            100.0 * WORTH_SAYING
+        )),
+        1 => None,
+        count => combined_gain
+            .map(|gain| format!("The {count} cures together: {about} {}.", times_faster(gain))),
+    };
+    (findings, Conclusion { combined_gain, sentence })
 }

@@ -1,6 +1,6 @@
 //! Which values the sampler gives, and how much of the run it saw.
 
-use crate::analysis::findings::{DRAM_BUSY, TENSOR_BUSY};
+use crate::analysis::diagnoses::{DRAM_BUSY, TENSOR_BUSY};
 use crate::numbers::{self, MISSING, quantity};
 use crate::plan::DURATION;
 use crate::trace::Trace;

@@ -89,6 +89,7 @@ pub fn write(
 fn text(diff: &Diff, all_rows: bool, printer: &mut Printer) -> Result<()> {
     if let Some(verdict) = &diff.verdict {
         printer.paragraph(Tone::Strong, 0, verdict)?;
+        diff.outcomes().iter().try_for_each(|text| printer.paragraph(Tone::Warning, 0, text))?;
         printer.blank()?;
     }
     for it in diff.by_change() {

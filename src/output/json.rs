@@ -83,6 +83,7 @@ fn counters(document: &Document, options: &Options, object: &mut Object) -> Resu
         object.items("findings", document.findings.iter())?;
     }
     if let Some(program) = overview {
+        object.field("combined_gain", &document.conclusion.combined_gain)?;
         object.items("phases", program.phases.iter())?;
         object.field("steady", &overview::steady(program))?;
     }

@@ -4,6 +4,7 @@
 mod support;
 
 mod damage;
+mod diagnoses;
 mod dialects;
 mod findings;
 mod html;

@@ -67,6 +67,7 @@ pub fn write(document: &Document, out: &mut dyn Write) -> Result<()> {
 pub fn write_diff(diff: &Diff, out: &mut dyn Write) -> Result<()> {
     page(out, |out| {
         block::write(out, "diff", diff)?;
+        block::write(out, "outcomes", &diff.outcomes())?;
         block::write(out, "labels", &std::collections::BTreeMap::from_iter(&diff.labels))
     })
 }

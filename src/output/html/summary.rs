@@ -43,6 +43,7 @@ fn of_overview(document: &Document, program: &Program, origin: i64) -> Result<Va
     let shown = phases::shown(program).map(|(number, it)| phase(number, it, origin));
     Ok(json!({
         "phases": Vec::from_iter(shown),
+        "conclusion": document.conclusion.sentence,
         "scope": phases::scope(program),
         "steady": overview::steady(program),
         "portions": document.portions(program)?,

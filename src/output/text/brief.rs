@@ -10,12 +10,17 @@ pub fn write(brief: &Brief, printer: &mut Printer) -> Result<()> {
     brief.notes.iter().try_for_each(|note| printer.paragraph(Tone::Warning, 0, note))?;
     brief.phase_sentences.iter().try_for_each(|text| printer.paragraph(Tone::Plain, 0, text))?;
     for (BriefFinding { kernel, finding }, rank) in brief.findings.iter().zip(1..) {
-        let kernel = kernel.as_ref().map(|name| format!("{name}: ")).unwrap_or_default();
-        printer.paragraph(Tone::Warning, 0, &format!("{rank}. {kernel}{}", finding.headline()))?;
-        printer.paragraph(Tone::Plain, 3, &finding.explanation())?;
+        let headline = kernel
+            .as_ref()
+            .map_or(finding.short_headline(), |name| format!("{name}: {}", finding.headline()));
+        printer.paragraph(Tone::Warning, 0, &format!("{rank}. {headline}"))?;
+        printer.paragraph(Tone::Plain, 3, &finding.paragraph())?;
         if let Some(command) = &finding.command {
             printer.line(Tone::Plain, &format!("   To find out why: {command}"))?;
         }
+    }
+    if let Some(text) = &brief.conclusion {
+        printer.paragraph(Tone::Plain, 0, text)?;
     }
     if !brief.kernels.is_empty() {
         printer.line(Tone::Faint, "The kernels with the most time:")?;

@@ -98,8 +98,15 @@ impl Screen<'_> {
             printer.blank()?;
         }
         for (finding, rank) in document.findings.iter().take(findings).zip(1..) {
-            printer.paragraph(Tone::Warning, 0, &format!("{rank}. {}", finding.headline()))?;
-            printer.paragraph(Tone::Plain, 3, &finding.explanation())?;
+            printer.paragraph(
+                Tone::Warning,
+                0,
+                &format!("{rank}. {}", finding.short_headline()),
+            )?;
+            printer.paragraph(Tone::Plain, 3, &finding.paragraph())?;
+        }
+        if let Some(text) = &document.conclusion.sentence {
+            printer.paragraph(Tone::Plain, 0, text)?;
         }
         let kernel = |&(total, sum): &(&KernelTotal, &Sum)| {
             let values = total.values(trace);

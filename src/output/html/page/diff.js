@@ -30,6 +30,7 @@ function diffView(state) {
   const tone = ({ percent }) => (percent <= -5 ? "ok" : percent >= 5 ? "failed" : "faint");
   return [
     el("p", { id: "verdict" }, diff.verdict ?? "The totals cannot be compared, because some launches have no time."),
+    notes(load("outcomes"), "outcome"),
     el("dl", {}, diff.reports.map(({ name, command }, index) => [el("dt", {}, index ? "New" : "Old"), el("dd", {}, name, " ", el("code", { class: "faint" }, clip(command, 200)))])),
     notes(diff.failures, "failed"), notes(diff.notes),
     table([

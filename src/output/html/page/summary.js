@@ -59,7 +59,8 @@ function summaryView() {
     overview && [
       first && phaseCard(first, !others.length), others.map((phase) => phaseCard(phase, false)),
       overview.scope && el("p", { class: "faint" }, overview.scope), portionBar(overview),
-      findings.length > 0 && el("h2", {}, "What to change"), findings.map((finding, index) => findingCard(finding, { rank: index + 1 })),
+      (findings.length > 0 || overview.conclusion) && el("h2", {}, "What to change"),
+      findings.map((finding, index) => findingCard(finding, { rank: index + 1 })), overview.conclusion && el("p", {}, overview.conclusion),
     ],
     el("h2", {}, "Kernels with the most time"), kernelList(kernelRows().filter((row) => row.count > 0), { page: overview ? 5 : 15 }),
     el("p", { class: "faint" }, load("layout").shares, " ~ marks an estimate. ", overview ? overview.method.join(" ") : coverage),
