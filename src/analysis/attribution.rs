@@ -71,6 +71,28 @@ pub fn own_line(site: &Site) -> Option<&str> {
     site.along(Axis::Line).rfind(is_own).or(site.along(Axis::Line).next_back())
 }
 
+/// The parts of a training step, in their order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    /// With the loss, and whatever else is neither of the others.
+    Forward,
+    Backward,
+    Optimizer,
+}
+
+fn part_of(site: &Site) -> Option<Part> {
+    let mut operators = site.along(Axis::Operator).peekable();
+    operators.peek()?;
+    Some(if operators.any(|name| name.starts_with("Optimizer.")) {
+        Part::Optimizer
+    } else if site.is_backward() {
+        Part::Backward
+    } else {
+        Part::Forward
+    })
+}
+
 /// The user's own line, and the innermost, which may be a library's.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Lines<'a> {
@@ -111,6 +133,13 @@ impl Program<'_> {
         };
         let paths: Vec<Vec<&str>> = self.site_totals.iter().map(frames).collect();
         Node::grow("", paths.iter().map(Vec::as_slice).zip(&self.site_totals).collect())
+    }
+
+    /// The steady time of each part, for a program that trains.
+    pub fn parts(&self) -> BTreeMap<Part, f64> {
+        let parts = self.divide(|_| true, part_of).into_iter();
+        let parts = BTreeMap::from_iter(parts.map(|(part, sum)| (part, sum.steady.time.round())));
+        if parts.contains_key(&Part::Backward) { parts } else { BTreeMap::new() }
     }
 
     pub fn has(&self, axis: Axis) -> bool {

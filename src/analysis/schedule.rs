@@ -82,7 +82,7 @@ fn step_summary(step: &Step) -> StepSummary {
     let kind = match step {
         Step { is_warm_up: true, .. } => StepKind::WarmUp,
         _ if step.weight > 0.0 => StepKind::Timed,
-        Step { is_annotated: true, .. } => StepKind::Annotated,
+        Step { is_annotated: true, is_last: false, .. } => StepKind::Annotated,
         _ => StepKind::Other,
     };
     StepSummary { span: step.span.clone(), time: step.time, kind }

@@ -2,8 +2,9 @@
 
 use super::attribution::short_line;
 use crate::analysis::Program;
+use crate::analysis::attribution::Part;
 use crate::analysis::schedule::PhaseSummary;
-use crate::numbers::{duration, quantity, rounded};
+use crate::numbers::{duration, percent, quantity, rounded};
 
 /// The rest are in the JSON.
 const MOST_SHOWN: usize = 4;
@@ -35,6 +36,20 @@ pub fn sentence(number: usize, phase: &PhaseSummary) -> String {
 pub fn shown<'a>(program: &'a Program) -> impl Iterator<Item = (usize, &'a PhaseSummary)> {
     let is_shown = |number| program.only_phase.map_or(number < MOST_SHOWN, |it| it == number);
     program.phases.iter().enumerate().filter(move |&(number, _)| is_shown(number))
+}
+
+/// How a training program's GPU time divides.
+pub fn parts_sentence(program: &Program) -> Option<String> {
+    let phrase = |(part, time)| {
+        let name = match part {
+            Part::Forward => "forward and other work",
+            Part::Backward => "backward",
+            Part::Optimizer => "the optimiser",
+        };
+        format!("{name} {}", percent(time, program.total.steady.time))
+    };
+    let parts = Vec::from_iter(program.parts().into_iter().map(phrase));
+    (!parts.is_empty()).then(|| format!("Of the GPU time: {}.", parts.join(", ")))
 }
 
 /// What the tables hold.

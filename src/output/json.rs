@@ -85,6 +85,7 @@ fn counters(document: &Document, options: &Options, object: &mut Object) -> Resu
     if let Some(program) = overview {
         object.field("combined_gain", &document.conclusion.combined_gain)?;
         object.items("phases", program.phases.iter())?;
+        object.field("parts", &program.parts())?;
         object.field("steady", &overview::steady(program))?;
     }
     if document.program.is_some() {

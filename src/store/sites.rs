@@ -32,6 +32,16 @@ impl Axis {
 pub struct Site(Vec<(Axis, String)>);
 
 impl Site {
+    /// A backward operator's site begins with the whole site of its forward one, where that is
+    /// known. Only then does an operator come after a line or a module.
+    pub fn is_backward(&self) -> bool {
+        let mut after_stack =
+            self.0.iter().skip_while(|(axis, _)| !matches!(axis, Axis::Line | Axis::Module));
+        let is_named = |name: &str| name.contains("Backward") || name.ends_with("AccumulateGrad");
+        after_stack.any(|(axis, _)| *axis == Axis::Operator)
+            || self.along(Axis::Operator).any(is_named)
+    }
+
     /// Outermost first.
     pub fn along(&self, axis: Axis) -> impl DoubleEndedIterator<Item = &str> + Clone {
         self.0.iter().filter(move |frame| frame.0 == axis).map(|frame| frame.1.as_str())

@@ -74,3 +74,15 @@ fn a_line_is_the_users_own_with_the_librarys_beside_it() {
         screen.says(&format!("habits.py:52 step, through {shown}:36 forward"));
     }
 }
+
+#[test]
+fn a_training_step_divides_into_forward_backward_and_the_optimiser() {
+    let scratch = Scratch::new();
+    let report = scratch.report("steps-allocator");
+    let part = |name: &str| report["parts"][name].as_f64().unwrap();
+    let adam = entry(&report["operators"], "aten::_fused_adamw_")["steady_time"].as_f64().unwrap();
+    assert_near(part("optimizer"), adam, 2.0);
+    // A product's backward pass is two products.
+    assert!((1.8..2.8).contains(&(part("backward") / part("forward"))), "{}", report["parts"]);
+    assert_eq!(scratch.report("steps-decode")["parts"], serde_json::json!({}));
+}

@@ -44,6 +44,7 @@ fn of_overview(document: &Document, program: &Program, origin: i64) -> Result<Va
     Ok(json!({
         "phases": Vec::from_iter(shown),
         "conclusion": document.conclusion.sentence,
+        "parts": phases::parts_sentence(program),
         "scope": phases::scope(program),
         "steady": overview::steady(program),
         "portions": document.portions(program)?,

@@ -31,7 +31,12 @@ pub fn write(document: &Document, program: &Program, printer: &mut Printer) -> R
     let mut opening = vec![(Tone::Strong, clip(&document.run.command_line(), SCREEN.0))];
     opening.extend(document.method_sentences()?.into_iter().map(|text| (Tone::Faint, text)));
     let phases = phases::shown(program).map(|(number, phase)| phases::sentence(number, phase));
-    opening.extend(phases.chain(phases::scope(program)).map(|text| (Tone::Plain, text)));
+    opening.extend(
+        phases
+            .chain(phases::parts_sentence(program))
+            .chain(phases::scope(program))
+            .map(|text| (Tone::Plain, text)),
+    );
     opening.extend(document.run.notes.iter().map(|text| (Tone::Warning, text.clone())));
     let steady = document.kernels()?.iter().filter(|total| total.steady.count > 0);
     let screen = Screen {

@@ -58,7 +58,7 @@ function summaryView() {
     notes(run.notes),
     overview && [
       first && phaseCard(first, !others.length), others.map((phase) => phaseCard(phase, false)),
-      overview.scope && el("p", { class: "faint" }, overview.scope), portionBar(overview),
+      overview.scope && el("p", { class: "faint" }, overview.scope), portionBar(overview), overview.parts && el("p", { class: "faint" }, overview.parts),
       (findings.length > 0 || overview.conclusion) && el("h2", {}, "What to change"),
       findings.map((finding, index) => findingCard(finding, { rank: index + 1 })), overview.conclusion && el("p", {}, overview.conclusion),
     ],
