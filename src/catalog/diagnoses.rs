@@ -86,7 +86,10 @@ fn checked_formula(node: &Node) -> Result<Formula> {
     check_names(node, formula.names()).map(|()| formula)
 }
 
-fn sentence(node: &Node) -> Result<String> {
+fn sentence(key: &str, node: &Node) -> Result<String> {
+    if node.text()?.is_empty() {
+        return Err(node.error(format!("`{key}` is empty: write the finding's words there")));
+    }
     let names = placeholders(node.text()?).filter_map(|(_, name)| name.map(str::to_lowercase));
     let names = Vec::from_iter(names.filter(|name| name != NAME));
     check_names(node, names.iter().map(String::as_str))?;
@@ -132,7 +135,7 @@ fn diagnosis(root: &Node) -> Result<Diagnosis> {
     let is_about_gaps = matches!(scope, Scope::Gaps(_));
     let diagnosis = Diagnosis {
         id,
-        title: sentence(fields.need("title")?)?,
+        title: sentence("title", fields.need("title")?)?,
         scope,
         when: fields.take("when").map(checked_formula).transpose()?,
         remains: match is_about_gaps {
@@ -142,9 +145,12 @@ fn diagnosis(root: &Node) -> Result<Diagnosis> {
         is_upper_bound: is_about_gaps || flag(fields.take("upper_bound"))?,
         assumes: fields.text("assumes")?,
         changes_results: flag(fields.take("changes_results"))?,
-        evidence: sentence(fields.need("evidence")?)?,
-        advice: sentence(fields.need("advice")?)?,
-        advice_for_pytorch: fields.take("advice_for_pytorch").map(sentence).transpose()?,
+        evidence: sentence("evidence", fields.need("evidence")?)?,
+        advice: sentence("advice", fields.need("advice")?)?,
+        advice_for_pytorch: fields
+            .take("advice_for_pytorch")
+            .map(|node| sentence("advice_for_pytorch", node))
+            .transpose()?,
     };
     fields.finish().map(|()| diagnosis)
 }

@@ -1,6 +1,7 @@
 //! The commands that gpucount suggests. Each selects only launches that it stands under.
 
 use super::Subject;
+use crate::journal::Mode;
 use crate::names::{self, NameBase, Pattern};
 use crate::selection::Selection;
 use crate::store::launches::Launches;
@@ -130,10 +131,13 @@ impl<'a> Commands<'a> {
         self.by_name.borrow_mut().entry(mangled.into()).or_insert_with(narrow).clone()
     }
 
-    /// Otherwise the report lacks launches before its first, whose kernels are unknown.
+    /// Not where the report lacks launches before its first, whose kernels are unknown, nor for
+    /// ranges and whole graphs, whose names are no kernel's.
     fn counts_by_name(&self) -> bool {
-        let own = &self.trace.info.selection;
-        own.per_shape || !own.only.is_empty() || own.skip == 0 && own.kernel_id.is_none()
+        let (info, own) = (self.trace.info, &self.trace.info.selection);
+        let has_kernels = !info.whole_graphs && !info.mode.is_some_and(Mode::has_ranges);
+        has_kernels
+            && (own.per_shape || !own.only.is_empty() || own.skip == 0 && own.kernel_id.is_none())
     }
 
     fn places(&self) -> Result<HashMap<i64, Place>> {

@@ -26,6 +26,8 @@ pub struct Finding {
     pub weight: f64,
     pub file: Option<String>,
     pub line: Option<i64>,
+    /// The line only ends a gap, whose cause is some code before it.
+    pub is_before_line: bool,
     pub modules: Vec<String>,
     pub phase: Option<usize>,
     /// It collects what would explain the finding.

@@ -49,9 +49,9 @@ impl<'a> Subject<'a> {
 
 /// The file and line that each rule blames, by kernel and rule.
 #[derive(Default)]
-pub(super) struct Evidence(HashMap<(i64, String), (String, i64)>);
+pub(super) struct BlamedLines(HashMap<(i64, String), (String, i64)>);
 
-impl Evidence {
+impl BlamedLines {
     pub fn new(trace: &Trace, choices: &Choices) -> Result<Self> {
         let (rules, mut lines) = (&trace.layout.rules, HashMap::new());
         for kernel in trace.kernels.values().filter(|_| trace.plan.source && !rules.is_empty()) {
@@ -112,7 +112,7 @@ impl Document<'_> {
         };
         let lacks = |id: &String| trace.layout.sections.iter().all(|section| section.id != *id);
         let finding = |Fired { rule, weight, gain }: Fired| {
-            let (file, line) = self.evidence.0.get(&(kernel.id, rule.id.clone())).cloned().unzip();
+            let (file, line) = self.blamed.0.get(&(kernel.id, rule.id.clone())).cloned().unzip();
             let sections =
                 ["SpeedOfLight"].into_iter().chain(rule.deeper.iter().map(String::as_str));
             let flags = Vec::from_iter(sections.flat_map(|id| ["--section", id]));

@@ -32,7 +32,7 @@ use crate::names::NameBase;
 use crate::trace::{Kernel, Trace};
 use anyhow::Result;
 use commands::Commands;
-use kernel_findings::Evidence;
+use kernel_findings::BlamedLines;
 use program_findings::Conclusion;
 use run::Run;
 use std::cell::OnceCell;
@@ -69,7 +69,7 @@ pub struct Document<'a> {
     /// The kernels of a run without counters, by their mangled names.
     timed: HashMap<String, Statistics>,
     kernels: OnceCell<Vec<KernelTotal>>,
-    evidence: Evidence,
+    blamed: BlamedLines,
     commands: Commands<'a>,
 }
 
@@ -90,11 +90,11 @@ impl<'a> Document<'a> {
             conclusion: Conclusion::default(),
             timed: timed.map(|it| (it.name.clone(), it)).collect(),
             kernels: OnceCell::new(),
-            evidence: Evidence::default(),
+            blamed: BlamedLines::default(),
             commands: Commands::new(trace)?,
         };
         if !choices.no_findings {
-            document.evidence = Evidence::new(trace, choices)?;
+            document.blamed = BlamedLines::new(trace, choices)?;
             (document.findings, document.conclusion) = match &document.program {
                 Some(program) => {
                     program_findings::of(program, &diagnoses::load(&choices.diagnoses)?)

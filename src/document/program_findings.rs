@@ -63,6 +63,7 @@ fn finding(program: &Program, bottleneck: &Bottleneck) -> Finding {
         weight: 100.0 * bottleneck.weight(),
         file: place.map(|(file, ..)| file.into()),
         line: place.map(|(_, line, _)| line.into()),
+        is_before_line: precedes,
         modules: evidence.modules.clone(),
         phase: program.phase(),
         example: evidence.example.clone(),

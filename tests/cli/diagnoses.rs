@@ -149,6 +149,7 @@ fn a_mistake_in_a_diagnosis_is_named_before_the_program_runs() {
         ),
         ("{gpu_share}", "{speed}", "own.yaml:8: `speed` is none of share"),
         ("^nvjet", "(nvjet", "own.yaml:4: this is not a regular expression"),
+        ("Narrow the layers.", "", "`advice` is empty"),
         ("remains", "remain", "own.yaml:7: unknown key `remain`"),
     ] {
         scratch.write("own.yaml", OWN.replace(old, new));

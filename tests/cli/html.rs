@@ -217,3 +217,21 @@ fn a_finding_leads_to_its_line_which_alone_is_marked() {
         seen.push(texts(".blamed td:first-child"), all(".source .code")[0].clientWidth > 280)"#;
     assert_eq!(browse("report faults", "", steps), json!(["faults.cu:22", true, ["22"], true]));
 }
+
+#[test]
+fn links_and_search_work_inside_a_notebooks_frame() {
+    let steps = r#"
+        const probe = `
+          addEventListener("hashchange", () => {
+            const view = document.title;
+            go({ view: "search", q: "relu" }); remember({ sort: "Name" });
+            parent.postMessage([view.split(":")[0], location.hash], "*");
+          });
+          document.querySelectorAll("nav a")[1].click();`;
+        const scripts = [...document.scripts].slice(1, -1).map((script) => script.outerHTML).join("");
+        const answer = new Promise((done) => addEventListener("message", done));
+        main.append(el("iframe", { sandbox: "allow-scripts", srcdoc: `<body>${scripts}<script>${probe}<\/script>` }));
+        seen.push(...(await answer).data);"#;
+    let address = "#view=search&amp;q=relu&amp;sort=Name";
+    assert_eq!(browse("report overview", "", steps), json!(["Timeline", address]));
+}

@@ -107,3 +107,25 @@ fn a_small_grid_is_said_once_when_most_kernels_have_one() {
         .says("5 of the 5 kernels");
     assert_eq!(ran.out.matches("too small").count(), 1);
 }
+
+#[test]
+fn a_findings_command_runs_and_measures_what_the_finding_is_about() {
+    let scratch = stand_in();
+    let finding = "{id: always, title: Always, when: 1, evidence: So., deeper: [LaunchStats]}";
+    scratch.write(
+        "own/Own.yaml",
+        format!("id: Own\nrows: [{{metric: {SECTORS}}}]\nfindings: [{finding}]"),
+    );
+    for flags in [
+        "--nvtx-include step/ -s 1 ./app steps 2",
+        "--replay-mode range --nvtx-include step/ ./app steps 2",
+        "--graph-profiling graph ./app graph",
+    ] {
+        let (report, _) =
+            scratch.profile(&format!("--section-folder own --section Own {flags}"), 0);
+        let last = launches(&report).last().unwrap();
+        let command = last["findings"][0]["command"].as_str().unwrap();
+        let (deeper, _) = scratch.profile(command.strip_prefix("gpucount").unwrap(), 0);
+        assert_eq!(texts(&deeper, "kernel"), [last["kernel"].as_str().unwrap()], "{command}");
+    }
+}

@@ -35,7 +35,8 @@ pub fn browse_in(scratch: &Scratch, arguments: &str, address: &str, steps: &str)
     scratch.write("page.html", format!("{page}<script>{script}</script>"));
     let flags = "--headless --disable-gpu --no-first-run --disable-background-networking \
                  --disable-component-update --disable-sync --window-size=800,900 \
-                 --virtual-time-budget=60000 $([ $(id -u) = 0 ] && echo --no-sandbox)";
+                 --disable-features=IsolateSandboxedIframes --virtual-time-budget=60000 \
+                 $([ $(id -u) = 0 ] && echo --no-sandbox)";
     let command = format!(
         "chromium {flags} --user-data-dir=profile --dump-dom \"file://$PWD/page.html\"'#{address}'"
     );

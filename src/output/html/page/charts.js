@@ -24,7 +24,7 @@ function roofline(number, section) {
   const steps = (from, to) => Array.from({ length: Math.min(to - from + 1, 40) }, (_, step) => 10 ** (from + step));
   const fastest = Math.max(...levels.map(([key]) => number(`bandwidth_${key}`)));
   const names = (kinds) => kinds.map(({ name }) => name).join(", "), unknown = peaks.filter(({ rate }) => rate == null);
-  const legend = [used.map(({ mark, name }) => `${mark} ${name}`).join(", "), unknown.length && `n/a: ${names(unknown)}`].filter(Boolean).join("; ")
+  const legend = [used.map(({ mark, name, rate }) => `${mark} ${name}${name === "FP16" && rate < busiest ? " or loads of constants" : ""}`).join(", "), unknown.length && `n/a: ${names(unknown)}`].filter(Boolean).join("; ")
     || "no floating-point work was counted";
   // Roofs of nearly the same height share one label.
   const roofs = [];
@@ -36,7 +36,7 @@ function roofline(number, section) {
     steps(left, right).map((value) => [svg("line", { class: "grid", x1: x(value), x2: x(value), y1: 12, y2: 262 }),
       svg("text", { class: "faint", x: x(value), y: 282, "text-anchor": "middle" }, value < 1e-3 || value > 1e4 ? value.toExponential() : `${+value.toPrecision(1)}`)]),
     steps(low, high).map((value) => [svg("line", { class: "grid", x1: 84, x2: 504, y1: y(value), y2: y(value) }),
-      svg("text", { class: "faint", x: 79, y: y(value) + 4, "text-anchor": "end" }, quantity(value, "flop/s"))]),
+      svg("text", { class: "faint", x: 79, y: y(value) + 4, "text-anchor": "end" }, quantity(value, "flop/s").replace(".00", ""))]),
     levels.map(([key, name, stroke], index) => {
       const bandwidth = number(`bandwidth_${key}`), start = Math.max(10 ** left, 10 ** low / bandwidth);
       return [svg("line", { x1: x(start), y1: y(start * bandwidth), x2: x(top / bandwidth), y2: y(top), stroke, "stroke-width": 2 }),

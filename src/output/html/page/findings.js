@@ -3,7 +3,8 @@ function findingCard(finding, { rank, lineLink } = {}) {
   const { title, evidence, advice, file, line, excerpt, example, command } = finding;
   const place = line != null && `${fileName(file)}:${line}`;
   const code = ([number, text]) =>
-    el("tr", { class: number === line ? "blamed" : null }, el("td", { class: "number faint" }, number), el("td", { class: "code wide" }, text));
+    el("tr", { class: number === line ? "blamed" : null }, el("td", { class: "number faint" }, number),
+      el("td", { class: "code wide" }, text, number === line && finding.is_before_line && el("span", { class: "blame" }, "The GPU waits for what runs before this line")));
   return el("section", { class: "finding" },
     el("header", {},
       el("h3", {}, rank && `${rank}. `, title, place && lineLink && [", at ", link(lineLink, place)]),
