@@ -46,10 +46,6 @@ pub struct BriefKernel {
     pub share: Option<Number>,
 }
 
-fn hundredths(number: f64) -> f64 {
-    (100.0 * number).round() / 100.0
-}
-
 fn brief_kernel(label: &str, share: Option<f64>) -> BriefKernel {
     BriefKernel {
         label: clip(label, 100),
@@ -102,7 +98,7 @@ impl Document<'_> {
                 .map(|&(number, it)| phases::sentence(number, it))
                 .collect(),
             findings: self.findings.iter().map(of_program).collect(),
-            combined_gain: self.conclusion.combined_gain.map(hundredths),
+            combined_gain: self.conclusion.combined_gain,
             conclusion: self.conclusion.sentence.clone(),
             kernels: Vec::new(),
             commands: Vec::new(),
@@ -124,10 +120,6 @@ impl Document<'_> {
                 brief.notes.extend(self.idle_sentence());
                 brief.commands.extend(self.top_kernel_command(&tables));
             }
-        }
-        for BriefFinding { finding, .. } in &mut brief.findings {
-            finding.gain = finding.gain.map(hundredths);
-            finding.weight = finding.weight.round();
         }
         while brief.size() > LARGEST && brief.shorten() {}
         Ok(brief)

@@ -36,6 +36,7 @@ fn a_brief_has_the_answer_in_under_four_kilobytes() {
     let (brief, whole) =
         (scratch.report("steps-allocator --brief"), scratch.report("steps-allocator"));
     assert!(brief["phases"] == whole["phases"] && brief["findings"][0]["id"] == "allocation");
+    assert_eq!(brief["findings"][0]["gain"], whole["findings"][0]["gain"]);
     assert_eq!(list(&brief["commands"]).len(), 3);
     let first = &scratch.report("faults --brief")["findings"][0];
     assert!(first["kernel"] == "contend" && first["line"] == 41, "{first}");
