@@ -66,19 +66,17 @@ impl Program<'_> {
     pub fn figure(&self, evidence: &Evidence, name: &str) -> Option<f64> {
         let Evidence { amount, work, .. } = evidence;
         let counter = |key| work.as_ref()?.totals(self.trace).get(key).number();
-        let capability = |part| {
-            let device = self.trace.devices.values().next()?;
-            Some(*device.attributes.get(&format!("compute_capability_{part}"))? as f64)
-        };
         match name {
             "share" => Some(100.0 * amount.time / self.idle.as_ref()?.span),
             "gpu_share" => Some(100.0 * amount.time / self.total.steady.time),
             "count" => Some(amount.count as f64),
             "mean" => amount.mean(),
-
             "dram_busy" => counter(DRAM_BUSY),
             "tensor_busy" => counter(TENSOR_BUSY),
-            "compute_capability" => Some(10.0 * capability("major")? + capability("minor")?),
+            "compute_capability" => {
+                let (major, minor) = self.trace.devices.values().next()?.compute_capability()?;
+                Some(10.0 * major as f64 + minor as f64)
+            }
             _ => None,
         }
     }

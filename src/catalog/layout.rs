@@ -94,6 +94,15 @@ pub fn placeholders(text: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
     })
 }
 
+/// The text with each `{name}` replaced. `quote` gets the name in lower case.
+pub fn fill(text: &str, quote: impl Fn(&str) -> String) -> String {
+    let quoted = |name: &str| quote(&name.to_lowercase());
+    let part = |(plain, name): (&str, Option<&str>)| {
+        plain.to_owned() + &name.map(quoted).unwrap_or_default()
+    };
+    placeholders(text).map(part).collect()
+}
+
 impl Rule {
     pub fn names(&self) -> Vec<&str> {
         let of_gain = self.gain.iter().flat_map(Formula::names);

@@ -1,7 +1,7 @@
 //! Where GPU time was launched from, as lists and trees.
 
 use super::entries::{Metrics, metrics};
-use super::{Document, Node, Program};
+use super::{Document, Node, Program, file_name};
 use crate::analysis::attribution::Lines;
 use crate::numbers::Number;
 use crate::trace::{Axis, WorkKind, place};
@@ -11,10 +11,8 @@ use std::collections::BTreeMap;
 /// A line with no more of its file's path than tells it apart.
 pub fn short_line(label: &str) -> String {
     let Some((file, line, function)) = place(label) else { return label.into() };
-    let (package, name) = (
-        file.rsplit_once("-packages/").and_then(|it| it.1.split_once('/')),
-        file.rsplit('/').next().unwrap_or(file),
-    );
+    let (package, name) =
+        (file.rsplit_once("-packages/").and_then(|it| it.1.split_once('/')), file_name(file));
     let package = package
         .map(|(package, rest)| format!("{package}/{}", if rest == name { "" } else { "…/" }));
     format!(

@@ -1,7 +1,7 @@
 //! The findings about a kernel, with their gain, their line and the next command.
 
 use super::{Choices, Document, Finding, KernelSource, KernelTotal};
-use crate::catalog::layout::{Rule, placeholders};
+use crate::catalog::layout::{self, Rule};
 use crate::numbers::{self, quantity};
 use crate::trace::values::{Fired, Reading, Values};
 use crate::trace::{Kernel, Launch, Trace};
@@ -104,12 +104,7 @@ impl Document<'_> {
     /// Largest gain first. `values` are the subject's.
     pub fn findings_of(&self, subject: Subject, values: &Values) -> Vec<Finding> {
         let (trace, kernel) = (self.trace, subject.kernel());
-        let fill = |text: &str| -> String {
-            let quoted = |name: &str| quote(trace, values, &name.to_lowercase());
-            placeholders(text)
-                .flat_map(|(plain, name)| [plain.to_owned(), name.map(quoted).unwrap_or_default()])
-                .collect()
-        };
+        let fill = |text: &str| layout::fill(text, |name| quote(trace, values, name));
         let lacks = |id: &String| trace.layout.sections.iter().all(|section| section.id != *id);
         let finding = |Fired { rule, weight, gain }: Fired| {
             let (file, line) = self.blamed.0.get(&(kernel.id, rule.id.clone())).cloned().unzip();

@@ -4,7 +4,7 @@ use super::attribution::short_line;
 use crate::analysis::Program;
 use crate::analysis::attribution::Part;
 use crate::analysis::schedule::PhaseSummary;
-use crate::numbers::{duration, percent, quantity, rounded};
+use crate::numbers::{duration, percent, rounded};
 
 /// The rest are in the JSON.
 const MOST_SHOWN: usize = 4;
@@ -24,7 +24,7 @@ pub fn sentence(number: usize, phase: &PhaseSummary) -> String {
             format!("{} steps of {at_most}{length}, with {launches} each", rounded(steps as f64))
         }
     };
-    let busy = quantity(100.0 * phase.step_gpu_time / phase.step_time.max(1.0), "%");
+    let busy = percent(phase.step_gpu_time, phase.step_time);
     let slow =
         phase.outliers.iter().map(|it| format!("step {} took {}", it.step, duration(it.time)));
     let slow = Vec::from_iter(slow).join(", ");

@@ -5,7 +5,7 @@ use super::attribution::short_lines;
 use crate::analysis::Program;
 use crate::analysis::diagnoses::{Bottleneck, WORTH_SAYING};
 use crate::catalog::diagnoses::{Diagnosis, FIGURES, Gaps, NAME, Scope};
-use crate::catalog::layout::placeholders;
+use crate::catalog::layout;
 use crate::numbers::{MISSING, quantity, times_faster};
 use crate::trace::{Axis, place};
 
@@ -25,19 +25,14 @@ fn gain(saves: f64) -> Option<f64> {
 fn finding(program: &Program, bottleneck: &Bottleneck) -> Finding {
     let Bottleneck { diagnosis, evidence, saves, .. } = bottleneck;
     let quote = |name: &str| {
-        let name = name.to_lowercase();
         let unit = FIGURES.iter().find(|(known, _)| *known == name).map_or("", |(_, unit)| unit);
-        match program.figure(evidence, &name) {
+        match program.figure(evidence, name) {
             _ if name == NAME => evidence.name.into(),
             Some(busy) if name.ends_with("_busy") => format!("~{busy:.0}%"),
             number => number.map_or(MISSING.into(), |number| quantity(number, unit)),
         }
     };
-    let fill = |text: &str| -> String {
-        let parts = placeholders(text)
-            .map(|(plain, name)| plain.to_owned() + &name.map(quote).unwrap_or_default());
-        parts.collect()
-    };
+    let fill = |text: &str| layout::fill(text, quote);
     let precedes =
         matches!(diagnosis.scope, Scope::Gaps(Gaps::Allocating | Gaps::Waiting | Gaps::Computing));
     let at = evidence

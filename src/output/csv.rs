@@ -8,7 +8,7 @@ use crate::names::NameBase;
 use crate::numbers::{self, MISSING, dimensions};
 use crate::text::plain;
 use crate::trace::values::{Reading, Values};
-use crate::trace::{Axis, Launch, Trace};
+use crate::trace::{Axis, Device, Launch, Trace};
 use anyhow::Result;
 use std::collections::HashMap;
 use std::io::Write;
@@ -49,13 +49,7 @@ pub fn cell(text: &str) -> String {
 /// The cells under `LAUNCH_COLUMNS`, which are not yet inert.
 pub fn launch_cells(trace: &Trace, launch: &Launch, name: String) -> [String; 11] {
     let Launch { process, facts, .. } = launch;
-    let attribute = |part: &str| {
-        trace
-            .devices
-            .get(&facts.shape.device)?
-            .attributes
-            .get(&format!("compute_capability_{part}"))
-    };
+    let capability = trace.devices.get(&facts.shape.device).and_then(Device::compute_capability);
     [
         launch.id.to_string(),
         process.pid.to_string(),
@@ -67,9 +61,7 @@ pub fn launch_cells(trace: &Trace, launch: &Launch, name: String) -> [String; 11
         dimensions(facts.shape.block),
         dimensions(facts.shape.grid),
         facts.shape.device.to_string(),
-        attribute("major")
-            .zip(attribute("minor"))
-            .map_or(MISSING.into(), |(major, minor)| format!("{major}.{minor}")),
+        capability.map_or(MISSING.into(), |(major, minor)| format!("{major}.{minor}")),
     ]
 }
 

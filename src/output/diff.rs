@@ -4,7 +4,7 @@ use super::html;
 use super::options::Format;
 use super::table::{Printer, Style, Tone};
 use crate::document::diff::{Change, Compared, Diff, from_to};
-use crate::numbers::{MISSING, quantity};
+use crate::numbers::{MISSING, duration, quantity};
 use crate::plan::DURATION;
 use anyhow::Result;
 use std::io::Write;
@@ -101,7 +101,7 @@ fn text(diff: &Diff, all_rows: bool, printer: &mut Printer) -> Result<()> {
                 continue;
             }
         };
-        let time = time.map_or(MISSING.into(), |time| quantity(time.round(), "ns"));
+        let time = time.map_or(MISSING.into(), duration);
         let text =
             format!("{} is only in the {side} report, launches: {count}, time: {time}", it.label);
         printer.paragraph(Tone::Strong, 0, &text)?;

@@ -18,6 +18,14 @@ pub struct Device {
     pub attributes: BTreeMap<String, i64>,
 }
 
+impl Device {
+    /// The major and the minor number.
+    pub fn compute_capability(&self) -> Option<(i64, i64)> {
+        let part = |name| self.attributes.get(name).copied();
+        part("compute_capability_major").zip(part("compute_capability_minor"))
+    }
+}
+
 #[derive(Clone)]
 pub struct PassState {
     pub pass: u32,

@@ -3,7 +3,7 @@
 use super::notices;
 use crate::document::attribution::{name, whole};
 use crate::document::{Document, Node, Program, sampling};
-use crate::numbers::{quantity, rounded};
+use crate::numbers::{duration, percent, rounded};
 use crate::output::table::{Printer, Tone};
 use crate::trace::Axis;
 use anyhow::Result;
@@ -32,9 +32,9 @@ pub fn table(program: &Program, axis: Axis, printer: &mut Printer) -> Result<()>
         }
         let values = node.inclusive.totals(trace);
         let mut row = vec![
-            quantity(100.0 * amount.time / total, "%"),
-            quantity(amount.time.round(), "ns"),
-            quantity(node.own.steady.time.round(), "ns"),
+            percent(amount.time, total),
+            duration(amount.time),
+            duration(node.own.steady.time),
             rounded(amount.count as f64),
             "  ".repeat(depth) + &crate::text::clip(&name(axis, &node.name), 70),
         ];
