@@ -3,7 +3,7 @@
 use super::Finding;
 use super::attribution::short_lines;
 use crate::analysis::Program;
-use crate::analysis::diagnoses::{Bottleneck, WORTH_SAYING};
+use crate::analysis::diagnoses::{Bottleneck, TENSOR_BUSY, WORTH_SAYING};
 use crate::catalog::diagnoses::{Diagnosis, FIGURES, Gaps, NAME, Scope};
 use crate::catalog::layout;
 use crate::numbers::{MISSING, quantity, times_faster};
@@ -74,11 +74,18 @@ pub fn of(program: &Program, diagnoses: &[Diagnosis]) -> (Vec<Finding>, Conclusi
         Vec::from_iter(bottlenecks.iter().map(|bottleneck| finding(program, bottleneck)));
     let about = if findings.iter().any(|it| it.is_upper_bound) { "up to" } else { "about" };
     let sentence = match findings.len() {
-        0 => Some(format!(
-            "No finding: none of the {} diagnoses would save {:.0}% of the time.",
-            diagnoses.len(),
-            100.0 * WORTH_SAYING
-        )),
+        0 => {
+            let has_counters = program.total.totals(program.trace).get(TENSOR_BUSY).is_present();
+            let limit = if has_counters {
+                ""
+            } else {
+                " Those that need counters had too few to judge by."
+            };
+            let (count, share) = (diagnoses.len(), 100.0 * WORTH_SAYING);
+            Some(format!(
+                "No finding: none of the {count} diagnoses holds with a saving of {share:.0}% or more.{limit}"
+            ))
+        }
         1 => None,
         count => combined_gain
             .map(|gain| format!("The {count} cures together: {about} {}.", times_faster(gain))),

@@ -25,7 +25,8 @@ fn changed(scratch: &Scratch, name: &str, change: &str) -> Value {
 fn a_program_with_nothing_to_fix_is_told_so_and_diff_sets_the_gain_beside_the_prediction() {
     let scratch = Scratch::new();
     assert_eq!(ids(&changed(&scratch, "cured", "")), [""; 0]);
-    scratch.gpucount("report cured").expect(0).says("No finding: none of the 13 diagnoses");
+    let screen = scratch.gpucount("report cured").expect(0);
+    screen.says("No finding: none of the 13 diagnoses").says("counters had too few");
     let diff = scratch.gpucount("diff steps-allocator cured").expect(0);
     diff.says("Gone: Idle while the host allocates and frees memory. Predicted: 1.67 times faster. Measured: 2.2");
     scratch
