@@ -6,7 +6,8 @@
 use super::steps::{self, Body};
 use super::tally::Disturbances;
 use crate::trace::{Work, WorkKind};
-use std::collections::{HashMap, HashSet};
+use indexmap::IndexSet;
+use std::collections::HashSet;
 use std::ops::Range;
 
 /// A phase has at least this share of its process's GPU time, or else of its launches.
@@ -240,11 +241,8 @@ impl Sequence<'_> {
             steps::find(&self.kernels, &matters).into_iter().partition(|it| self.is_of_layers(it));
         if !layers.is_empty() {
             // Where a step is nothing but like layers, only the modules show where it ends.
-            let mut numbers = HashMap::new();
-            let number = |pair| {
-                let next = numbers.len() as u32;
-                *numbers.entry(pair).or_insert(next)
-            };
+            let mut distinct = IndexSet::new();
+            let number = |pair| distinct.insert_full(pair).0 as u32;
             let pairs = Vec::from_iter(self.kernels.iter().zip(&self.modules).map(number));
             let mut more = steps::find(&pairs, &matters);
             let overlap = |a: Range<usize>, b: Range<usize>| a.start < b.end && b.start < a.end;

@@ -6,6 +6,7 @@ use super::tally::Tally;
 use crate::failure::usage;
 use crate::trace::{Axis, Site, Trace, Work, WorkKind, place};
 use anyhow::Result;
+use indexmap::IndexSet;
 use serde::Serialize;
 use std::collections::HashMap;
 use std::ops::Range;
@@ -116,11 +117,8 @@ fn summary(phase: &Phase, sequence: &Sequence, sites: &HashMap<i64, Site>) -> Ph
 
 /// For each piece of work a number that stands for its kernel's name, whatever its grid.
 fn kernels(trace: &Trace, work: &[Work]) -> Vec<u32> {
-    let (mut names, mut numbers) = (HashMap::new(), HashMap::<WorkKind, u32>::new());
-    let mut number = |what| {
-        let next = names.len() as u32;
-        *names.entry(super::kernel_name(trace, what)).or_insert(next)
-    };
+    let (mut names, mut numbers) = (IndexSet::new(), HashMap::<WorkKind, u32>::new());
+    let mut number = |what| names.insert_full(super::kernel_name(trace, what)).0 as u32;
     work.iter().map(|it| *numbers.entry(it.what).or_insert_with(|| number(it.what))).collect()
 }
 
@@ -143,10 +141,9 @@ impl Schedule {
             it.site.is_some_and(|site| has_code.get(&site.into()) == Some(&true))
                 && !info.is_repeated(it.process.into(), it.correlation)
         };
-        let (mut paths, mut modules) = (HashMap::from([(None, 0)]), HashMap::new());
+        let (mut paths, mut modules) = (IndexSet::from([None]), HashMap::new());
         for (&id, site) in sites {
-            let next = paths.len() as u32;
-            modules.insert(id, *paths.entry(site.along(Axis::Module).next_back()).or_insert(next));
+            modules.insert(id, paths.insert_full(site.along(Axis::Module).next_back()).0 as u32);
         }
         let module = |it: &Work| it.site.and_then(|it| modules.get(&it.into())).map_or(0, |&it| it);
         let sequence = |work| Sequence {

@@ -6,6 +6,7 @@ use crate::numbers::{Number, dimensions};
 use crate::trace::tracks::{self, CounterTrack, GpuWork, Lane};
 use crate::trace::{Category, Launch, Span};
 use anyhow::Result;
+use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
 use std::collections::{HashMap, HashSet};
 use std::io::Write;
@@ -24,7 +25,7 @@ struct Export<'a> {
     /// Times count from the first event, since a JSON number cannot hold nanoseconds since 1970.
     origin: i64,
     named: HashSet<Track>,
-    overlaps: HashMap<Lane, i64>,
+    overlaps: IndexSet<Lane>,
     /// The thread and the start of each call, by its process and correlation ID.
     calls: HashMap<(i64, i64), (i64, i64)>,
     next_id: u64,
@@ -113,10 +114,9 @@ impl Export<'_> {
     }
 
     fn gpu(&mut self, document: &Document, keys: &[&str], lane: Lane, work: GpuWork) -> Result<()> {
-        let next = OVERLAPS + self.overlaps.len() as i64;
         let tid = match lane.overlap {
             0 => STREAMS + ((lane.device % 64) << 22) + lane.stream % (1 << 22),
-            _ => *self.overlaps.entry(lane).or_insert(next),
+            _ => OVERLAPS + self.overlaps.insert_full(lane).0 as i64,
         };
         let track = self.track((lane.pid, tid), || lane.name())?;
         let (start, correlation) = match work {
@@ -229,7 +229,7 @@ pub fn write(document: &Document, out: &mut dyn Write) -> Result<()> {
         out,
         origin: trace.origin()?,
         named: HashSet::new(),
-        overlaps: HashMap::new(),
+        overlaps: IndexSet::new(),
         calls: HashMap::new(),
         next_id: 0,
     };

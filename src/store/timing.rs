@@ -3,6 +3,7 @@
 use super::spans::WorkKind;
 use super::{Report, ReportWriter};
 use anyhow::Result;
+use indexmap::IndexMap;
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
 
@@ -78,23 +79,20 @@ impl Report {
 
     /// `samples` gives IDs and values, and `names` the name of each ID.
     fn rows_of(&self, samples: &str, names: &str) -> Result<Vec<Row>> {
-        let (mut histograms, mut groups): (Vec<(String, Histogram)>, HashMap<String, usize>) =
-            Default::default();
+        let mut histograms: IndexMap<String, Histogram> = IndexMap::new();
         let mut group_of = HashMap::new();
         for (id, name) in self.rows::<(i64, String)>(names, ())? {
-            let group = *groups.entry(name.clone()).or_insert(histograms.len());
-            histograms.extend((group == histograms.len()).then(|| (name, Histogram::new())));
-            group_of.insert(id, group);
+            group_of.insert(id, histograms.insert_full(name, Histogram::new()).0);
         }
         self.each(samples, (), |row| {
             if let (Some(&group), Some(value)) =
                 (row.get::<_, Option<i64>>(0)?.and_then(|id| group_of.get(&id)), row.get(1)?)
             {
-                *histograms[group].1.entry(value).or_default() += 1;
+                *histograms[group].entry(value).or_default() += 1;
             }
             Ok(())
         })?;
-        histograms.retain(|(_, histogram)| !histogram.is_empty());
+        histograms.retain(|_, histogram| !histogram.is_empty());
         Ok(histograms.into_iter().map(|(name, histogram)| (name, statistics(&histogram))).collect())
     }
 
@@ -183,8 +181,7 @@ impl ReportWriter {
         if self.count("processes")? < 2 || self.one::<i64>(sql, ())?.is_none() {
             return Ok(());
         }
-        let (mut latest, mut overlap) =
-            (std::collections::HashMap::<u32, (i64, i64)>::new(), false);
+        let (mut latest, mut overlap) = (HashMap::<u32, (i64, i64)>::new(), false);
         let sql = "SELECT device, start, start + duration, process FROM launch_rows l JOIN shapes s \
                    ON s.id = l.shape WHERE duration IS NOT NULL ORDER BY start";
         self.each(sql, (), |row| {

@@ -6,6 +6,7 @@ use crate::names::labels::labels_with;
 use crate::store::Report;
 use crate::store::launches::KernelRow;
 use anyhow::Result;
+use indexmap::IndexSet;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
@@ -36,15 +37,10 @@ fn traits(shapes: &[Shape]) -> Vec<String> {
 
 /// A trace knows kernels by name alone, so a replayed one has the label of its traced namesake.
 fn labels_by_name(names: &[&str]) -> Vec<String> {
-    let (mut distinct, mut places) = (Vec::new(), HashMap::new());
-    for &name in names {
-        places.entry(name).or_insert_with(|| {
-            distinct.push(name);
-            distinct.len() - 1
-        });
-    }
-    let labels = labels_with(&distinct, &[]);
-    names.iter().map(|name| labels[places[name]].clone()).collect()
+    let mut distinct = IndexSet::new();
+    let places = Vec::from_iter(names.iter().map(|&name| distinct.insert_full(name).0));
+    let labels = labels_with(&Vec::from_iter(distinct), &[]);
+    places.into_iter().map(|place| labels[place].clone()).collect()
 }
 
 pub fn labelled(

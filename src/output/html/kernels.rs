@@ -6,6 +6,7 @@ use crate::document::entries::{Content, Metric};
 use crate::document::{Document, KernelSource, KernelTotal, Subject};
 use crate::trace::values::Values;
 use anyhow::Result;
+use indexmap::IndexSet;
 use serde_json::{Value, json};
 use std::collections::{BTreeSet, HashMap};
 use std::io::Write;
@@ -13,18 +14,17 @@ use std::io::Write;
 struct Cells<'a> {
     document: &'a Document<'a>,
     keys: Vec<&'a str>,
-    /// Why values are missing, each with its index.
-    reasons: HashMap<String, usize>,
+    /// Why values are missing.
+    reasons: IndexSet<String>,
 }
 
 impl<'a> Cells<'a> {
     /// A number or a text, or for a missing value an array with the index of its reason.
     fn plain(&mut self, content: Content) -> Value {
-        let next = self.reasons.len();
         match content {
             Content::Number { value, .. } => json!(compact(value.0)),
             Content::Text { value } => value.into(),
-            Content::Missing { reason, .. } => json!([self.reasons.entry(reason).or_insert(next)]),
+            Content::Missing { reason, .. } => json!([self.reasons.insert_full(reason).0]),
         }
     }
 
@@ -82,7 +82,7 @@ fn excerpts(source: &KernelSource) -> Value {
 pub fn write(document: &Document, out: &mut dyn Write) -> Result<()> {
     let (trace, headlines, shares) = (document.trace, document.headlines(), document.shares()?);
     let keys = trace.layout.keys();
-    let mut cells = Cells { document, keys: keys.clone(), reasons: HashMap::new() };
+    let mut cells = Cells { document, keys: keys.clone(), reasons: IndexSet::new() };
     let (mut launches, mut rows) = (cells.launches()?, Vec::new());
     for (index, (total, share)) in document.kernels()?.iter().zip(shares.each).enumerate() {
         let (subject, values) = (Subject::Kernel(total), total.values(trace));
@@ -115,8 +115,6 @@ pub fn write(document: &Document, out: &mut dyn Write) -> Result<()> {
             total.cautions(),
         ));
     }
-    let mut reasons = Vec::from_iter(cells.reasons);
-    reasons.sort_by_key(|&(_, index)| index);
     let needs =
         trace.plan.metrics.iter().zip(0..).map(|(it, index)| (&it.name, trace.needs(index)));
     let layout = json!({
@@ -124,7 +122,7 @@ pub fn write(document: &Document, out: &mut dyn Write) -> Result<()> {
         "keys": keys,
         "units": Vec::from_iter(keys.iter().map(|key| trace.unit(key))),
         "needs": Vec::from_iter(needs),
-        "reasons": Vec::from_iter(reasons.into_iter().map(|(reason, _)| reason)),
+        "reasons": Vec::from_iter(cells.reasons),
         "headlines": headlines,
         "shares": shares.sentence,
         "shares_are_estimates": shares.are_estimates,

@@ -5,6 +5,7 @@ use crate::document::Document;
 use crate::trace::Category;
 use crate::trace::tracks::{self, CounterTrack, GpuWork};
 use anyhow::Result;
+use indexmap::IndexSet;
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap};
 use std::io::Write;
@@ -44,21 +45,6 @@ struct Timeline<'a> {
     step: Option<[i64; 2]>,
 }
 
-#[derive(Default)]
-struct Names {
-    all: Vec<(String, &'static str)>,
-    indices: HashMap<(String, &'static str), usize>,
-}
-
-impl Names {
-    fn index(&mut self, text: String, kind: &'static str) -> usize {
-        *self.indices.entry((text, kind)).or_insert_with_key(|name| {
-            self.all.push(name.clone());
-            self.all.len() - 1
-        })
-    }
-}
-
 /// The order of a process's rows.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Position {
@@ -70,7 +56,8 @@ enum Position {
 
 pub fn write(document: &Document, out: &mut dyn Write) -> Result<()> {
     let (trace, origin) = (document.trace, document.trace.origin()?);
-    let (mut names, mut rows) = (Names::default(), BTreeMap::<(i64, Position), Row>::new());
+    let (mut names, mut rows) = (IndexSet::new(), BTreeMap::<(i64, Position), Row>::new());
+    let mut index = |text: String, kind| names.insert_full((text, kind)).0;
     let row = |pid: i64, title: String| {
         let is_named = trace.processes.len() > 1 && pid > 0 && !title.is_empty();
         let title = if is_named { format!("{pid}: {title}") } else { title };
@@ -79,7 +66,7 @@ pub fn write(document: &Document, out: &mut dyn Write) -> Result<()> {
     for (number, track) in document.tracks()?.into_iter().enumerate() {
         let mut own = row(track.pid, track.title.into());
         for (span, name) in track.slices {
-            own.add(span.start, span.end - span.start, names.index(name, track.kind));
+            own.add(span.start, span.end - span.start, index(name, track.kind));
         }
         let position = if track.kind == "idle" { Position::Idle } else { Position::Code(number) };
         rows.insert((if track.pid == 0 { i64::MAX } else { track.pid }, position), own);
@@ -90,11 +77,9 @@ pub fn write(document: &Document, out: &mut dyn Write) -> Result<()> {
             .entry((lane.pid, Position::Stream(lane)))
             .or_insert_with(|| row(lane.pid, lane.name()));
         match work {
-            GpuWork::Copy(it) => {
-                own.add(it.start, it.duration, names.index(it.name.clone(), "copy"))
-            }
+            GpuWork::Copy(it) => own.add(it.start, it.duration, index(it.name.clone(), "copy")),
             GpuWork::Launch(it, start, duration) => {
-                let new = || names.index(document.name_of(&it.kernel), "kernel");
+                let new = || index(document.name_of(&it.kernel), "kernel");
                 own.add(
                     start,
                     duration.unwrap_or(0),
@@ -120,7 +105,7 @@ pub fn write(document: &Document, out: &mut dyn Write) -> Result<()> {
         own.or_insert_with(|| row(it.pid, title())).add(
             it.start,
             it.duration,
-            names.index(it.name, it.category.name()),
+            index(it.name, it.category.name()),
         );
         Ok(())
     })?;
@@ -132,7 +117,7 @@ pub fn write(document: &Document, out: &mut dyn Write) -> Result<()> {
         points: points.iter().map(|it| (it.start - origin, it.duration, it.value as f32)).collect(),
     });
     let timeline = Timeline {
-        names: names.all,
+        names: names.into_iter().collect(),
         rows: rows.into_values().collect(),
         counters: counters.collect(),
         step: document.typical_step(&tracks).map(|step| [step.start - origin, step.end - origin]),
