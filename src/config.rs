@@ -83,6 +83,8 @@ pub struct Tracing {
     pub call_stack: bool,
     /// Note the line, module and operator of each launch in a Python program.
     pub python: bool,
+    /// An overview has no quiet steps.
+    pub every_step: bool,
     pub gpu_faults: bool,
     pub cpu_faults: bool,
 }

@@ -16,6 +16,7 @@ mod names;
 #[allow(unsafe_code)]
 mod nvidia;
 mod selection;
+mod steps;
 mod text;
 
 #[cfg(feature = "cli")]

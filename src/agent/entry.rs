@@ -4,8 +4,10 @@ use super::collect::{self, timing};
 use super::helper;
 use super::intercept::{Interceptor, lock};
 use super::link::Link;
+use super::pacing;
 use super::process::{self, AGENT, Agent, RUN, guarded, own_agent};
-use super::state::{kernels, pytorch, ranges, sites};
+use super::state::{hooks, kernels, ranges, sites};
+use super::subscription::listen;
 use crate::config::{self, AgentConfig, Job};
 use crate::ffi::{os, sigterm};
 use crate::journal::{Problem, Record};
@@ -109,6 +111,7 @@ fn attach(
     });
     if let Some(trace) = config.trace {
         timing::start(agent, trace)?;
+        pacing::start(agent);
     }
     if let Some(collector) = collect::for_job(agent) {
         lock::install(Interceptor::new(agent, collector)?);
@@ -116,19 +119,8 @@ fn attach(
     listen(agent)?;
     agent.renew_exit_handler();
     sigterm::defer();
-    pytorch::hook_soon();
+    hooks::install_soon();
     Ok(helper::spawn("gpucount", || keep_time(agent))?)
-}
-
-/// Asks CUPTI for the calls that anything in the agent needs now.
-fn listen(agent: &Agent) -> nvidia::Result<()> {
-    let needs = lock::needs();
-    let Some((subscriber, _)) = &agent.injection else { return Ok(()) };
-    subscriber.listen_to_modules_and_contexts(needs.is_some())?;
-    subscriber.listen(|kind, name| {
-        let is_needed = needs.is_some_and(|needs| needs.wants(kind, name));
-        !process::is_off() && (is_needed || timing::wants(kind, name) || starts_a_context(name))
-    })
 }
 
 fn keep_time(agent: &Agent) {
@@ -144,6 +136,7 @@ fn keep_time(agent: &Agent) {
                 return retire(agent);
             }
             timing::tick();
+            pacing::tick();
             lock::if_free(Interceptor::tick);
             if std::mem::replace(&mut needs, lock::needs()) != needs {
                 let _ = listen(agent);
@@ -178,7 +171,7 @@ fn note_result(call: &Call) {
         {
             AGENT.get().into_iter().for_each(|agent| agent.link.write(&Record::OutOfMemory))
         }
-        Kind::Harmless | Kind::Closing if starts_a_context(call.name()) => pytorch::hook_soon(),
+        Kind::Harmless | Kind::Closing if starts_a_context(call.name()) => hooks::install_soon(),
         _ => {}
     }
 }
@@ -196,15 +189,20 @@ fn receive(notice: Notice) {
         // The agent's own calls are no part of the program's timeline.
         Notice::Call(_) if helper::Inside::is_entered() => {}
         Notice::Call(call) if call.result().is_none() => {
-            timing::entering(call);
-            lock::pass(call);
-            timing::entered();
+            timing::arrived();
+            if !pacing::entering(call) {
+                timing::entering(call);
+                lock::pass(call);
+                timing::entered();
+            }
         }
-        Notice::Call(call) => {
+        Notice::Call(call) => pacing::leaving(call, || {
             timing::leaving(call);
             note_result(call);
             lock::pass(call);
-        }
+        }),
+        Notice::Node { id, original: Some(original) } => sites::node_cloned(id, original),
+        Notice::Node { id, original: None } => sites::node_created(id, timing::queueing_call()),
         Notice::DriverStarted => timing::driver_started(),
         Notice::ContextDestroying(context) => lock::with(|interceptor| interceptor.forget(context)),
         Notice::ModuleLoaded { context, id, cubin } => kernels::module_loaded(context, id, cubin),
@@ -256,6 +254,7 @@ fn finish() {
         let _finishing = helper::lock(&FINISHING);
         let Some(agent) = own_agent().filter(|_| !process::is_off()) else { return };
         lock::with(Interceptor::stop);
+        pacing::finish();
         timing::finish();
         let excess = ranges::open().excess();
         excess.into_iter().for_each(|text| agent.link.note(text));

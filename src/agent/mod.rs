@@ -7,6 +7,10 @@ mod entry;
 
 mod embedded;
 
+mod pacing;
+
+mod subscription;
+
 mod intercept;
 
 pub mod collect;

@@ -2,6 +2,7 @@
 
 use super::phases::{Phase, Sequence};
 use super::tally::{Amount, Disturbances};
+use crate::nvidia::call_kinds::allocates;
 use crate::store::Report;
 use crate::trace::{Category, Span, Work, WorkKind};
 use anyhow::Result;
@@ -48,25 +49,6 @@ pub struct Calls {
     ends: Vec<i64>,
 }
 
-/// `cudaMalloc`, `cudaFree` and their kin, by the driver's names.
-fn allocates(call: &str) -> bool {
-    let verbs = [
-        "Alloc",
-        "Free",
-        "HostAlloc",
-        "HostRegister",
-        "HostUnregister",
-        "Create",
-        "Release",
-        "Map",
-        "Unmap",
-        "SetAccess",
-        "Address",
-        "PoolTrimTo",
-    ];
-    call.strip_prefix("cuMem").is_some_and(|rest| verbs.iter().any(|verb| rest.starts_with(verb)))
-}
-
 impl Calls {
     pub fn of(report: &Report) -> Result<Self> {
         let (mut all, mut ends) = (Vec::new(), Vec::new());
@@ -88,7 +70,7 @@ impl Calls {
         let later = &self.all[self.ends.partition_point(|&it| it <= start)..];
         let mut times: BTreeMap<Cause, i64> = BTreeMap::new();
         for call in later.iter().take_while(|it| it.start < end).filter(|it| it.pid == pid) {
-            let cause = if allocates(&call.name) {
+            let cause = if call.name.strip_prefix("cu").is_some_and(allocates) {
                 Cause::Allocating
             } else {
                 Cause::Call(call.name.clone())

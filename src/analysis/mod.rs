@@ -9,7 +9,7 @@ mod phases;
 pub mod schedule;
 pub mod source;
 mod stalls;
-mod steps;
+
 pub mod tally;
 pub mod tracks;
 

@@ -3,8 +3,8 @@
 //! A phase is the like steps of a loop, or a stretch of work that does not repeat. Whatever is in
 //! no phase, and the slow first steps of a loop, are warm-up.
 
-use super::steps::{self, Body};
 use super::tally::Disturbances;
+use crate::steps::{self, Body};
 use crate::trace::{Work, WorkKind};
 use indexmap::IndexSet;
 use std::collections::HashSet;

@@ -148,6 +148,9 @@ pub struct TraceFlags {
     /// Attribute each launch to the lines of its native call stack, in a timing or sampled run
     #[arg(long)]
     pub call_stack: bool,
+    /// In an overview, give every launch a row, where steps that repeat would only be counted and timed
+    #[arg(long)]
+    pub trace_every_step: bool,
     /// The time between hardware samples; auto suits the program's kernels [default: auto]
     #[arg(long, value_name = "NS|auto")]
     pub pm_sampling_interval: Option<String>,

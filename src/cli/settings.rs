@@ -391,6 +391,7 @@ pub fn settings(cli: &Cli) -> Result<Settings> {
         api: run.tracing.trace.contains(&flags::Traced::Api),
         osrt: run.tracing.trace.contains(&flags::Traced::Osrt),
         call_stack: run.tracing.call_stack,
+        every_step: run.tracing.trace_every_step,
         python: mode == Mode::Overview
             || cli.output.options().group_by.is_some_and(|axis| axis != Axis::Range),
         gpu_faults: run.cuda_um_gpu_page_faults == Some(true),

@@ -146,3 +146,9 @@ pub fn hide_thread() {
         }
     }
 }
+
+/// The calling thread, as `pthread_self` and Python name it.
+pub fn thread_handle() -> u64 {
+    // SAFETY: the function cannot fail.
+    unsafe { libc::pthread_self() }
+}

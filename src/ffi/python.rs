@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 type Raw = *mut c_void;
 
-/// The namespace of the source that `Gil::run` ran last.
+/// The namespace of all source that `Gil::run` runs.
 static NAMES: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 
 macro_rules! functions {
@@ -110,15 +110,30 @@ impl Python {
 }
 
 /// Something that Python code can hand a text to, through `ctypes`.
-pub trait TextReceiver {
+pub trait Receiver {
     /// It must not unwind.
-    fn receive(text: String);
+    fn receive(text: String) -> u64;
 
     /// That of a C function which takes one string.
     fn address() -> usize {
-        unsafe extern "C" fn call<Receiver: TextReceiver + ?Sized>(text: *const c_char) {
+        unsafe extern "C" fn call<It: Receiver + ?Sized>(text: *const c_char) -> u64 {
             // SAFETY: `ctypes` passes the bytes with a NUL after them.
-            Receiver::receive(unsafe { CStr::from_ptr(text) }.to_string_lossy().into());
+            It::receive(unsafe { CStr::from_ptr(text) }.to_string_lossy().into())
+        }
+        call::<Self> as *const () as usize
+    }
+}
+
+/// Something in `gc.callbacks`, through `ctypes`.
+pub trait CollectionReceiver {
+    /// It must not unwind.
+    fn receive(is_start: bool);
+
+    /// That of a C function which takes the phase as a wide string, and an object.
+    fn address() -> usize {
+        unsafe extern "C" fn call<It: CollectionReceiver + ?Sized>(phase: *const u32, _: Raw) {
+            // SAFETY: the phase is "start" or "stop".
+            It::receive(unsafe { *phase.add(2) } == u32::from('a'));
         }
         call::<Self> as *const () as usize
     }
@@ -194,7 +209,7 @@ impl Gil {
         call();
     }
 
-    /// Runs a module's source in a namespace of its own. Returns whether it raised nothing.
+    /// Runs source in the agent's own namespace. Returns whether it raised nothing.
     pub fn run(&self, source: &CStr) -> bool {
         const WHOLE_FILE: c_int = 257;
         let python = self.python;
@@ -205,7 +220,9 @@ impl Gil {
                 c"<gpucount>".as_ptr(),
                 WHOLE_FILE,
             ))?;
-            let names: Object = self.own((python.PyDict_New)())?;
+            let names: Object = self
+                .share(NAMES.load(Ordering::Relaxed))
+                .or_else(|| self.own((python.PyDict_New)()))?;
             (python.PyDict_SetItemString)(
                 names.raw(),
                 c"__builtins__".as_ptr(),

@@ -52,6 +52,9 @@ pub fn traced_key(mangled: &[u8]) -> u64 {
     !xxhash_rust::xxh3::xxh3_64(mangled)
 }
 
+/// The name of an `Event::SlowCall` that is Python's.
+pub const GARBAGE_COLLECTION: &str = "garbage collection";
+
 /// The key of a text in `Record::Label`.
 pub fn label_key(text: &str) -> u64 {
     xxhash_rust::xxh3::xxh3_64(text.as_bytes())
@@ -66,7 +69,11 @@ pub enum FrameKind {
     /// A return address, as `file+0xoffset`. The report turns it into lines.
     Address,
     Module,
+    /// A module's path from the `Module` before it, as compiled code knows it.
+    Submodule,
     Operator,
+    /// A range that PyTorch opens like an operator: `record_function`.
+    Label,
 }
 
 /// A kind and the key of a label.
@@ -84,6 +91,20 @@ pub struct Samples {
     pub values: Vec<f32>,
     /// The indices of the samples in which the GPU switched from one context to another.
     pub switches: Vec<u32>,
+}
+
+/// Rounds of a loop that were counted and timed, but not traced. A long stretch has several.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Quiet {
+    /// The correlation ID of the last traced launch before it.
+    pub after: u32,
+    /// That of the launch which ended its last round, if the loop went on. Tracing may have begun
+    /// again within that round.
+    pub until: Option<u32>,
+    /// Each has one or more rounds: its time on the host, and its launch calls.
+    pub blocks: Vec<(Interval, u64)>,
+    /// The launches of each kernel, by `traced_key`.
+    pub counts: Vec<(u64, u64)>,
 }
 
 /// Why a process gives no counters at all, or cannot be trusted.
@@ -206,6 +227,9 @@ pub enum Record {
     /// From this correlation ID on, launches take their sites from an earlier step. The next such
     /// record says where annotating begins again.
     AnnotationSwitch(u32),
+    Quiet(Quiet),
+    /// A file of PyTorch's with the arguments of the operators that `Event::Call`s have named.
+    Operators(PathBuf),
     /// CUPTI lost this many activity records.
     Lost(u64),
     /// Why the process's later launches are missing, as a clause.
@@ -295,7 +319,24 @@ pub enum Event {
         correlation: u32,
         time: Interval,
     },
-    /// A driver call that kept its thread long enough to leave the GPU idle.
+    /// In an overview, a driver call that queues work, waits or allocates.
+    Call {
+        label: u64,
+        thread: u32,
+        correlation: u32,
+        time: Interval,
+        /// What the agent has taken of the thread's time since its call before, in nanoseconds.
+        own: u64,
+        site: Option<u64>,
+        /// PyTorch's number for the innermost operator, while operators are described.
+        operator: Option<u64>,
+    },
+    /// Where Python was at a time when a launch was overdue.
+    Stack {
+        time: u64,
+        site: u64,
+    },
+    /// A driver call or a garbage collection that kept its thread long enough to leave the GPU idle.
     SlowCall {
         label: u64,
         thread: u32,

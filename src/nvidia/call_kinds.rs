@@ -52,6 +52,15 @@ pub fn can_hold_a_stream(name: &str) -> bool {
         .any(|prefix| name.starts_with(prefix))
 }
 
+/// `cudaMalloc`, `cudaFree` and their kin.
+pub fn allocates(name: &str) -> bool {
+    let mut verbs =
+        "Alloc Free HostAlloc HostRegister HostUnregister Create Release Map Unmap SetAccess \
+                     Address PoolTrimTo"
+            .split(' ');
+    name.strip_prefix("Mem").is_some_and(|rest| verbs.any(|verb| rest.starts_with(verb)))
+}
+
 pub fn starts_a_context(name: &str) -> bool {
     name == "DevicePrimaryCtxRetain" || name.starts_with("CtxCreate")
 }

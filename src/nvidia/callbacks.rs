@@ -4,9 +4,12 @@ use super::call_kinds::{Kind, classify};
 use super::calls::Call;
 use super::driver::{Context, Stream};
 use super::library::Cupti;
-use super::{Result, slice, text};
+use super::{Result, correlation, slice, text};
+use cudarc::cupti::sys::CUpti_GraphData;
+use cudarc::driver::sys::CUgraphNode;
 use std::ffi::{c_char, c_void};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub(super) const DRIVER_DOMAIN: u32 = 1;
 pub(super) const RUNTIME_DOMAIN: u32 = 2;
@@ -17,11 +20,13 @@ const CONTEXT_DESTROYING: u32 = 2;
 const DRIVER_STARTED: u32 = 5;
 const MODULE_LOADED: u32 = 6;
 const MODULE_UNLOADING: u32 = 7;
+const NODE_CREATED: u32 = 13;
+const NODE_CLONED: u32 = 20;
 /// Above the highest callback ID of any CUPTI.
 const CALLBACK_IDS: u32 = 2048;
 
 pub enum Notice<'a> {
-    Call(&'a Call<'a>),
+    Call(&'a Call),
     DriverStarted,
     ContextDestroying(Context),
     ModuleLoaded {
@@ -31,6 +36,11 @@ pub enum Notice<'a> {
     },
     ModuleUnloading {
         id: u32,
+    },
+    /// A graph has a new node. It has the ID that activity records give, and a clone its original's.
+    Node {
+        id: u64,
+        original: Option<u64>,
     },
     /// CUPTI has shut itself down, and gives no more callbacks or records.
     Fatal {
@@ -46,6 +56,7 @@ struct Known {
 }
 
 struct Subscription {
+    cupti: &'static Cupti,
     handler: fn(Notice),
     /// By callback ID.
     calls: Vec<Known>,
@@ -87,7 +98,7 @@ struct StateData {
 }
 
 unsafe extern "C" fn receive(_: *mut c_void, domain: u32, id: u32, data: *const c_void) {
-    let Some(Subscription { handler, calls }) = SUBSCRIPTION.get() else { return };
+    let Some(Subscription { cupti, handler, calls }) = SUBSCRIPTION.get() else { return };
     // SAFETY: CUPTI passes the struct that belongs to the domain and ID, valid during the call.
     unsafe {
         let resource = || &*data.cast::<ResourceData>();
@@ -100,7 +111,7 @@ unsafe extern "C" fn receive(_: *mut c_void, domain: u32, id: u32, data: *const 
                     name: &known.name,
                     context: Context(data.context),
                     context_id: data.context_id,
-                    correlation: data.correlation,
+                    correlation: correlation::of_call(data.correlation),
                     result: (data.site != 0).then(|| data.result.as_ref().copied().unwrap_or(0)),
                     per_thread: known.per_thread,
                     parameters: data.parameters,
@@ -123,6 +134,17 @@ unsafe extern "C" fn receive(_: *mut c_void, domain: u32, id: u32, data: *const 
             (RESOURCE_DOMAIN, MODULE_UNLOADING) => {
                 handler(Notice::ModuleUnloading { id: (*resource().module).id })
             }
+            (RESOURCE_DOMAIN, NODE_CREATED | NODE_CLONED) => {
+                let graph = resource().module.cast::<CUpti_GraphData>();
+                let id_of = |node: CUgraphNode| {
+                    let mut id = 0_u64;
+                    invoke!(cupti.cupti, cuptiGetGraphNodeId(node, &raw mut id)).ok().map(|()| id)
+                };
+                let original = (id == NODE_CLONED).then(|| id_of((*graph).originalNode)).flatten();
+                id_of((*graph).node)
+                    .into_iter()
+                    .for_each(|id| handler(Notice::Node { id, original }));
+            }
             _ => {}
         }
     }
@@ -130,7 +152,7 @@ unsafe extern "C" fn receive(_: *mut c_void, domain: u32, id: u32, data: *const 
 
 pub struct Subscriber {
     cupti: &'static Cupti,
-    handle: usize,
+    handle: AtomicUsize,
 }
 
 impl Subscriber {
@@ -146,23 +168,41 @@ impl Subscriber {
             Known { name: name.into(), kind: classify(id, name), per_thread: plain.is_some() }
         };
         SUBSCRIPTION.get_or_init(|| Subscription {
+            cupti,
             handler,
             calls: (0..CALLBACK_IDS).map(known).collect(),
         });
+        let subscriber = Self { cupti, handle: AtomicUsize::new(0) };
+        subscriber.subscribe().map(|()| subscriber)
+    }
+
+    fn subscribe(&self) -> Result<()> {
         let mut handle = 0_usize;
         let callback: unsafe extern "C" fn(_, _, _, _) = receive;
         // SAFETY: the callback is a function of this library, which is never unloaded.
-        unsafe { invoke!(cupti.cupti, cuptiSubscribe(&raw mut handle, callback, 0_usize)) }?;
-        let subscriber = Self { cupti, handle };
+        unsafe { invoke!(self.cupti.cupti, cuptiSubscribe(&raw mut handle, callback, 0_usize)) }?;
+        self.handle.store(handle, Ordering::Relaxed);
         // A CUPTI that does not know this domain has no such errors either.
-        let _ = subscriber.enable(STATE_DOMAIN, FATAL_ERROR, true);
-        Ok(subscriber)
+        let _ = self.enable(STATE_DOMAIN, FATAL_ERROR, true);
+        Ok(())
+    }
+
+    /// Finalises CUPTI, and subscribes again with nothing enabled. Returns `false` if CUPTI has
+    /// refused. Call it on the way out of a driver call, while no other thread calls CUPTI.
+    pub fn restart(&self) -> Result<bool> {
+        // SAFETY: the function takes no arguments, and no handle of CUPTI's is used after it.
+        if unsafe { invoke!(self.cupti.cupti, cuptiFinalize()) }.is_err() {
+            return Ok(false);
+        }
+        correlation::note_restart();
+        self.subscribe().map(|()| true)
     }
 
     fn enable(&self, domain: u32, id: u32, on: bool) -> Result<()> {
         // SAFETY: the handle is this subscriber's.
         unsafe {
-            invoke!(self.cupti.cupti, cuptiEnableCallback(u32::from(on), self.handle, domain, id))
+            let handle = self.handle.load(Ordering::Relaxed);
+            invoke!(self.cupti.cupti, cuptiEnableCallback(u32::from(on), handle, domain, id))
         }
     }
 
@@ -181,6 +221,12 @@ impl Subscriber {
 
     pub fn listen_to_start(&self) -> Result<()> {
         self.enable(RESOURCE_DOMAIN, DRIVER_STARTED, true)
+    }
+
+    pub fn listen_to_nodes(&self, on: bool) -> Result<()> {
+        [NODE_CREATED, NODE_CLONED]
+            .into_iter()
+            .try_for_each(|id| self.enable(RESOURCE_DOMAIN, id, on))
     }
 
     pub fn listen_to_modules_and_contexts(&self, on: bool) -> Result<()> {

@@ -19,9 +19,9 @@ pub enum Ordering {
 }
 
 /// One driver call, during its callback.
-pub struct Call<'a> {
+pub struct Call {
     pub(super) kind: Kind,
-    pub(super) name: &'a str,
+    pub(super) name: &'static str,
     pub context: Context,
     pub context_id: u32,
     pub correlation: u32,
@@ -31,13 +31,13 @@ pub struct Call<'a> {
     pub(super) parameters: *const u8,
 }
 
-impl Call<'_> {
+impl Call {
     pub fn kind(&self) -> Kind {
         self.kind
     }
 
     /// Without `cu`. Empty where CUPTI does not know the call.
-    pub fn name(&self) -> &str {
+    pub fn name(&self) -> &'static str {
         self.name
     }
 

@@ -122,7 +122,7 @@ impl Device {
 /// A context handle that the driver gave to a callback. It is dropped when the driver says that
 /// the context is being destroyed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Context(pub(super) usize);
+pub struct Context(pub usize);
 
 impl Context {
     /// That of the calling thread.

@@ -39,7 +39,7 @@ pub enum Release {
     Unmapped(Span),
 }
 
-impl Call<'_> {
+impl Call {
     pub fn managed_allocation(&self) -> Option<Span> {
         // SAFETY: the call succeeded, and takes a pointer to the address and a size.
         (self.name == "MemAllocManaged" && self.result == Some(0))

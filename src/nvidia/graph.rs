@@ -11,7 +11,7 @@ use std::ptr::null_mut;
 type Outcome<T> = Result<T, String>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Executable(pub(super) u64);
+pub struct Executable(pub u64);
 
 impl Executable {
     pub fn launch(self, stream: Stream) -> super::Result<()> {

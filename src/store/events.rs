@@ -126,6 +126,28 @@ impl ReportWriter {
                         (process, label(key)?, thread, correlation, start, duration),
                     )?;
                 }
+                Event::Call { label: key, thread, correlation, time, own, site, operator } => {
+                    let ((start, duration), operator) = (times(time), operator.map(|it| it as i64));
+                    let (label, site) = (label(key)?, site_id(site)?);
+                    let row = (
+                        process,
+                        label,
+                        thread,
+                        correlation,
+                        start,
+                        duration,
+                        own as i64,
+                        site,
+                        operator,
+                    );
+                    self.run("INSERT INTO call_rows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)?;
+                }
+                Event::Stack { time, site } => {
+                    self.run(
+                        "INSERT INTO stack_rows VALUES (?, ?, ?)",
+                        (process, time as i64, site_id(Some(site))?),
+                    )?;
+                }
                 Event::Range { label: key, thread, time }
                 | Event::OsCall { label: key, thread, time }
                 | Event::SlowCall { label: key, thread, time } => {

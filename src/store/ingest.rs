@@ -197,6 +197,8 @@ impl ReportWriter {
                 self.info.annotation_switches.entry(process).or_default().push(from);
                 self.store_info()?;
             }
+            Record::Quiet(quiet) => self.add_quiet(process, &quiet)?,
+            Record::Operators(path) => self.add_operators(process, &path)?,
             Record::Label(_, text) => drop(self.label(&text)?),
             Record::Events(events) => self.add_events(origin, &events)?,
             Record::Lost(count) => {

@@ -3,13 +3,16 @@
 mod checksum;
 mod evaluation;
 mod events;
+pub mod host;
 mod info;
 pub mod ingest;
 pub mod launches;
 mod merge;
 mod open;
+pub mod operators;
 mod passes;
 mod preemption;
+pub mod quiet;
 pub mod sampling;
 mod scope;
 pub mod sites;

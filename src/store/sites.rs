@@ -83,15 +83,24 @@ impl ReportWriter {
             return Ok(());
         }
         let (site, mut depth) = (self.db.last_insert_rowid(), 0..);
+        // The outermost module goes by its class, which is no part of a path.
+        let mut modules = Vec::new();
         for &(kind, label) in frames {
             let sql = "SELECT id, text FROM labels WHERE key = ?";
             let Some((label, text)) = self.rows::<(i64, String)>(sql, [label as i64])?.pop() else {
                 continue;
             };
             let (axis, labels) = match kind {
-                FrameKind::Range => (Axis::Range, vec![label]),
+                FrameKind::Range | FrameKind::Label => (Axis::Range, vec![label]),
                 FrameKind::Line => (Axis::Line, vec![label]),
-                FrameKind::Module => (Axis::Module, vec![label]),
+                FrameKind::Module => {
+                    modules.push(text);
+                    (Axis::Module, vec![label])
+                }
+                FrameKind::Submodule => match &modules[..] {
+                    [_, .., above] => (Axis::Module, vec![self.label(&format!("{above}.{text}"))?]),
+                    _ => (Axis::Module, vec![label]),
+                },
                 FrameKind::Operator => (Axis::Operator, vec![label]),
                 FrameKind::Address => (
                     Axis::Line,

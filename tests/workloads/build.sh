@@ -5,6 +5,8 @@ mkdir -p "$1"
 for source in "$(dirname "$0")"/*.cu; do
   program="$1/$(basename "$source" .cu)"
   flags=(-arch="${CUDA_ARCH:-sm_90}" -lineinfo -Xlinker -s -lcuda)
+  # Its findings name lines of the host.
+  [ "$(basename "$source")" != habits.cu ] || flags=("${flags[0]}" -g)
   grep -q -- -rdc=true "$source" && flags+=(-rdc=true -lcudadevrt)
   [ "$program" -nt "$source" ] || nvcc "$source" "${flags[@]}" -o "$program"
 done

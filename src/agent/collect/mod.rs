@@ -1,5 +1,6 @@
 //! The ways of collecting. Each is a `Collector`, which measures launches, ranges or intervals.
 
+mod calls;
 pub mod counters;
 mod direct;
 mod instruments;
@@ -145,7 +146,7 @@ pub trait Collector: Send {
     /// Journals whatever is open. Nothing is measured afterwards.
     fn finish(&mut self, state: &mut State);
 
-    /// After `finish`, gives counters and memory back to a program that goes on.
+    /// Gives counters and memory back to a program that goes on.
     fn release(&mut self, _: &mut State) {}
 
     /// The driver is destroying the context, and takes no calls on it.

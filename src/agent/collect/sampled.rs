@@ -61,7 +61,8 @@ impl Sampled {
         let (link, since) = (self.agent.link, link::now());
         link.stage(Stage::Preparing);
         let rota = match std::mem::replace(&mut self.phase, Phase::Failed) {
-            Phase::Resting(rota) => Ok(rota),
+            // CUPTI may have been restarted since.
+            Phase::Resting(rota) => self.agent.cupti.start_profiler().map(|()| rota),
             _ => self.ask(),
         };
         timing::catch_up();
@@ -121,6 +122,7 @@ impl Collector for Sampled {
         if ends_a_context(call.name()) {
             self.rest();
         } else if started
+            && timing::wants_samples()
             && (launches || call.kind() == Kind::ProfilerStart)
             && call.context.exists()
             && on_chosen_device()
@@ -138,6 +140,10 @@ impl Collector for Sampled {
     }
 
     fn finish(&mut self, _: &mut State) {
+        self.rest();
+    }
+
+    fn release(&mut self, _: &mut State) {
         self.rest();
     }
 }

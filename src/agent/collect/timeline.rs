@@ -31,6 +31,29 @@ pub struct Ledger {
 
 const MOST_IN_LEDGER: usize = 1 << 16;
 
+/// How much of the time since some moment the GPU has had work.
+#[derive(Default)]
+pub struct Load {
+    since: u64,
+    end: u64,
+    busy: u64,
+}
+
+impl Load {
+    pub fn since(time: u64) -> Self {
+        Self { since: time, end: time, busy: 0 }
+    }
+
+    fn add(&mut self, work: Interval) {
+        self.busy += work.end().saturating_sub(work.start.max(self.since));
+        self.end = self.end.max(work.end());
+    }
+
+    pub fn share(&self) -> f64 {
+        self.busy as f64 / (self.end - self.since).max(1) as f64
+    }
+}
+
 pub struct Timeline {
     pub filter: Filter,
     /// Whether the filter accepts each kernel's name.
@@ -44,6 +67,7 @@ pub struct Timeline {
     pub sampled_since: Option<u64>,
     pub gaps: Gaps,
     pub rhythm: Rhythm,
+    pub load: Load,
     /// Kept only where it starts as `Some`.
     pub ledger: Option<Ledger>,
     /// The highest correlation ID among the kernels' records.
@@ -53,7 +77,7 @@ pub struct Timeline {
     pub records: Vec<Record>,
     pub events: Vec<Event>,
     /// Events that wait for their site.
-    unplaced: Vec<(u32, Event)>,
+    unplaced: Vec<((u32, u64), Event)>,
 }
 
 /// Correlation IDs wrap around.
@@ -74,6 +98,7 @@ impl Timeline {
             sampled_since: None,
             gaps: Gaps::default(),
             rhythm: Rhythm::default(),
+            load: Load::default(),
             ledger: None,
             latest_kernel: None,
             number_of,
@@ -100,12 +125,14 @@ impl Timeline {
         }
     }
 
-    fn place(&mut self, correlation: u32, mut event: Event, sites: &Sites) {
-        match (sites.origin(correlation), &mut event) {
-            (Origin::Pending, _) => return self.unplaced.push((correlation, event)),
-            (Origin::Known(key), Event::Kernel { site, .. } | Event::Copy { site, .. }) => {
-                *site = Some(key)
-            }
+    /// `source` is a correlation ID, and a graph's node or 0.
+    fn place(&mut self, source: (u32, u64), mut event: Event, sites: &mut Sites) {
+        match (sites.origin_of(source.0, source.1), &mut event) {
+            (Origin::Pending, _) => return self.unplaced.push((source, event)),
+            (
+                Origin::Known(key),
+                Event::Kernel { site, .. } | Event::Copy { site, .. } | Event::Call { site, .. },
+            ) => *site = Some(key),
             _ => {}
         }
         self.events.push(event);
@@ -123,6 +150,9 @@ impl Timeline {
         {
             self.latest_kernel = Some(correlation);
         }
+        if let Activity::Kernel { time, .. } | Activity::Copy { time, .. } = activity {
+            self.load.add(time);
+        }
         let event = match activity {
             Activity::Unfinished => return false,
             Activity::Kernel { stream, .. } | Activity::Copy { stream, .. }
@@ -130,7 +160,7 @@ impl Timeline {
             {
                 return true;
             }
-            Activity::Kernel { name, shape, context, stream, correlation, time } => {
+            Activity::Kernel { name, shape, context, stream, correlation, node, time } => {
                 let (kernel, verdict) = (traced_key(name), self.verdict(correlation));
                 let ordinal = shape.device;
                 self.gaps.add(time);
@@ -175,13 +205,13 @@ impl Timeline {
                     *cost = (cost.0 + 1, cost.1 + time.duration);
                 }
                 self.place(
-                    correlation,
+                    (correlation, node),
                     Event::Kernel { shape: key, context, stream, correlation, time, site: None },
                     sites,
                 );
                 return true;
             }
-            Activity::Copy { kind, device, stream, correlation, bytes, pageable, time } => {
+            Activity::Copy { kind, device, stream, correlation, node, bytes, pageable, time } => {
                 let event = Event::Copy {
                     label: sites.label(kind),
                     device: (self.number_of)(device),
@@ -194,7 +224,7 @@ impl Timeline {
                 };
                 match self.verdict(correlation) {
                     Verdict::Stopped => self.unselected(device, time),
-                    _ => self.place(correlation, event, sites),
+                    _ => self.place((correlation, node), event, sites),
                 }
                 return true;
             }
@@ -230,8 +260,10 @@ impl Timeline {
 
     /// Everything that is new, with labels and sites before the events that use them.
     pub fn take(&mut self, sites: &mut Sites) -> Vec<Record> {
-        for (correlation, event) in std::mem::take(&mut self.unplaced) {
-            self.place(correlation, event, sites);
+        let waiting = std::mem::take(&mut self.unplaced);
+        let calls = super::calls::take(sites).into_iter().map(|(id, event)| ((id, 0), event));
+        for (source, event) in waiting.into_iter().chain(calls) {
+            self.place(source, event, sites);
         }
         self.records.append(&mut sites.records);
         if !self.events.is_empty() {

@@ -1,22 +1,27 @@
 //! Records the timeline, in a timing run and beside the collectors that need one. It takes no call
 //! lock, and listens to as few calls as it can.
 
-use super::timeline::{Ledger, Timeline, Verdict, is_later};
+use super::calls;
+pub use super::calls::{add_own_time, arrived, entered};
+use super::timeline::{Ledger, Load, Timeline, Verdict, is_later};
 use crate::agent::helper::{Inside, lock};
 use crate::agent::link;
 use crate::agent::process::{AGENT, Agent, guarded, own_agent};
+use crate::agent::state::host;
+use crate::agent::state::pace::Level;
 use crate::agent::state::ranges::{self, Range, Source};
 use crate::agent::state::sites::{self, Sites};
 use crate::config::{Job, Tracing};
 use crate::ffi::os::OsTracer;
-use crate::journal::{Event, Interval, Mode, Record, label_key};
+use crate::journal::{Event, Interval, Mode, Record, label_key, traced_key};
 use crate::nvidia::activity_records::{self as records, Activity};
-use crate::nvidia::call_kinds::{Kind, begins_a_capture, starts_a_context};
+use crate::nvidia::call_kinds::{Kind, allocates, begins_a_capture, starts_a_context};
 use crate::nvidia::calls::Call;
 use crate::nvidia::driver::{Device, Handle};
 use crate::nvidia::library::version_name;
 use crate::nvidia::{Error, Result};
 use crate::selection::Selection;
+
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
@@ -58,7 +63,10 @@ struct Tracer {
 }
 
 static TRACER: OnceLock<Tracer> = OnceLock::new();
-thread_local!(static CALL_START: Cell<u64> = const { Cell::new(0) });
+thread_local!(static QUEUEING: Cell<Option<u32>> = const { Cell::new(None) });
+static WANTS_SAMPLES: AtomicBool = AtomicBool::new(true);
+static SAMPLER_IS_BUSY: AtomicBool = AtomicBool::new(false);
+static SAMPLER_IS_AWAITED: AtomicBool = AtomicBool::new(false);
 
 impl Tracer {
     fn switch(&self, on: bool) -> Result<()> {
@@ -130,10 +138,22 @@ impl Tracer {
         *finished = last;
         let _ = self.agent.cupti.flush_activity(last);
         self.take_os_calls();
+        let (seen, file) = host::take(&mut lock(self.sites));
+        lock(&self.timeline).events.extend(seen);
         if last {
             lock(self.sites).give_up_drafts();
         }
         self.write(&mut lock(&self.timeline));
+        file.into_iter().for_each(|path| self.agent.link.write(&Record::Operators(path)));
+    }
+
+    fn is_overview(&self) -> bool {
+        self.agent.config.job == Job::Count(Mode::Overview)
+    }
+
+    fn take_records(&self) -> Result<()> {
+        self.agent.cupti.use_system_thread_ids();
+        self.agent.cupti.receive_activity(|activities, lost| guarded(|| receive(activities, lost)))
     }
 
     /// Stands for the name of the call's kernel, or else for the call. A handle would not do: cuDNN
@@ -145,7 +165,8 @@ impl Tracer {
         let known = lock(&self.names).get(&handle).copied();
         known.unwrap_or_else(|| {
             let _inside = Inside::enter();
-            let key = label_key(&handle.resolve().and_then(|it| it.name()).unwrap_or_default());
+            let name = handle.resolve().and_then(|it| it.name()).unwrap_or_default();
+            let key = traced_key(name.as_bytes());
             lock(&self.names).insert(handle, key);
             key
         })
@@ -210,8 +231,7 @@ pub fn start(agent: &'static Agent, trace: Tracing) -> Result<()> {
                 .into(),
         );
     }
-    cupti.use_system_thread_ids();
-    cupti.receive_activity(|activities, lost| guarded(|| receive(activities, lost)))?;
+    tracer.take_records()?;
     agent.injection.iter().try_for_each(|(subscriber, _)| subscriber.listen_to_start())?;
     tracer.hold(!agent.link.forked);
     tracer.switch(started || always_on)
@@ -255,12 +275,13 @@ fn queues_work(kind: Kind, name: &str) -> bool {
 pub fn wants(kind: Kind, name: &str) -> bool {
     TRACER.get().is_some_and(|tracer| {
         let forked = tracer.agent.link.forked;
-        matches!(kind, Kind::Launch | Kind::ProfilerStart | Kind::ProfilerStop)
+        let is_quiet = Level::current() == Level::Quiet;
+    matches!(kind, Kind::Launch | Kind::ProfilerStart | Kind::ProfilerStop)
             // An overview says which calls the host spent its time in.
-            || tracer.agent.config.job == Job::Count(Mode::Overview) && kind != Kind::Harmless
+            || tracer.is_overview() && (kind == Kind::GraphLaunch || kind != Kind::Harmless && !is_quiet)
             || begins_a_capture(name)
             || name == "StreamEndCapture"
-            || queues_work(kind, name) && (tracer.uses_ranges || forked || sites::are_followed())
+            || queues_work(kind, name) && !is_quiet && (tracer.uses_ranges || forked || sites::are_followed())
             || matches!(kind, Kind::Wait | Kind::Download) && forked
             || name == "MemAllocManaged"
             || starts_a_context(name)
@@ -286,21 +307,103 @@ pub fn entering(call: &Call) {
         if tracer.uses_ranges {
             tracer.judge(call);
         }
-        if tracer.started.load(Ordering::Relaxed) {
+        // A graph may be captured before the profiler starts, and launched after.
+        if tracer.started.load(Ordering::Relaxed) || tracer.captures.load(Ordering::Relaxed) > 0 {
+            QUEUEING.set(Some(call.correlation));
             sites::launching(call.correlation, || tracer.name_key(call));
+        }
+    } else if tracer.is_overview() && tracer.started.load(Ordering::Relaxed) {
+        match call.kind() {
+            Kind::Wait => sites::waiting(call.correlation),
+            _ if allocates(call.name()) => sites::allocating(call.correlation),
+            _ => {}
         }
     }
 }
 
-/// On the way into a call, after the collector.
-pub fn entered() {
-    CALL_START.set(link::now());
+/// The correlation ID of the launch or copy that this thread is in, if that gets a site.
+pub fn queueing_call() -> Option<u32> {
+    QUEUEING.get()
+}
+
+/// What a launch runs and in how many blocks, unless it is being captured or is not wanted.
+pub fn running_launch(call: &Call) -> Option<(u64, u64)> {
+    let runs = |it: &&Tracer| {
+        it.started.load(Ordering::Relaxed) && it.captures.load(Ordering::Relaxed) == 0
+    };
+    let tracer = TRACER.get().filter(runs)?;
+    if let Some((graph, _)) = call.graph_launch() {
+        return Some((graph.0, 1));
+    }
+    let blocks = call.launch()?.geometry.grid.iter().map(|&it| u64::from(it)).product();
+    Some((tracer.name_key(call), blocks))
+}
+
+/// Traces, unless the level is quiet.
+pub fn follow_level() {
+    let Some(tracer) = TRACER.get() else { return };
+    let switched = tracer.switch(Level::current() != Level::Quiet);
+    let _ = switched.inspect_err(|error| tracer.agent.link.problem(error));
+}
+
+/// Finalises CUPTI and subscribes again. The GPU is idle, and nothing is traced or sampled.
+pub fn restart_cupti() -> Result<()> {
+    let Some(tracer) = TRACER.get() else { return Ok(()) };
+    tracer.flush(false);
+    let (Some((subscriber, _)), _flushing) = (&tracer.agent.injection, lock(&tracer.finished))
+    else {
+        return Ok(());
+    };
+    if subscriber.restart()? {
+        tracer.take_records()?;
+        tracer.agent.renew_exit_handler();
+    }
+    Ok(())
+}
+
+/// The share of the time since `measure_load_anew` in which the GPU, which is idle, has had work.
+pub fn load() -> f64 {
+    catch_up();
+    with_timeline(|timeline| timeline.load.share()).unwrap_or(0.0)
+}
+
+pub fn measure_load_anew() {
+    SAMPLER_IS_AWAITED.store(false, Ordering::Relaxed);
+    with_timeline(|timeline| timeline.load = Load::since(link::now()));
+}
+
+/// Whether a sampler that rests is worth setting up again.
+pub fn wants_samples() -> bool {
+    WANTS_SAMPLES.load(Ordering::Relaxed)
+}
+
+pub fn want_samples(is_wanted: bool) {
+    WANTS_SAMPLES.store(is_wanted, Ordering::Relaxed);
+}
+
+pub fn note_sampler_busy(is_busy: bool) {
+    SAMPLER_IS_BUSY.store(is_busy, Ordering::Relaxed);
+}
+
+/// Whether it is decoding. It then begins its next burst at once.
+pub fn sampler_is_busy() -> bool {
+    SAMPLER_IS_AWAITED.store(true, Ordering::Relaxed);
+    SAMPLER_IS_BUSY.load(Ordering::Relaxed)
+}
+
+pub fn sampler_is_awaited() -> bool {
+    SAMPLER_IS_AWAITED.load(Ordering::Relaxed)
 }
 
 /// On the way out of a call, before any collector.
 pub fn leaving(call: &Call) {
     let Some(tracer) = TRACER.get() else { return };
-    let time = Interval::between(CALL_START.get(), link::now());
+    QUEUEING.set(None);
+    let time = calls::time();
+    let is_traced = tracer.started.load(Ordering::Relaxed) && Level::current() != Level::Quiet;
+    if tracer.is_overview() && is_traced && call.kind() != Kind::Harmless {
+        calls::note(call, time);
+    }
     if tracer.always_on && time.duration >= SLOW_CALL {
         let thread = ranges::thread();
         tracer.add(&format!("cu{}", call.name()), |label| Event::SlowCall { label, thread, time });
@@ -356,7 +459,7 @@ pub fn range_ended(range: &Range) {
     if range.source != Source::Program && tracer.trace.python {
         return;
     }
-    if own_agent().is_some() {
+    if Level::current() != Level::Quiet && own_agent().is_some() {
         let time = Interval::between(range.start, link::now());
         tracer.add(&range.label, |label| Event::Range { label, thread: range.thread, time });
     }

@@ -1,11 +1,15 @@
 //! What the program has: memory, modules, graphs, ranges, queued work, and the selected launches.
 
 pub mod backlog;
+mod compiled;
 pub mod graphs;
+pub mod hooks;
+pub mod host;
 pub mod kernels;
 pub mod memory;
+mod nodes;
+pub mod pace;
 mod python;
-pub mod pytorch;
 pub mod ranges;
 mod repetition;
 pub mod selector;

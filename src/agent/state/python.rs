@@ -1,29 +1,35 @@
 //! Reads a Python stack into lines and PyTorch module paths.
 
+use crate::agent::helper::lock;
 use crate::ffi::python::{Gil, Object};
 use crate::journal::{Frame, FrameKind, label_key};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
+use std::sync::Mutex;
 
 /// Lines in these are the machinery between a user's code and the GPU.
-const MACHINERY: [&str; 9] = [
+const MACHINERY: [&str; 8] = [
     "-packages/torch/",
     "-packages/triton/",
     "-packages/jax/",
     "-packages/cupy/",
     "-packages/nvtx/",
-    "/torchinductor_",
     "/contextlib.py",
     "/threading.py",
     "/multiprocessing/",
 ];
 const DEEPEST: usize = 200;
 
+/// The labels of the modules down to each one, by its ID, from the latest forward pass.
+static ANCESTRY: Mutex<BTreeMap<usize, Vec<Frame>>> = Mutex::new(BTreeMap::new());
+
 enum Code {
     /// The file and the function, and the label of each line seen.
     Shown(String, String, HashMap<i32, u64>),
     /// The call of a module, which is its `self`.
     ModuleCall,
+    /// Made by `torch.compile`: the name of its file.
+    Generated(String),
     Hidden,
 }
 
@@ -53,11 +59,16 @@ fn describe(code: &Object) -> Option<Code> {
             Code::ModuleCall
         }
         () if file.starts_with('<') && file != "<string>" && file != "<stdin>" => Code::Hidden,
-        () if MACHINERY.iter().any(|part| file.contains(part)) || is_generated(&file) => {
-            Code::Hidden
+        () if file.contains("/torchinductor_") || is_generated(&file) => {
+            Code::Generated(file.rsplit('/').next()?.into())
         }
+        () if MACHINERY.iter().any(|part| file.contains(part)) => Code::Hidden,
         () => Code::Shown(file, function, HashMap::new()),
     })
+}
+
+fn class_name(object: &Object) -> Option<String> {
+    object.class()?.attribute(c"__name__")?.text()
 }
 
 /// The names that lead from a module down to one of its descendants.
@@ -73,9 +84,11 @@ fn path_to(parent: &Object, wanted: usize, depth: usize) -> Option<String> {
 }
 
 impl PythonStacks {
-    /// The calling thread's lines and modules, outermost first, and the labels that are new.
-    pub fn read(&mut self, gil: &Gil) -> (Vec<Frame>, Vec<String>) {
+    /// The calling thread's lines and modules, outermost first, and the labels that are new. A
+    /// module that is run again in the backward pass lacks its callers, and gets those that it had.
+    pub fn read(&mut self, gil: &Gil, is_backward: bool) -> (Vec<Frame>, Vec<String>) {
         let (mut frames, mut modules, mut new) = (Vec::new(), Vec::new(), Vec::new());
+        let mut compiled = Vec::new();
         for frame in std::iter::successors(gil.frame(), Object::caller).take(DEEPEST) {
             let Some(code) = frame.code() else { continue };
             let known = self.codes.entry(code.id()).or_insert_with(|| {
@@ -92,12 +105,31 @@ impl PythonStacks {
                     frames.push((FrameKind::Line, *label));
                 }
                 Code::ModuleCall => modules.extend(frame.variable(c"self")),
-                Code::Hidden => {}
+                Code::Generated(file) if compiled.is_empty() => {
+                    for (kind, text) in super::compiled::origin(file, frame.line()) {
+                        compiled.push((kind, label_key(&text)));
+                        new.push(text);
+                    }
+                }
+                Code::Generated(_) | Code::Hidden => {}
             }
         }
         frames.reverse();
         modules.reverse();
         modules.dedup_by_key(|module| module.id());
+        // `torch.compile` wraps a module in one that the user never wrote.
+        modules.retain(|it| class_name(it).is_none_or(|name| name != "OptimizedModule"));
+        let innermost = modules.last().map(Object::id);
+        let known =
+            innermost.filter(|_| is_backward).and_then(|id| lock(&ANCESTRY).get(&id).cloned());
+        let path = known.unwrap_or_else(|| self.path(&modules, &mut new));
+        lock(&ANCESTRY).extend(innermost.filter(|_| !is_backward).map(|id| (id, path.clone())));
+        ([frames, path, compiled].concat(), new)
+    }
+
+    /// The frames of modules that have called each other.
+    fn path(&mut self, modules: &[Object], new: &mut Vec<String>) -> Vec<Frame> {
+        let mut frames = Vec::new();
         let mut callers: Vec<(Option<u64>, usize, usize)> = Vec::new();
         for (depth, module) in modules.iter().enumerate() {
             let Some(class) = module.class() else { break };
@@ -117,15 +149,15 @@ impl PythonStacks {
                 });
                 let by_class = || {
                     depth.checked_sub(1).map(above).unwrap_or_default()
-                        + &class.attribute(c"__name__").and_then(|it| it.text()).unwrap_or_default()
+                        + &class_name(module).unwrap_or_default()
                 };
-                let path = owned.unwrap_or_else(by_class);
+                let path = owned.unwrap_or_else(by_class).replace("._orig_mod", "");
                 self.paths.insert(key, (path.clone(), label_key(&path)));
                 new.push(path);
             }
             frames.push((FrameKind::Module, self.paths[&key].1));
             callers.push(key);
         }
-        (frames, new)
+        frames
     }
 }

@@ -9,9 +9,11 @@ import atexit
 import contextlib
 import ctypes
 import functools
+import gc
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -43,6 +45,10 @@ def allow_muting(is_allowed: bool) -> None:
     mute = functools.partial(torch.autograd._enable_record_function, not is_allowed)
 
 
+def nvtx_config() -> Any:
+    return profiler.ProfilerConfig(profiler.ProfilerState.NVTX, *[False] * 5, profiler._ExperimentalConfig())
+
+
 class Observer:
     """Has PyTorch open an NVTX range for each operator of this thread."""
 
@@ -59,9 +65,7 @@ class Observer:
         if self.is_here() and not torch.autograd._profiler_enabled():
             self.is_on = False
             with contextlib.suppress(Exception):
-                options = [False] * 5
-                config = profiler.ProfilerConfig(profiler.ProfilerState.NVTX, *options, profiler._ExperimentalConfig())
-                self.enable(config, set())
+                self.enable(nvtx_config(), set())
                 self.is_on = True
                 # Compiled code then names its own kernels too.
                 profiler._run_on_profiler_start()
@@ -83,9 +87,118 @@ class Observer:
         self.is_wanted = False
 
 
+class ThreadObserver:
+    """The same for a thread other than the main one. It ends with the thread, which must take its observer along."""
+
+    def __init__(self, enable: Function, disable: Function) -> None:
+        self.disable: "Function | None" = None
+        with contextlib.suppress(Exception):
+            if not torch.autograd._profiler_enabled():
+                enable(nvtx_config(), set())
+                self.thread, self.disable = threading.get_ident(), disable
+
+    def __del__(self, current: Function = threading.get_ident, suppress: Any = contextlib.suppress) -> None:
+        if self.disable and current() == self.thread:
+            with suppress(Exception):
+                self.disable()
+
+
+class Threads:
+    """Starts and mutes the observers of threads that launch. Only a thread itself can do that, so each is visited."""
+
+    def __init__(self, main: Observer) -> None:
+        self.main, self.own, self.follows = main, threading.local(), True
+        self.launching: set[int] = set()
+        self.may_visit = main.is_wanted and not sys.getprofile()
+        with contextlib.suppress(Exception):
+            frames = torch._C._dynamo.eval_frame
+            skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
+            frames.set_code_exec_strategy(self.visit.__code__, skip)
+
+    def follow(self, new: "int | None", follows: "bool | None") -> None:
+        self.follows = self.follows if follows is None else follows
+        self.launching = {it.ident for it in threading.enumerate() if it.ident and it.ident in {new, *self.launching}}
+        # It came with Python 3.12.
+        visit_all = getattr(threading, "setprofile_all_threads", None)
+        if self.launching and self.may_visit and visit_all and not threading._profile_hook:  # type: ignore[attr-defined]
+            visit_all(self.visit)
+            threading.setprofile(None)
+
+    def visit(self, *_: Any) -> None:
+        sys.setprofile(None)
+        if threading.get_ident() in self.launching:
+            if not hasattr(self.own, "observer"):
+                self.own.observer = ThreadObserver(self.main.enable, self.main.disable)
+            if self.own.observer and self.own.observer.disable:
+                torch.autograd._enable_record_function(self.follows)
+
+    def make_way(self) -> None:
+        """For good, since the thread has a profiler of its own."""
+        if getattr(self.own, "observer", None):
+            torch.autograd._enable_record_function(True)
+        self.own.observer = None
+
+
+def silently(function: Function) -> None:
+    """Calls a function of PyTorch's that would print a warning about being called."""
+    level = ctypes.c_int()
+    with contextlib.suppress(OSError, ValueError):
+        level = ctypes.c_int.in_dll(ctypes.CDLL("libc10.so"), "FLAGS_caffe2_log_level")
+    before, level.value = level.value, max(level.value, 2)
+    try:
+        function()
+    finally:
+        level.value = before
+
+
+class Describer:
+    """Has PyTorch write every operator's arguments to a file: sizes, types and strides, and no tensor's values.
+
+    PyTorch has one such observer in a process, so this one makes way for the program's own.
+    """
+
+    def __init__(self) -> None:
+        self.is_wanted, self.is_on, self.lock = True, False, threading.Lock()
+        names = ("add", "enable", "disable", "remove")
+        self.add, self.enable, self.disable, self.remove = (
+            getattr(torch._C._profiler, f"_{name}_execution_trace_observer", None) for name in names
+        )
+
+    def switch(self, path: "str | None") -> bool:
+        """Starts a file, or with no path finishes it. Returns whether one has been finished."""
+        with self.lock, contextlib.suppress(Exception):
+            was_on, self.is_on = self.is_on, False
+            if was_on and self.disable and self.remove:
+                silently(self.disable)
+                # Other threads may be within the observer.
+                time.sleep(0.02)
+                silently(self.remove)
+            if path and self.is_wanted and self.add and self.enable and self.add(path):
+                self.is_on = True
+                silently(self.enable)
+            return was_on
+        return False
+
+    def end(self) -> None:
+        self.is_wanted = False
+        self.switch(None)
+
+    def forget(self) -> None:
+        """A forked child shares the file, and must write nothing to it."""
+        self.is_wanted, self.lock = False, threading.Lock()
+        if self.is_on and self.disable:
+            self.is_on = False
+            silently(self.disable)
+
+
 def install(note_address: int, follows_operators: bool) -> None:
     write_note = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(note_address)
-    observer = Observer(follows_operators)
+    observer, describer = Observer(follows_operators), Describer()
+    # The program's own observer may be there already. Each instance refers to its class.
+    own = getattr(torch.profiler, "ExecutionTraceObserver", None)
+    describer.is_wanted = follows_operators and not any(type(it) is own for it in gc.get_referrers(own))
+    threads = Threads(observer)
+    globals().update(describe=describer.switch, follow_threads=threads.follow)
     cpu, cuda = torch.autograd.ProfilerActivity.CPU, torch.autograd.ProfilerActivity.CUDA
 
     def without_cuda(argument: Any) -> Any:
@@ -97,6 +210,7 @@ def install(note_address: int, follows_operators: bool) -> None:
     def starting(start: Function) -> Function:
         def make_way_and_start(*arguments: Any, **keywords: Any) -> Any:
             observer.pause()
+            threads.make_way()
             # `emit_nvtx` names no activities, and opens the same ranges as the observer.
             if observer.is_here() and arguments[1:] != (set(),):
                 write_note(OPERATORS_YIELDED.encode())
@@ -123,6 +237,13 @@ def install(note_address: int, follows_operators: bool) -> None:
 
         return show_operators_and_start
 
+    def adding(add: Function) -> Function:
+        def make_way_and_add(*arguments: Any) -> Any:
+            describer.end()
+            return add(*arguments)
+
+        return make_way_and_add
+
     def unless_observing(stop: Function) -> Function:
         return lambda: None if observer.is_on else stop()
 
@@ -133,6 +254,7 @@ def install(note_address: int, follows_operators: bool) -> None:
         "_disable_profiler": stopping,
         "_disable_profiler_legacy": stopping,
         "_run_on_profiler_stop": unless_observing,
+        "_add_execution_trace_observer": adding,
         "_enable_execution_trace_observer": tracing,
     }
     modules = ("autograd", "autograd.profiler", "autograd.profiler_legacy", "profiler.profiler")
@@ -141,6 +263,8 @@ def install(note_address: int, follows_operators: bool) -> None:
             if hasattr(module, name):
                 setattr(module, name, wrap(getattr(module, name)))
     atexit.register(observer.end)
+    atexit.register(describer.end)
+    os.register_at_fork(after_in_child=describer.forget)
     # Data-loading workers launch nothing, and must keep their speed.
     os.register_at_fork(after_in_child=observer.end)
     observer.start()

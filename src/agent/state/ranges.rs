@@ -17,6 +17,8 @@ pub enum Source {
     /// One of PyTorch's operators. A backward one has the sequence number of its forward one.
     Operator {
         sequence: Option<u64>,
+        /// PyTorch's number for this call of it.
+        call: Option<u64>,
     },
 }
 
@@ -144,12 +146,39 @@ pub fn thread() -> u32 {
 
 /// PyTorch names an operator's range like `aten::mm, seq = 5, op_id = 12, sizes = [[2, 2]]`.
 fn parse(name: &str) -> (&str, Source) {
-    let Some((head, _)) = name.split_once(", op_id = ") else { return (name, Source::Program) };
+    let Some((head, tail)) = name.split_once(", op_id = ") else { return (name, Source::Program) };
     let (name, sequence) = head.split_once(", seq = ").unwrap_or((head, ""));
-    (name, Source::Operator { sequence: sequence.parse().ok() })
+    let call = tail.split(',').next().and_then(|it| it.parse().ok());
+    (name, Source::Operator { sequence: sequence.parse().ok(), call })
 }
 
+/// PyTorch's own uses of `record_function` begin like this.
+const INTERNAL: [&str; 12] = [
+    "Optimizer.",
+    "triton_",
+    "cpp_fused",
+    "Torch",
+    "## ",
+    "Pregraph",
+    "AOTDispatcher",
+    "CUDAGraph",
+    "CachingAutotuner",
+    "enumerate(DataLoader",
+    "nccl:",
+    "record_param_comms",
+];
+
 impl Range {
+    /// The program has named it with `record_function`.
+    pub fn is_label(&self) -> bool {
+        let is_internal = INTERNAL.iter().any(|it| self.label.starts_with(it));
+        matches!(self.source, Source::Operator { sequence: None, .. })
+            && !(self.label.contains("::")
+                || self.label.contains("Backward")
+                || is_internal
+                || self.label.ends_with("(dynamo_timed)"))
+    }
+
     /// Its domain and its name.
     fn parts(&self) -> (&str, &str) {
         let (domain, name) = self.label.split_at(self.domain_length);
@@ -239,6 +268,14 @@ pub fn receive(call: RangeCall) -> (i64, Option<Range>) {
     }
 }
 
+/// PyTorch's number for the innermost operator of the calling thread.
+pub fn operator() -> Option<u64> {
+    open().pushed(thread()).iter().rev().find_map(|range| match range.source {
+        Source::Operator { call, .. } => call,
+        Source::Program => None,
+    })
+}
+
 pub fn is_open(pattern: &RangePattern) -> bool {
     open().find(pattern).is_some()
 }
@@ -296,8 +333,11 @@ mod tests {
     #[test]
     fn an_operators_range_loses_its_numbers() {
         let numbered = parse("aten::mm, seq = 5, op_id = 12, sizes = [[2, 2]]");
-        assert_eq!(numbered, ("aten::mm", Source::Operator { sequence: Some(5) }));
-        assert_eq!(parse("aten::t, op_id = 3"), ("aten::t", Source::Operator { sequence: None }));
+        assert_eq!(numbered, ("aten::mm", Source::Operator { sequence: Some(5), call: Some(12) }));
+        assert_eq!(
+            parse("aten::t, op_id = 3"),
+            ("aten::t", Source::Operator { sequence: None, call: Some(3) })
+        );
         assert_eq!(parse("step, seq = 2"), ("step, seq = 2", Source::Program));
     }
 }

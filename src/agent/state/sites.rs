@@ -4,9 +4,12 @@
 //! call could deadlock. So a launch's site is finished a moment later, while the stack is still the
 //! same: when its operator ends, or else before the main thread's next bytecode.
 
+use super::nodes::{Maker, Nodes};
+use super::pace::Level;
 use super::python::PythonStacks;
 use super::ranges::{self, Range, Source};
 use super::repetition::{Launch, Repetition};
+use super::{hooks, host};
 use crate::agent::helper::lock;
 use crate::agent::process::{AGENT, guarded, is_off};
 use crate::config::Tracing;
@@ -16,7 +19,7 @@ use crate::journal::{Frame, FrameKind, Record, label_key};
 use std::cell::RefCell;
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 /// The wrapper that autograd opens around each backward operator.
@@ -25,6 +28,8 @@ const BACKWARD: &str = "autograd::engine::evaluate_function: ";
 const FORWARD_SITES: u64 = 1 << 17;
 /// How many calls are remembered for their activity records, which come within a second or two.
 const MOST_CALLS: usize = 1 << 19;
+
+type Code = Arc<[Frame]>;
 
 /// The site of a call.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,6 +44,8 @@ pub enum Origin {
 struct Draft {
     correlation: u32,
     frames: Vec<Frame>,
+    /// A forward operator has lent it a stack.
+    is_whole: bool,
 }
 
 #[derive(Default)]
@@ -46,10 +53,10 @@ pub struct Sites {
     labels: HashSet<u64>,
     /// The key of each site's code, which is its frames without the ranges.
     sites: HashMap<u64, u64>,
-    codes: HashMap<u64, Arc<[Frame]>>,
+    codes: HashMap<u64, Code>,
     /// The ranges of the latest repeated launch, after its thread and `ranges::changes`.
     ranges: ((u32, u64), u64, Vec<Frame>),
-    /// By the keys of its ranges and its code.
+    /// By the keys of its ranges and its code, or of the sites of a graph's launch and of its node.
     repeated: HashMap<(u64, u64), Origin>,
     is_repeating: bool,
     /// New labels and sites, for the journal.
@@ -57,8 +64,12 @@ pub struct Sites {
     /// By ascending correlation ID, nearly.
     calls: VecDeque<(u32, Origin)>,
     drafts: HashMap<u32, Vec<Draft>>,
-    /// By sequence number, modulo `FORWARD_SITES`.
-    forward: HashMap<u64, (u64, Arc<[Frame]>)>,
+    /// By whether they were run again within a backward pass, which counts on its own, and by
+    /// sequence number, modulo `FORWARD_SITES`.
+    forward: HashMap<(bool, u64), (u64, Code)>,
+    /// The ranges of each site that has any.
+    ranges_of: HashMap<u64, Vec<Frame>>,
+    nodes: Nodes,
     /// For each thread, the sequence number of the backward operator that it ran last.
     backward: HashMap<u32, u64>,
     addresses: HashMap<usize, Option<u64>>,
@@ -86,6 +97,9 @@ struct Following {
     checks: AtomicBool,
     /// The main thread has been asked to finish its drafts.
     asked: AtomicBool,
+    /// It is to put the key of its stack into `context`.
+    reads_context: AtomicBool,
+    context: AtomicU64,
 }
 
 static FOLLOWING: OnceLock<Following> = OnceLock::new();
@@ -94,6 +108,9 @@ thread_local!(static STACKS: RefCell<PythonStacks> = RefCell::default());
 
 pub fn start(trace: Tracing, spares_the_host: bool) -> &'static Mutex<Sites> {
     let python = Python::get().filter(|_| trace.python);
+    // An overview annotates few steps, so it can afford the stacks of a native program.
+    let trace =
+        Tracing { call_stack: trace.call_stack || spares_the_host && python.is_none(), ..trace };
     let following = FOLLOWING.get_or_init(|| Following {
         trace,
         python,
@@ -103,6 +120,8 @@ pub fn start(trace: Tracing, spares_the_host: bool) -> &'static Mutex<Sites> {
         repetition: (spares_the_host && python.is_some() && !trace.call_stack).then(Mutex::default),
         checks: AtomicBool::new(false),
         asked: AtomicBool::new(false),
+        reads_context: AtomicBool::new(false),
+        context: AtomicU64::new(0),
     });
     following.ask_main_thread();
     &following.sites
@@ -124,7 +143,8 @@ pub fn launching(correlation: u32, what: impl FnOnce() -> u64) {
     let Some(repetition) = &following.repetition else { return following.annotate(correlation) };
     let (what, mut repetition) = (what(), lock(repetition));
     let had_repeated = repetition.is_repeating();
-    if let Some((code, checks)) = repetition.repeat(what) {
+    let repeated = repetition.repeat(what);
+    if let Some((code, checks)) = repeated.filter(|_| Level::current() == Level::Traced) {
         let mut sites = lock(&following.sites);
         let origin = sites.repeat(code);
         sites.remember(correlation, origin);
@@ -138,12 +158,58 @@ pub fn launching(correlation: u32, what: impl FnOnce() -> u64) {
     following.annotate(correlation);
     let mut sites = lock(&following.sites);
     sites.note_annotating(true, correlation);
+    if repeated.is_some() {
+        return;
+    }
     let launch = Launch { what, code: 0, on_main_thread: ranges::thread() == main_thread() };
     let depth = |code| sites.codes.get(&code).map_or(0, |frames| frames.len());
     repetition.add(correlation, launch, |call| sites.code_of(call), depth);
     if repetition.is_repeating() || had_repeated {
         following.ask_main_thread();
     }
+}
+
+/// Call it on the way into a call that allocates or frees.
+pub fn allocating(correlation: u32) {
+    FOLLOWING.get().filter(|_| are_followed()).into_iter().for_each(|it| it.annotate(correlation));
+}
+
+/// Call it on the way into a call that waits for the GPU.
+pub fn waiting(correlation: u32) {
+    if FOLLOWING.get().is_some_and(|it| !lock(&it.sites).is_repeating) {
+        allocating(correlation);
+    }
+}
+
+/// Stands for a call's lines, modules and operators. `None` while they are not known.
+pub fn code_of(correlation: u32) -> Option<u64> {
+    lock(&FOLLOWING.get()?.sites).code_of(correlation)
+}
+
+/// Stands for the program's open ranges, but for their numbers, and for its stack. Python's is the
+/// one from just after the call before.
+pub fn context() -> u64 {
+    let Some(following) = FOLLOWING.get() else { return 0 };
+    let mut hash = xxhash_rust::xxh3::Xxh3Default::new();
+    if following.python.is_some() {
+        hash.update(&following.context.load(Ordering::Relaxed).to_le_bytes());
+        following.reads_context.store(true, Ordering::Relaxed);
+        following.ask_main_thread();
+    } else {
+        let stack = following.locate(&os::call_stack());
+        hash.update(&key_of(&stack).to_le_bytes());
+    }
+    let open = ranges::open();
+    for range in open.pushed(main_thread()).iter().chain(open.started()) {
+        let text = range.label.bytes().filter(|_| range.source == Source::Program);
+        text.filter(|byte| !byte.is_ascii_digit()).for_each(|byte| hash.update(&[byte]));
+    }
+    hash.digest()
+}
+
+/// Has PyTorch follow operators, or stop.
+pub fn follow_level() {
+    FOLLOWING.get().into_iter().for_each(Following::ask_main_thread);
 }
 
 fn key_of(frames: &[Frame]) -> u64 {
@@ -153,12 +219,42 @@ fn key_of(frames: &[Frame]) -> u64 {
     frames.iter().fold(0, mix)
 }
 
+/// A graph's node has been made, by a captured call or else by hand.
+pub fn node_created(node: u64, call: Option<u32>) {
+    let Some(mut sites) = FOLLOWING.get().map(|it| lock(&it.sites)) else { return };
+    let maker = call.map(Maker::Call).unwrap_or_else(|| {
+        let (frames, _) = sites.open_frames(ranges::thread());
+        Maker::Site(sites.intern(frames))
+    });
+    sites.nodes.add(node, maker);
+}
+
+pub fn node_cloned(node: u64, original: u64) {
+    let Some(mut sites) = FOLLOWING.get().map(|it| lock(&it.sites)) else { return };
+    if let Some(maker) = sites.nodes.maker(original) {
+        sites.nodes.add(node, maker);
+    }
+}
+
+/// Whether PyTorch should open ranges for its operators now.
+pub fn follows_operators() -> bool {
+    let repetition = FOLLOWING.get().and_then(|it| it.repetition.as_ref());
+    match Level::current() {
+        Level::Annotated | Level::Described => true,
+        Level::Traced => !repetition.is_some_and(|it| lock(it).is_repeating()),
+        Level::Quiet => false,
+    }
+}
+
 /// Call it before asking for the origins of calls.
 pub fn catch_up() {
     let Some(following) = FOLLOWING.get() else { return };
     let calls = std::mem::take(&mut lock(&following.inbox).calls);
     let mut sites = lock(&following.sites);
     calls.into_iter().for_each(|(correlation, origin)| sites.remember(correlation, origin));
+    let mut nodes = std::mem::take(&mut sites.nodes);
+    nodes.settle(|call| sites.origin(call));
+    sites.nodes = nodes;
 }
 
 /// Call it just before a range ends, holding no lock.
@@ -169,7 +265,7 @@ pub fn resolve_python() {
         let open = ranges::open();
         let stack = open.pushed(thread);
         match stack.last().map(|range| range.source) {
-            Some(Source::Operator { sequence: Some(sequence) }) => Some((
+            Some(Source::Operator { sequence: Some(sequence), .. }) => Some((
                 sequence,
                 backward_depth(stack).is_some_and(|depth| depth + 2 == stack.len()),
             )),
@@ -202,7 +298,11 @@ impl Following {
                 let Some(following) = FOLLOWING.get().filter(|_| !is_off()) else { return };
                 following.asked.store(false, Ordering::Relaxed);
                 following.finish(ranges::thread(), None);
-                following.python.and_then(|python| python.enter(super::pytorch::hook));
+                let python = following.python.filter(|_| !hooks::are_installed());
+                python.and_then(|python| python.enter(hooks::install));
+                if following.reads_context.swap(false, Ordering::Relaxed) {
+                    following.context.store(key_of(&following.read_stack()), Ordering::Relaxed);
+                }
                 following.review_repetition();
             })
         }
@@ -219,8 +319,8 @@ impl Following {
         frames.extend(native);
         let in_operator = frames.iter().any(|frame| frame.0 == FrameKind::Operator);
         let on_main_thread = thread == main_thread();
-        let origin = if self.python.is_some() && !is_whole && (in_operator || on_main_thread) {
-            sites.drafts.entry(thread).or_default().push(Draft { correlation, frames });
+        let origin = if self.python.is_some() && (in_operator || on_main_thread) {
+            sites.drafts.entry(thread).or_default().push(Draft { correlation, frames, is_whole });
             Origin::Pending
         } else {
             sites.intern(frames)
@@ -229,6 +329,8 @@ impl Following {
         drop(sites);
         if !in_operator && on_main_thread {
             self.ask_main_thread();
+        } else if !in_operator {
+            host::note_launching_thread();
         }
     }
 
@@ -240,16 +342,18 @@ impl Following {
             let stack = key_of(&self.read_stack());
             lock(repetition).check_stack(stack);
         }
-        let is_repeating = lock(repetition).is_repeating();
-        python.enter(|gil| super::pytorch::follow_operators(gil, !is_repeating));
+        let follows = follows_operators();
+        python.enter(|gil| hooks::follow_operators(gil, follows));
     }
 
     /// The calling thread's Python stack.
     fn read_stack(&self) -> Vec<Frame> {
+        let is_backward = backward_depth(ranges::open().pushed(ranges::thread())).is_some();
         // Reading a stack can start the garbage collector, and so come back here.
         let read = |python: &'static Python| {
-            let read =
-                |gil: &_| STACKS.try_with(|it| Some(it.try_borrow_mut().ok()?.read(gil))).ok()?;
+            let read = |gil: &_| {
+                STACKS.try_with(|it| Some(it.try_borrow_mut().ok()?.read(gil, is_backward))).ok()?
+            };
             python.enter(read)?
         };
         let (stack, new_labels) = self.python.and_then(read).unwrap_or_default();
@@ -303,8 +407,15 @@ impl Following {
         }
         let stack = self.read_stack();
         let mut sites = lock(&self.sites);
-        for Draft { correlation, mut frames } in drafts {
-            frames.extend(&stack);
+        let has = |kind| stack.iter().any(|frame| frame.0 == kind);
+        for Draft { correlation, mut frames, is_whole } in drafts {
+            if !is_whole || has(FrameKind::Module) {
+                // A module that runs within the backward pass has been checkpointed.
+                frames.retain(|frame| frame.0 != FrameKind::Module);
+                frames.extend(&stack);
+            } else if has(FrameKind::Submodule) || has(FrameKind::Operator) {
+                frames.extend(&stack);
+            }
             let origin = sites.intern(frames);
             if let Some(call) = sites.calls.iter_mut().rfind(|call| call.0 == correlation) {
                 call.1 = origin;
@@ -313,13 +424,13 @@ impl Following {
         if let Some(sequence) = forward {
             // The operators down to the first that PyTorch itself defines: the one that the user
             // called.
-            let (mut operators, _) = sites.open_frames(thread);
-            operators.retain(|frame| frame.0 == FrameKind::Operator);
             let open = ranges::open();
-            let own = open.pushed(thread).iter().filter(|it| it.source != Source::Program);
-            operators.truncate(own.take_while(|it| !it.label.starts_with("aten::")).count() + 1);
-            operators.extend(stack);
-            sites.forward.insert(sequence % FORWARD_SITES, (sequence, operators.into()));
+            let depth = backward_depth(open.pushed(thread));
+            let own = &open.pushed(thread)[depth.map_or(0, |it| it + 1)..];
+            let called = own.iter().take_while(|it| !it.label.starts_with("aten::")).count();
+            let own = own.iter().take(called + 1).filter(|it| it.source != Source::Program);
+            let frames = own.map(|range| sites.frame_of(range)).chain(stack).collect();
+            sites.forward.insert((depth.is_some(), sequence % FORWARD_SITES), (sequence, frames));
         }
     }
 }
@@ -331,6 +442,11 @@ impl Sites {
             self.records.push(Record::Label(key, text.into()));
         }
         key
+    }
+
+    fn frame_of(&mut self, operator: &Range) -> Frame {
+        let kind = if operator.is_label() { FrameKind::Label } else { FrameKind::Operator };
+        (kind, self.label(&operator.label))
     }
 
     /// The ranges and operators around a thread, and whether a forward operator has lent its stack.
@@ -355,17 +471,18 @@ impl Sites {
                 .filter(|range| range.label == name)
                 .map(|range| range.source)
             {
-                Some(Source::Operator { sequence }) => sequence,
+                Some(Source::Operator { sequence, .. }) => sequence,
                 _ => self.backward.get(&thread).copied(),
             };
+            let is_nested = backward_depth(&stack(thread)[..depth]).is_some();
             let forward = sequence.and_then(|number| {
-                self.forward.get(&(number % FORWARD_SITES)).filter(|it| it.0 == number)
+                self.forward.get(&(is_nested, number % FORWARD_SITES)).filter(|it| it.0 == number)
             });
             frames.extend(forward.iter().flat_map(|(_, frames)| frames.iter()));
             is_whole = forward.is_some();
         }
         let operators = operators.iter().filter(|range| range.source != Source::Program);
-        frames.extend(operators.map(|range| (FrameKind::Operator, self.label(&range.label))));
+        frames.extend(operators.map(|range| self.frame_of(range)));
         (frames, is_whole)
     }
 
@@ -375,11 +492,20 @@ impl Sites {
         }
         let key = key_of(&frames);
         if let Entry::Vacant(entry) = self.sites.entry(key) {
-            let code = Vec::from_iter(frames.iter().copied().filter(|it| it.0 != FrameKind::Range));
+            let (ranges, code): (Vec<_>, Vec<_>) =
+                frames.iter().partition(|it| it.0 == FrameKind::Range);
+            self.ranges_of.extend((!ranges.is_empty()).then_some((key, ranges)));
             self.codes.entry(*entry.insert(key_of(&code))).or_insert_with(|| code.into());
             self.records.push(Record::Site(key, frames));
         }
         Origin::Known(key)
+    }
+
+    /// The site of these lines, outermost first.
+    pub fn of_lines<'a>(&mut self, lines: impl Iterator<Item = &'a str>) -> Option<u64> {
+        let frames = lines.map(|line| (FrameKind::Line, self.label(line))).collect();
+        let Origin::Known(site) = self.intern(frames) else { return None };
+        Some(site)
     }
 
     /// `None` while the call waits for its Python stack.
@@ -429,9 +555,34 @@ impl Sites {
         found.map_or(Origin::Nowhere, |index| self.calls[index].1)
     }
 
+    /// The site of some work. A graph's node has that of its capture, within the launch's ranges.
+    pub fn origin_of(&mut self, correlation: u32, node: u64) -> Origin {
+        let made = match self.nodes.maker(node) {
+            Some(Maker::Call(call)) => self.origin(call),
+            Some(Maker::Site(origin)) => origin,
+            None => Origin::Nowhere,
+        };
+        let (launch, node) = match (self.origin(correlation), made) {
+            (Origin::Known(launch), Origin::Known(node)) => (launch, node),
+            (launch, Origin::Nowhere) | (launch @ Origin::Pending, _) => return launch,
+            (_, made) => return made,
+        };
+        if let Some(&origin) = self.repeated.get(&(launch, node)) {
+            return origin;
+        }
+        let ranges_of = |site| self.ranges_of.get(&site).map_or(&[][..], Vec::as_slice);
+        let mut frames = ranges_of(launch).to_vec();
+        frames.extend(ranges_of(node).iter().filter(|it| !ranges_of(launch).contains(it)));
+        let code_of = |site| self.sites.get(&site).and_then(|code| self.codes.get(code));
+        let code = code_of(node).filter(|it| !it.is_empty()).or(code_of(launch));
+        frames.extend(code.into_iter().flat_map(|it| it.iter()));
+        let origin = self.intern(frames);
+        *self.repeated.entry((launch, node)).or_insert(origin)
+    }
+
     /// At the end, what has no Python stack yet does without.
     pub fn give_up_drafts(&mut self) {
-        for Draft { correlation, frames } in
+        for Draft { correlation, frames, .. } in
             std::mem::take(&mut self.drafts).into_values().flatten()
         {
             let origin = self.intern(frames);

@@ -5,6 +5,7 @@
 
 static CUpti_CallbackFunc subscriber;
 static std::atomic<bool> enabled[8][2048], recorded[64], system_ids;
+static std::atomic<unsigned> first_correlation, latest_correlation;
 static CUpti_BuffersCallbackRequestFunc give;
 static CUpti_BuffersCallbackCompleteFunc take;
 union Record { CUpti_ActivityKernel10 kernel; CUpti_ActivityMemcpy6 copy; CUpti_ActivityAPI call; };
@@ -18,6 +19,7 @@ static void keep(const Record& record) {
 
 static void call(unsigned id, bool leaving, const void* parameters, int* result, unsigned correlation) {
   static thread_local u64 start;
+  latest_correlation = correlation, correlation -= first_correlation;
   CUpti_CallbackData data{CUpti_ApiCallbackSite(leaving), nullptr, parameters, result};
   cuCtxGetCurrent(&data.context);
   data.contextUid = data.context ? data.context->device + 1 : 0, data.correlationId = correlation;
@@ -32,12 +34,19 @@ static void resource(unsigned id, CUcontext context, unsigned module, const std:
   if (enabled[CUPTI_CB_DOMAIN_RESOURCE][id]) subscriber(nullptr, CUPTI_CB_DOMAIN_RESOURCE, id, &data);
 }
 
+static void node(CUgraphNode made, CUgraphNode original) {
+  const unsigned id = original ? CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED : CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED;
+  CUpti_GraphData graph{.node = made, .originalNode = original};
+  CUpti_ResourceData data{nullptr, {}, &graph};
+  if (enabled[CUPTI_CB_DOMAIN_RESOURCE][id]) subscriber(nullptr, CUPTI_CB_DOMAIN_RESOURCE, id, &data);
+}
+
 static void ran(const Ran& work) {
   count_in_range(work), count_in_samples(work), count_instructions(work);
   Record record{};
   auto fill = [&](auto& it, CUpti_ActivityKind kind) {
     it.kind = kind, it.start = work.start, it.end = work.end, it.deviceId = work.device, it.contextId = work.device + 1;
-    it.streamId = work.stream, it.correlationId = work.correlation;
+    it.graphNodeId = running_node, it.streamId = work.stream, it.correlationId = work.correlation - first_correlation;
   };
   if (auto& it = record.kernel; work.function) {
     fill(it, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
@@ -62,17 +71,28 @@ extern "C" {
 CUptiResult cuptiGetVersion(uint32_t* version) { return *version = api_version(), CUPTI_SUCCESS; }
 CUptiResult cuptiGetTimestamp(uint64_t* time) { return *time = now(), CUPTI_SUCCESS; }
 CUptiResult cuptiGetStreamIdEx(CUcontext, CUstream stream, uint8_t, uint32_t* id) { return *id = stream_id(stream), CUPTI_SUCCESS; }
+CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t* id) { return *id = u64(node), CUPTI_SUCCESS; }
 CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType type) { return system_ids = type == CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM, CUPTI_SUCCESS; }
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return recorded[kind] = true, CUPTI_SUCCESS; }
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return recorded[kind] = false, CUPTI_SUCCESS; }
 CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext, uint32_t, size_t* count) { return *count = planned_failure("dropped"), CUPTI_SUCCESS; }
 CUptiResult cuptiActivityConfigureUnifiedMemoryCounter(CUpti_ActivityUnifiedMemoryCounterConfig*, uint32_t) { return CUptiResult(planned_failure(__func__)); }
 
-extern "C++" void attach() { hooks = {call, resource, launching, ran, fatal}; }
+extern "C++" void attach() { hooks = {call, resource, launching, ran, fatal, node}; }
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle*, CUpti_CallbackFunc callback, void*) {
   if (int planned = planned_failure(__func__)) return CUptiResult(planned);
   subscriber = callback, attach();
+  return CUPTI_SUCCESS;
+}
+
+// As the real one, it forgets its subscriber, its buffers and all that was enabled, and counts calls from the start.
+CUptiResult cuptiFinalize() {
+  if (int planned = planned_failure(__func__)) return CUptiResult(planned);
+  for (auto& domain : enabled) for (auto& it : domain) it = false;
+  for (auto& it : recorded) it = false;
+  std::lock_guard guard(lock);
+  records.clear(), give = nullptr, take = nullptr, first_correlation = latest_correlation.load();
   return CUPTI_SUCCESS;
 }
 

@@ -10,10 +10,13 @@ struct CUgraphExec_st {
   size_t find(CUgraphNode node) { return std::find(handles.begin(), handles.end(), node) - handles.begin(); }
 };
 
+thread_local u64 running_node;
+
 static CUgraphNode add_node(CUgraph graph, CUgraphNodeType type) {
   auto node = new CUgraphNode_st{type};
   if (!graph->nodes.empty()) node->after = {graph->nodes.back()};
   graph->nodes.push_back(node);
+  if (hooks.node) hooks.node(node, nullptr);
   return node;
 }
 
@@ -57,6 +60,7 @@ API_AS(cuStreamBeginRecaptureToGraph, CUPTI_DRIVER_TRACE_CBID_SIZE + 20, (CUstre
 API(cuGraphInstantiateWithFlags, (CUgraphExec * made, CUgraph graph, unsigned long long flags), made, graph, flags) {
   *made = new CUgraphExec_st{graph->nodes, {}, std::vector(graph->nodes.size(), true)};
   for (CUgraphNode node : graph->nodes) (*made)->nodes.push_back(*node);
+  for (size_t index = 0; hooks.node && index < graph->nodes.size(); index++) hooks.node(&(*made)->nodes[index], graph->nodes[index]);
   return 0;
 }
 
@@ -93,6 +97,8 @@ API(cuGraphLaunch, (CUgraphExec graph, CUstream stream), graph, stream) {
   if (hooks.launching) hooks.launching(nullptr);
   for (size_t index = 0; index < graph->nodes.size(); index++)
     if (graph->enabled[index])
-      resolve(stream)->add([node = graph->nodes[index], stream = resolve(stream), call = correlation] { run(node, stream, call); });
+      resolve(stream)->add([node = graph->nodes[index], id = u64(&graph->nodes[index]), stream = resolve(stream), call = correlation] {
+        running_node = id, run(node, stream, call), running_node = 0;
+      });
   return 0;
 }

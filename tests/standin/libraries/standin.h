@@ -40,9 +40,12 @@ struct Hooks {
   bool (*launching)(CUfunction);
   void (*ran)(const Ran&);
   void (*fatal)();
+  void (*node)(CUgraphNode, CUgraphNode original);
 };
 
 extern Hooks hooks;
+// The graph's node that this thread runs, whose address is its ID.
+extern thread_local u64 running_node;
 std::map<unsigned, const char*>& call_names();
 unsigned stream_id(CUstream);
 void wait_for_device();

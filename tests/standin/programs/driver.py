@@ -14,5 +14,5 @@ cuda.cuMemAlloc_v2(ctypes.byref(cell), word(8))
 parameters = (word * 3)(*map(ctypes.addressof, [cell, one, one]))
 
 
-def launch():
-    cuda.cuLaunchKernel(foo, 1, 1, 1, 32, 1, 1, 0, None, parameters, None)
+def launch(stream=None):
+    cuda.cuLaunchKernel(foo, 1, 1, 1, 32, 1, 1, 0, stream, parameters, None)

@@ -6,6 +6,7 @@ use crate::agent::collect::{counters, timing};
 use crate::agent::lease::{CounterLease, Request};
 use crate::agent::link;
 use crate::agent::process::{self, Agent};
+use crate::agent::state::pace::Level;
 use crate::config::{Job, SamplingPlan};
 use crate::journal::{Interval, Mode, Record};
 use crate::nvidia::Error;
@@ -41,6 +42,10 @@ pub struct Signals {
 }
 
 impl Signals {
+    fn is_wanted(&self) -> bool {
+        self.wanted.load(Relaxed) && Level::current() != Level::Quiet
+    }
+
     /// Returns `false` if the thread must end instead.
     fn wait_until(&self, mut is_done: impl FnMut() -> bool) -> bool {
         let must_end = || self.quit.load(Relaxed) || process::is_off();
@@ -165,10 +170,11 @@ impl Rota {
         };
         signals.wait_until(|| {
             burst.is_full()
-                || !signals.wanted.load(Relaxed)
+                || !signals.is_wanted()
                 || self.passes_left() > 1 && burst.age() > TURN && signals.launched.load(Relaxed)
                 || self.must_hand_over()
         });
+        timing::note_sampler_busy(true);
         match burst.finish() {
             Ok(samples) => {
                 self.samples += samples.lengths.len() as u64;
@@ -178,7 +184,9 @@ impl Rota {
             Err(Error::Overflow) if self.halvings < MOST_HALVINGS => self.halvings += 1,
             Err(error) => self.lose(burst.pass, &error),
         }
-        signals.launched.store(false, Relaxed);
+        // A launch that waits for the next burst must not be waited for in turn.
+        signals.launched.store(timing::sampler_is_awaited(), Relaxed);
+        timing::note_sampler_busy(false);
     }
 
     /// When the part of the step comes that the next burst should see.
@@ -200,7 +208,7 @@ impl Rota {
                 self.next_turn = Instant::now() + self.began.elapsed().max(SHORTEST_ABSENCE);
             }
             Instant::now() >= due
-                && signals.wanted.load(Relaxed)
+                && signals.is_wanted()
                 && signals.launched.load(Relaxed)
                 && *start.get_or_insert_with(|| self.best_start()) <= link::now()
         });

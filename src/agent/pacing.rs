@@ -1,0 +1,221 @@
+//! Turns an overview's tracing down and up again, as its `Pace` says.
+
+use super::collect::timing;
+use super::helper::{Inside, lock};
+use super::intercept::{self, Interceptor};
+use super::link;
+use super::process::Agent;
+use super::state::pace::{Launch, Level, Pace, Surroundings};
+use super::state::{host, sites};
+use super::subscription::listen;
+use crate::config::Job;
+use crate::journal::{Interval, Mode, Record};
+use crate::nvidia::call_kinds::{Kind, begins_a_capture};
+use crate::nvidia::calls::Call;
+use crate::nvidia::driver::{Context, Event};
+use crate::selection::Selection;
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+/// The longest that the program is held for its own queued work, and for the sampler.
+const PATIENCE: Duration = Duration::from_millis(400);
+/// Where the GPU works for this share of the time, tracing costs a step nothing.
+const GPU_BOUND: f64 = 0.93;
+/// In nanoseconds: how long such a loop is traced for the sampler's sake, and one of unknown load.
+const SAMPLED_WINDOW: [u64; 2] = [3_000_000_000, 300_000_000];
+/// A shorter delay is not journalled, in nanoseconds.
+const NOTICEABLE: u64 = 100_000;
+
+struct Pacing {
+    agent: &'static Agent,
+    pace: Mutex<Pace>,
+    /// That of the latest launch.
+    context: AtomicUsize,
+    /// The program has graphs or several contexts, so its GPU is neither waited for nor is CUPTI
+    /// restarted.
+    is_delicate: AtomicBool,
+    /// The host limits the loop, and the GPU has just been seen idle.
+    may_restart: AtomicBool,
+}
+
+static PACING: OnceLock<Pacing> = OnceLock::new();
+
+thread_local! {
+    /// Of the launch that this thread is in.
+    static IS_QUIET: Cell<bool> = const { Cell::new(false) };
+    static ENDS_ROUND: Cell<bool> = const { Cell::new(false) };
+}
+
+pub fn start(agent: &'static Agent) {
+    let config = agent.config;
+    let Some(trace) = config.trace.filter(|_| config.job == Job::Count(Mode::Overview)) else {
+        return;
+    };
+    let Selection { wait_for_start, ignore_start_stop, base, .. } = config.selection;
+    let unfiltered = Selection { wait_for_start, ignore_start_stop, base, ..Selection::default() };
+    let needs_all = trace.every_step || trace.api || trace.osrt || !config.budget.is_zero();
+    PACING.get_or_init(|| Pacing {
+        agent,
+        pace: Mutex::new(Pace::new(
+            config.selection == unfiltered && !needs_all && !agent.link.forked,
+        )),
+        context: AtomicUsize::new(0),
+        is_delicate: AtomicBool::new(false),
+        may_restart: AtomicBool::new(false),
+    });
+}
+
+fn wait_briefly(mut is_over: impl FnMut() -> bool) -> bool {
+    let start = Instant::now();
+    while start.elapsed() < PATIENCE {
+        if is_over() {
+            return true;
+        }
+        std::thread::sleep(Duration::from_micros(100));
+    }
+    false
+}
+
+impl Surroundings for Pacing {
+    fn now(&self) -> u64 {
+        link::now()
+    }
+
+    fn code_of(&self, correlation: u32) -> Option<u64> {
+        sites::code_of(correlation)
+    }
+
+    fn context(&self) -> u64 {
+        sites::context()
+    }
+
+    fn awaits_description(&self) -> bool {
+        host::awaits_description()
+    }
+
+    fn window(&self) -> u64 {
+        // The work may be waiting for the host, so it is polled.
+        let drain = || {
+            let _inside = Inside::enter();
+            let event = Event::after_everything(Context(self.context.load(Relaxed))).ok()?;
+            Some(wait_briefly(|| event.has_happened() != Ok(false)))
+        };
+        let is_idle = (!self.is_delicate.load(Relaxed)).then(drain).flatten();
+        let since = link::now();
+        let is_gpu_bound = is_idle.map(|is_idle| !is_idle || timing::load() >= GPU_BOUND);
+        self.may_restart.store(is_gpu_bound == Some(false), Relaxed);
+        self.note_delay(since);
+        match is_gpu_bound {
+            _ if !timing::wants_samples() => 0,
+            Some(is_gpu_bound) => u64::from(is_gpu_bound) * SAMPLED_WINDOW[0],
+            None => SAMPLED_WINDOW[1],
+        }
+    }
+}
+
+impl Pacing {
+    fn note_delay(&self, since: u64) {
+        let delay = Interval::between(since, link::now());
+        if delay.duration > NOTICEABLE {
+            self.agent.link.write(&Record::Disturbed(delay));
+        }
+    }
+
+    /// Lets `change` act on the pace, and does what a new level needs.
+    fn update<T>(&self, change: impl FnOnce(&mut Pace) -> T) -> T {
+        let mut pace = lock(&self.pace);
+        let (result, level) = (change(&mut pace), pace.level());
+        if level == Level::Annotated && pace.has_news {
+            timing::want_samples(true);
+        }
+        if level == Level::current() {
+            return result;
+        }
+        let (before, since) = (level.make_current(), link::now());
+        if before == Level::Quiet || level == Level::Quiet {
+            timing::want_samples(false);
+            timing::follow_level();
+            let _ = listen(self.agent);
+        }
+        drop(pace);
+        sites::follow_level();
+        match (before, level) {
+            (_, Level::Quiet) if self.may_restart.swap(false, Relaxed) => self.restart_cupti(),
+            (Level::Described, Level::Traced) => _ = wait_briefly(|| !timing::sampler_is_busy()),
+            _ => {}
+        }
+        timing::measure_load_anew();
+        self.note_delay(since);
+        result
+    }
+
+    /// Records of kernels leave a cost in every later launch, until CUPTI is finalised. NVIDIA
+    /// allows that on the way out of a driver call.
+    fn restart_cupti(&self) {
+        if std::env::var_os("GPUCOUNT_X").is_some_and(|it| it == "none") {
+            return;
+        }
+        intercept::lock::with(Interceptor::rest);
+        let _inside = Inside::enter();
+        let restarted = timing::restart_cupti().and_then(|()| listen(self.agent));
+        if let Err(error) = restarted {
+            super::process::give_up(self.agent.link, format!("CUPTI did not start again: {error}"));
+        }
+    }
+
+    fn write(&self) {
+        let stretches = lock(&self.pace).take();
+        stretches.into_iter().for_each(|it| self.agent.link.write(&Record::Quiet(it)));
+    }
+}
+
+/// On the way into a call. Returns whether it is a quiet launch, which nothing else need see.
+pub fn entering(call: &Call) -> bool {
+    let Some(pacing) = PACING.get() else { return false };
+    let is_capture = begins_a_capture(call.name());
+    if is_capture || call.kind() == Kind::GraphLaunch {
+        pacing.is_delicate.store(true, Relaxed);
+    }
+    if is_capture || call.kind() == Kind::ProfilerStop {
+        pacing.update(|pace| pace.end(link::now()));
+    }
+    let Some((what, size)) = timing::running_launch(call) else { return false };
+    if ![0, call.context.0].contains(&pacing.context.swap(call.context.0, Relaxed)) {
+        pacing.is_delicate.store(true, Relaxed);
+    }
+    let launch = Launch { what, size, correlation: call.correlation };
+    let (ends_round, level) = pacing.update(|pace| (pace.launch(launch, pacing), pace.level()));
+    ENDS_ROUND.set(ends_round);
+    IS_QUIET.set(level == Level::Quiet);
+    level == Level::Quiet
+}
+
+/// On the way out of a call. Unless it is a quiet launch, `rest` comes first.
+pub fn leaving(call: &Call, rest: impl FnOnce()) {
+    if !IS_QUIET.replace(false) {
+        rest();
+    }
+    let Some(pacing) = PACING.get().filter(|_| ENDS_ROUND.replace(false)) else { return };
+    let since = link::now();
+    let deadline = pacing.update(|pace| {
+        pace.end_round(call.correlation, pacing);
+        pace.deadline()
+    });
+    match deadline.filter(|_| Level::current() == Level::Quiet) {
+        Some(deadline) => host::expect_call_by(deadline.max(link::now())),
+        None => timing::add_own_time(since),
+    }
+}
+
+pub fn tick() {
+    PACING.get().into_iter().for_each(Pacing::write);
+}
+
+pub fn finish() {
+    if let Some(pacing) = PACING.get() {
+        lock(&pacing.pace).end(link::now());
+        pacing.write();
+    }
+}

@@ -1,0 +1,64 @@
+//! Runs `host.py` in a Python program, and `pytorch.py` and `compiled.py` once it has imported PyTorch.
+
+use super::compiled::Origins;
+use super::host;
+use crate::agent::process::{guarded, own_agent};
+
+use crate::ffi::python::{Gil, Python, Receiver};
+
+use std::ffi::CString;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+static HOST: AtomicBool = AtomicBool::new(false);
+static PYTORCH: AtomicBool = AtomicBool::new(false);
+
+struct Notes;
+
+impl Receiver for Notes {
+    fn receive(text: String) -> u64 {
+        guarded(|| own_agent().map(|agent| agent.link.note(text)));
+        0
+    }
+}
+
+fn run(gil: &Gil, script: &str, call: String) -> bool {
+    CString::new(format!("{script}\n{call}")).is_ok_and(|source| gil.run(&source))
+}
+
+pub fn are_installed() -> bool {
+    PYTORCH.load(Ordering::Relaxed)
+}
+
+/// Call it on the main thread.
+pub fn install(gil: &Gil) {
+    let Some(agent) = own_agent() else { return };
+    let follows = agent.config.trace.is_some_and(|trace| trace.python);
+    if follows && !HOST.swap(true, Ordering::Relaxed) {
+        run(gil, include_str!("host.py"), format!("watch_host(*{:?})", host::addresses()));
+    }
+    if !gil.has_imported(c"torch.nn.functional") || PYTORCH.swap(true, Ordering::Relaxed) {
+        return;
+    }
+
+    let call = format!("install({}, bool({}))", Notes::address(), u8::from(follows));
+    if !run(gil, include_str!("pytorch.py"), call) && follows {
+        let text = "launches have no operators, because this PyTorch lacks a function that \
+                    gpucount uses to follow them";
+        agent.link.note(text.into());
+    }
+    if follows {
+        run(gil, include_str!("compiled.py"), format!("follow_compiler({})", Origins::address()));
+    }
+}
+
+/// Call it on the main thread. No Python code runs, since `torch.compile` may be tracing.
+pub fn follow_operators(gil: &Gil, follows: bool) {
+    gil.call(if follows { c"unmute" } else { c"mute" });
+}
+
+/// Has the main thread call `install` before its next bytecode.
+pub fn install_soon() {
+    if let Some(python) = Python::get().filter(|_| !are_installed()) {
+        python.soon(|| _ = guarded(|| Python::get()?.enter(install)));
+    }
+}

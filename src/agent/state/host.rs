@@ -1,0 +1,168 @@
+//! The agent's side of `host.py`: Python's stack during pauses, its garbage collections, and the
+//! file in which PyTorch describes operators.
+
+use super::pace::Level;
+use super::ranges;
+use super::sites::{self, Sites};
+use crate::agent::helper::lock;
+use crate::agent::link;
+use crate::agent::process::{AGENT, guarded, is_off};
+use crate::config::Job;
+use crate::ffi::os;
+use crate::ffi::python::{CollectionReceiver, Receiver};
+use crate::journal::{Event, GARBAGE_COLLECTION, Interval, Mode};
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+/// As in `host.py`.
+const REST: u64 = 0;
+const DESCRIBE: u64 = 1;
+const STOP_DESCRIBING: u64 = 2;
+const MUTE_THREADS: u64 = 3;
+const FOLLOW_THREADS: u64 = 4;
+/// With this bit, a thread that has launched and whose operators are not followed yet.
+const NEW_THREAD: u64 = 1 << 63;
+/// In nanoseconds, as the next two.
+const POLL: u64 = 500_000;
+/// With no pause for this long, Python gets its own switch interval back.
+const CALM: u64 = 200_000_000;
+const LEAST_COLLECTION: u64 = 500_000;
+/// Stacks are read ever more rarely: the time between them grows by `POLL` after this many.
+const THINNING: u64 = 100;
+
+/// When the latest launching thread will have paused, and Python's number for it.
+static DEADLINE: AtomicU64 = AtomicU64::new(u64::MAX);
+static THREAD: AtomicU64 = AtomicU64::new(0);
+static IS_WATCHING: AtomicBool = AtomicBool::new(false);
+/// What the thread was last told, and what it has done.
+static TOLD_TO_DESCRIBE: AtomicBool = AtomicBool::new(false);
+static IS_DESCRIBING: AtomicBool = AtomicBool::new(false);
+/// Whether other threads follow operators, once there are any.
+static TOLD_TO_FOLLOW: Mutex<Option<bool>> = Mutex::new(None);
+static NEW_THREADS: Mutex<Vec<u64>> = Mutex::new(Vec::new());
+static COLLECTION_START: AtomicU64 = AtomicU64::new(0);
+static STACK_COUNT: AtomicU64 = AtomicU64::new(0);
+
+#[derive(Default)]
+struct Seen {
+    stacks: Vec<(u64, String)>,
+    collections: Vec<(u32, Interval)>,
+    files: Vec<PathBuf>,
+}
+
+static SEEN: Mutex<Seen> =
+    Mutex::new(Seen { stacks: Vec::new(), collections: Vec::new(), files: Vec::new() });
+
+pub fn expect_call_by(time: u64) {
+    DEADLINE.store(time, Relaxed);
+    THREAD.store(os::thread_handle(), Relaxed);
+}
+
+/// A thread other than the main one has launched outside any operator.
+pub fn note_launching_thread() {
+    thread_local!(static IS_KNOWN: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+    if IS_WATCHING.load(Relaxed) && !IS_KNOWN.replace(true) {
+        lock(&NEW_THREADS).push(os::thread_handle());
+    }
+}
+
+fn order_for_threads() -> Option<u64> {
+    let mut told = lock(&TOLD_TO_FOLLOW);
+    if let Some(thread) = lock(&NEW_THREADS).pop() {
+        told.get_or_insert(true);
+        return Some(thread | NEW_THREAD);
+    }
+    let follows = told.map(|_| sites::follows_operators())?;
+    (told.replace(follows) != Some(follows)).then_some(if follows {
+        FOLLOW_THREADS
+    } else {
+        MUTE_THREADS
+    })
+}
+
+pub fn awaits_description() -> bool {
+    IS_WATCHING.load(Relaxed) && !IS_DESCRIBING.load(Relaxed)
+}
+
+struct Wait;
+struct Stack;
+struct File;
+struct Collection;
+
+impl Receiver for Wait {
+    fn receive(_: String) -> u64 {
+        os::hide_thread();
+        IS_WATCHING.store(true, Relaxed);
+        IS_DESCRIBING.store(TOLD_TO_DESCRIBE.load(Relaxed), Relaxed);
+        let since = link::now();
+        let rest = POLL * (1 + STACK_COUNT.load(Relaxed) / THINNING);
+        loop {
+            std::thread::sleep(Duration::from_nanos(if is_off() { CALM } else { POLL }));
+            let (now, level) = (link::now(), Level::current());
+            let describes = level == Level::Described && !is_off();
+            if TOLD_TO_DESCRIBE.swap(describes, Relaxed) != describes {
+                return if describes { DESCRIBE } else { STOP_DESCRIBING };
+            }
+            if let Some(order) = order_for_threads().filter(|_| !is_off()) {
+                return order;
+            }
+            // A long pause is read less often.
+            let due = |age: u64| now >= since + rest.max(age / 8);
+            let is_overdue = now.checked_sub(DEADLINE.load(Relaxed)).is_some_and(due);
+            if is_overdue && level != Level::Annotated && !is_off() {
+                return THREAD.load(Relaxed);
+            } else if now > since + CALM.max(rest) {
+                return REST;
+            }
+        }
+    }
+}
+
+impl Receiver for Stack {
+    fn receive(text: String) -> u64 {
+        guarded(|| lock(&SEEN).stacks.push((link::now(), text)));
+        STACK_COUNT.fetch_add(1, Relaxed)
+    }
+}
+
+impl Receiver for File {
+    fn receive(path: String) -> u64 {
+        guarded(|| lock(&SEEN).files.push(path.into()));
+        0
+    }
+}
+
+impl CollectionReceiver for Collection {
+    fn receive(is_start: bool) {
+        let now = link::now();
+        let time = Interval::between(COLLECTION_START.swap(now, Relaxed), now);
+        if !is_start
+            && time.duration >= LEAST_COLLECTION
+            && time.start > 0
+            && !is_off()
+            && AGENT.get().is_some_and(|it| it.config.job == Job::Count(Mode::Overview))
+        {
+            guarded(|| lock(&SEEN).collections.push((ranges::thread(), time)));
+        }
+    }
+}
+
+/// The arguments of `watch_host`.
+pub fn addresses() -> [usize; 4] {
+    [Wait::address(), Stack::address(), File::address(), Collection::address()]
+}
+
+/// What has been seen since the last time, and the files that have been finished.
+pub fn take(sites: &mut Sites) -> (Vec<Event>, Vec<PathBuf>) {
+    let Seen { stacks, collections, files } = std::mem::take(&mut *lock(&SEEN));
+    let mut events = Vec::new();
+    for (time, text) in stacks {
+        events.extend(sites.of_lines(text.lines().rev()).map(|site| Event::Stack { time, site }));
+    }
+    for (thread, time) in collections {
+        events.push(Event::SlowCall { label: sites.label(GARBAGE_COLLECTION), thread, time });
+    }
+    (events, files)
+}

@@ -1,0 +1,87 @@
+use super::*;
+use std::cell::Cell;
+
+/// A program whose launches take 0.1 ms each.
+#[derive(Default)]
+struct Program {
+    now: Cell<u64>,
+    context: Cell<u64>,
+    correlation: Cell<u32>,
+}
+
+impl Surroundings for Program {
+    fn now(&self) -> u64 {
+        self.now.get()
+    }
+    fn code_of(&self, _: u32) -> Option<u64> {
+        Some(0)
+    }
+    fn context(&self) -> u64 {
+        self.context.get()
+    }
+    fn awaits_description(&self) -> bool {
+        false
+    }
+    fn window(&self) -> u64 {
+        0
+    }
+}
+
+impl Program {
+    /// Returns how many launches were not quiet.
+    fn run(&self, pace: &mut Pace, steps: usize, kernels: &[u64], size: u64) -> usize {
+        let is_traced = |&&what: &&u64| {
+            let correlation = self.correlation.replace(self.correlation.get() + 1);
+            let ends_round = pace.launch(Launch { what, size, correlation }, self);
+            let level = pace.level();
+            self.now.set(self.now() + MS / 10);
+            if ends_round {
+                pace.end_round(correlation, self);
+            }
+            level != Level::Quiet
+        };
+        kernels.repeat(steps).iter().filter(is_traced).count()
+    }
+}
+
+fn step() -> Vec<u64> {
+    [vec![1], Vec::from_iter(10..20).repeat(20), vec![2]].concat()
+}
+
+#[test]
+fn few_launches_are_traced_however_long_a_loop_runs_and_every_other_is_counted() {
+    let (program, mut pace) = (Program::default(), Pace::new(true));
+    let traced = program.run(&mut pace, 10_000, &step(), 1);
+    pace.end(program.now());
+    let quiet = pace.take();
+    assert!(traced < 20 * 202 && quiet.iter().map(|it| it.blocks.len()).sum::<usize>() < 4000);
+    let counted: u64 = quiet.iter().flat_map(|it| &it.counts).map(|it| it.1).sum();
+    let timed: u64 = quiet.iter().flat_map(|it| &it.blocks).map(|it| it.1).sum();
+    assert_eq!([counted, timed], [(2_020_000 - traced) as u64; 2]);
+    assert_eq!(program.run(&mut Pace::new(false), 50, &step(), 1), 50 * 202);
+}
+
+#[test]
+fn a_new_kernel_other_sizes_other_lines_and_another_loop_are_traced() {
+    let (program, mut pace) = (Program::default(), Pace::new(true));
+    program.run(&mut pace, 20, &step(), 1);
+    assert_eq!(program.run(&mut pace, 1, &[99], 1), 1);
+    assert!((404..809).contains(&program.run(&mut pace, 20, &step(), 1)));
+    assert_eq!(program.run(&mut pace, 20, &step(), 2), 404);
+    program.context.set(7);
+    assert_eq!(program.run(&mut pace, 20, &step(), 2), 404);
+    assert!(pace.take().iter().rev().skip(1).all(|it| it.until.is_some()));
+    let other = Vec::from_iter(50..150);
+    assert!((300..2000).contains(&program.run(&mut pace, 100, &other, 1)));
+}
+
+#[test]
+fn a_slow_round_has_a_block_to_itself() {
+    let (program, mut pace) = (Program::default(), Pace::new(true));
+    program.run(&mut pace, 2000, &[1, 2], 1);
+    program.now.set(program.now() + 50 * MS);
+    program.run(&mut pace, 100, &[1, 2], 1);
+    let blocks = pace.take().remove(0).blocks;
+    assert_eq!(blocks.iter().max_by_key(|it| it.0.duration).map(|it| it.1), Some(2));
+    assert!(blocks.len() < 400);
+}

@@ -1,0 +1,67 @@
+//! What an overview saw of the host: its driver calls, and Python's stack during pauses.
+
+use super::Report;
+use crate::nvidia::call_kinds::{Kind, allocates, classify};
+use anyhow::Result;
+use std::collections::HashMap;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum CallKind {
+    /// Of a kernel or a graph, or a memset.
+    Launch,
+    Copy,
+    Wait,
+    /// It allocates or frees memory.
+    Allocation,
+    Other,
+}
+
+impl CallKind {
+    pub fn of(call: &str) -> Self {
+        let name = call.strip_prefix("cu").unwrap_or_default();
+        match classify(0, name) {
+            _ if name.starts_with("Memcpy") => Self::Copy,
+            _ if allocates(name) => Self::Allocation,
+            Kind::Launch | Kind::GraphLaunch | Kind::Transfer => Self::Launch,
+            Kind::Wait => Self::Wait,
+            _ => Self::Other,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct HostCall {
+    pub kind: CallKind,
+    pub thread: u32,
+    pub correlation: u32,
+    pub start: i64,
+    pub end: i64,
+    /// What the agent took of the thread's time since its call before.
+    pub own: i64,
+    pub site: Option<u32>,
+    /// The ID of the innermost operator, where that was described.
+    pub operator: Option<i64>,
+}
+
+impl Report {
+    /// By correlation ID, which is the order in which they began.
+    pub fn host_calls(&self, process: u16) -> Result<Vec<HostCall>> {
+        let sql = "SELECT id, text FROM labels WHERE id IN (SELECT label FROM call_rows)";
+        let names = self.rows::<(i64, String)>(sql, ())?.into_iter();
+        let kinds: HashMap<i64, CallKind> = names.map(|(id, it)| (id, CallKind::of(&it))).collect();
+        let sql = "SELECT label, thread, correlation, start, start + duration, own, site, operator \
+                   FROM call_rows WHERE process = ? ORDER BY correlation";
+        self.all(sql, [process], |row| {
+            let (label, thread, correlation, start, end, own, site, operator) = row.try_into()?;
+            let kind = kinds.get::<i64>(&label).copied().unwrap_or(CallKind::Other);
+            Ok(HostCall { kind, thread, correlation, start, end, own, site, operator })
+        })
+    }
+
+    /// Times and sites, in order.
+    pub fn pause_stacks(&self, process: u16) -> Result<Vec<(i64, u32)>> {
+        let sql =
+            "SELECT start, site FROM stack_rows WHERE process = ? AND site IS NOT NULL ORDER BY 1";
+        self.rows(sql, [process])
+    }
+}
