@@ -1,14 +1,16 @@
 //! Turns an overview's tracing down and up again, as its `Pace` says.
 
 use super::collect::timing;
-use super::helper::{Inside, lock};
+use super::helper::{Helper, Inside, lock};
 use super::intercept::{self, Interceptor};
 use super::link;
-use super::process::Agent;
+use super::process::{Agent, give_up, guarded, is_off};
 use super::state::pace::{Launch, Level, Pace, Surroundings};
-use super::state::{host, sites};
-use super::subscription::listen;
+use super::state::{host, ranges, sites};
+use super::subscription::{listen, listen_anew};
 use crate::config::Job;
+use crate::ffi::os::ThreadClock;
+use crate::ffi::python::Python;
 use crate::journal::{Interval, Mode, Record};
 use crate::nvidia::call_kinds::{Kind, begins_a_capture};
 use crate::nvidia::calls::Call;
@@ -20,11 +22,13 @@ use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 /// The longest that the program is held for its own queued work, and for the sampler.
-const PATIENCE: Duration = Duration::from_millis(400);
+const PATIENCE: Duration = Duration::from_millis(600);
 /// Where the GPU works for this share of the time, tracing costs a step nothing.
 const GPU_BOUND: f64 = 0.93;
 /// In nanoseconds: how long such a loop is traced for the sampler's sake, and one of unknown load.
 const SAMPLED_WINDOW: [u64; 2] = [3_000_000_000, 300_000_000];
+/// A thread has left its driver call once it has run for this long. Python gets longer to say so.
+const GRACE: (Duration, Duration) = (Duration::from_micros(200), Duration::from_millis(5));
 /// A shorter delay is not journalled, in nanoseconds.
 const NOTICEABLE: u64 = 100_000;
 
@@ -38,6 +42,9 @@ struct Pacing {
     is_delicate: AtomicBool,
     /// The host limits the loop, and the GPU has just been seen idle.
     may_restart: AtomicBool,
+    /// Since when no callback has come.
+    deaf_since: Mutex<Option<u64>>,
+    thread: Helper,
 }
 
 static PACING: OnceLock<Pacing> = OnceLock::new();
@@ -56,7 +63,10 @@ pub fn start(agent: &'static Agent) {
     let Selection { wait_for_start, ignore_start_stop, base, .. } = config.selection;
     let unfiltered = Selection { wait_for_start, ignore_start_stop, base, ..Selection::default() };
     let needs_all = trace.every_step || trace.api || trace.osrt || !config.budget.is_zero();
+    let Ok(thread) = Helper::start() else { return };
     PACING.get_or_init(|| Pacing {
+        thread,
+        deaf_since: Mutex::new(None),
         agent,
         pace: Mutex::new(Pace::new(
             config.selection == unfiltered && !needs_all && !agent.link.forked,
@@ -124,7 +134,7 @@ impl Pacing {
     }
 
     /// Lets `change` act on the pace, and does what a new level needs.
-    fn update<T>(&self, change: impl FnOnce(&mut Pace) -> T) -> T {
+    fn update<T>(&'static self, change: impl FnOnce(&mut Pace) -> T) -> T {
         let mut pace = lock(&self.pace);
         let (result, level) = (change(&mut pace), pace.level());
         if level == Level::Annotated && pace.has_news {
@@ -137,12 +147,14 @@ impl Pacing {
         if before == Level::Quiet || level == Level::Quiet {
             timing::want_samples(false);
             timing::follow_level();
+        }
+        if before == Level::Quiet {
             let _ = listen(self.agent);
         }
         drop(pace);
         sites::follow_level();
         match (before, level) {
-            (_, Level::Quiet) if self.may_restart.swap(false, Relaxed) => self.restart_cupti(),
+            (_, Level::Quiet) => self.go_quiet(),
             (Level::Described, Level::Traced) => _ = wait_briefly(|| !timing::sampler_is_busy()),
             _ => {}
         }
@@ -152,16 +164,38 @@ impl Pacing {
     }
 
     /// Records of kernels leave a cost in every later launch, until CUPTI is finalised. NVIDIA
-    /// allows that on the way out of a driver call.
-    fn restart_cupti(&self) {
-        if std::env::var_os("GPUCOUNT_X").is_some_and(|it| it == "none") {
-            return;
+    /// allows that on the way out of a driver call, but subscribing within that call crashes.
+    fn go_quiet(&'static self) {
+        if self.may_restart.swap(false, Relaxed) {
+            intercept::lock::with(Interceptor::rest);
+            let _inside = Inside::enter();
+            timing::detach();
         }
-        intercept::lock::with(Interceptor::rest);
+        *lock(&self.deaf_since) = Some(link::now());
+        // Python's main thread can listen again before it goes on, and so hides no launch.
+        let on_main_thread =
+            || guarded(|| PACING.get().map(|it| it.hear_again(false))).unwrap_or(());
+        let python = Python::get().filter(|_| ranges::thread() == self.agent.pid);
+        let grace =
+            if python.is_some_and(|it| it.soon(on_main_thread)) { GRACE.1 } else { GRACE.0 };
+        let clock = ThreadClock::start();
+        self.thread.run(move || {
+            let start = Instant::now();
+            while clock.elapsed().is_some_and(|it| it < grace) && start.elapsed() < 10 * GRACE.1 {
+                std::thread::sleep(GRACE.0 / 2);
+            }
+            self.hear_again(true);
+        });
+    }
+
+    fn hear_again(&self, has_program_run: bool) {
+        let mut deaf_since = lock(&self.deaf_since);
+        let Some(since) = deaf_since.take().filter(|_| !is_off()) else { return };
         let _inside = Inside::enter();
-        let restarted = timing::restart_cupti().and_then(|()| listen(self.agent));
-        if let Err(error) = restarted {
-            super::process::give_up(self.agent.link, format!("CUPTI did not start again: {error}"));
+        match timing::attach().and_then(|()| listen_anew(self.agent)) {
+            Err(error) => give_up(self.agent.link, format!("CUPTI did not start again: {error}")),
+            Ok(()) if has_program_run => lock(&self.pace).note_unseen(link::now() - since),
+            Ok(()) => self.note_delay(since),
         }
     }
 
@@ -177,6 +211,7 @@ pub fn entering(call: &Call) -> bool {
     let is_capture = begins_a_capture(call.name());
     if is_capture || call.kind() == Kind::GraphLaunch {
         pacing.is_delicate.store(true, Relaxed);
+        host::forgo_description();
     }
     if is_capture || call.kind() == Kind::ProfilerStop {
         pacing.update(|pace| pace.end(link::now()));
@@ -185,7 +220,8 @@ pub fn entering(call: &Call) -> bool {
     if ![0, call.context.0].contains(&pacing.context.swap(call.context.0, Relaxed)) {
         pacing.is_delicate.store(true, Relaxed);
     }
-    let launch = Launch { what, size, correlation: call.correlation };
+    let is_on_main_thread = ranges::thread() == pacing.agent.pid;
+    let launch = Launch { what, size, correlation: call.correlation, is_on_main_thread };
     let (ends_round, level) = pacing.update(|pace| (pace.launch(launch, pacing), pace.level()));
     ENDS_ROUND.set(ends_round);
     IS_QUIET.set(level == Level::Quiet);

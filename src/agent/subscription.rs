@@ -18,3 +18,9 @@ pub fn listen(agent: &Agent) -> Result<()> {
         !process::is_off() && (is_needed || timing::wants(kind, name) || starts_a_context(name))
     })
 }
+
+/// Turning kernel records off also stops the callbacks of launches, until they are enabled anew.
+pub fn listen_anew(agent: &Agent) -> Result<()> {
+    agent.injection.iter().try_for_each(|(subscriber, _)| subscriber.listen(|_, _| false))?;
+    listen(agent)
+}

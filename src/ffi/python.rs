@@ -44,7 +44,8 @@ functions! {
     Py_DecRef: fn(Raw) -> ();
     Py_CompileString: fn(*const c_char, *const c_char, c_int) -> Raw;
     PyDict_Copy: fn(Raw) -> Raw;
-    PyDict_GetItemString: fn(Raw, *const c_char) -> Raw;
+    PyDict_GetItem: fn(Raw, Raw) -> Raw;
+PyDict_GetItemString: fn(Raw, *const c_char) -> Raw;
     PyDict_New: fn() -> Raw;
     PyDict_Next: fn(Raw, *mut isize, *mut Raw, *mut Raw) -> c_int;
     PyDict_SetItemString: fn(Raw, *const c_char, Raw) -> c_int;
@@ -61,12 +62,14 @@ functions! {
     PyGILState_GetThisThreadState: fn() -> Raw;
     PyGILState_Release: fn(c_int) -> ();
     PyImport_GetModuleDict: fn() -> Raw;
-    PyMapping_GetItemString: fn(Raw, *const c_char) -> Raw;
+    PyLong_FromUnsignedLong: fn(u64) -> Raw;
+PyMapping_GetItemString: fn(Raw, *const c_char) -> Raw;
     PyObject_CallObject: fn(Raw, Raw) -> Raw;
     PyObject_GenericGetDict: fn(Raw, Raw) -> Raw;
     PyObject_GetAttrString: fn(Raw, *const c_char) -> Raw;
     PyObject_Type: fn(Raw) -> Raw;
-    PyUnicode_AsUTF8: fn(Raw) -> *const c_char;
+    PySys_GetObject: fn(*const c_char) -> Raw;
+PyUnicode_AsUTF8: fn(Raw) -> *const c_char;
 }
 
 impl Python {
@@ -184,6 +187,22 @@ impl Gil {
     pub fn frame(&self) -> Option<Object<'_, Frame>> {
         // SAFETY: the lock is held.
         unsafe { self.share((self.python.PyEval_GetFrame)()) }
+    }
+
+    /// The innermost frame of the first of these threads that runs Python, by `pthread_self`.
+    pub fn frame_of(&self, threads: &[u64]) -> Option<Object<'_, Frame>> {
+        let python = self.python;
+        // SAFETY: the lock is held, and the function gives a dictionary of frames.
+        unsafe {
+            let function: Object =
+                self.share((python.PySys_GetObject)(c"_current_frames".as_ptr()))?;
+            let frames: Object =
+                self.own((python.PyObject_CallObject)(function.raw(), null_mut()))?;
+            threads.iter().find_map(|&thread| {
+                let key: Object = self.own((python.PyLong_FromUnsignedLong)(thread))?;
+                self.share((python.PyDict_GetItem)(frames.raw(), key.raw()))
+            })
+        }
     }
 
     pub fn has_imported(&self, module: &CStr) -> bool {

@@ -176,7 +176,8 @@ impl Subscriber {
         subscriber.subscribe().map(|()| subscriber)
     }
 
-    fn subscribe(&self) -> Result<()> {
+    /// Nothing is enabled afterwards.
+    pub fn subscribe(&self) -> Result<()> {
         let mut handle = 0_usize;
         let callback: unsafe extern "C" fn(_, _, _, _) = receive;
         // SAFETY: the callback is a function of this library, which is never unloaded.
@@ -187,15 +188,12 @@ impl Subscriber {
         Ok(())
     }
 
-    /// Finalises CUPTI, and subscribes again with nothing enabled. Returns `false` if CUPTI has
-    /// refused. Call it on the way out of a driver call, while no other thread calls CUPTI.
-    pub fn restart(&self) -> Result<bool> {
+    /// Detaches CUPTI, unless it refuses. Call it on the way out of a driver call, and call CUPTI
+    /// again only once that call has returned.
+    pub fn finalize(&self) -> bool {
         // SAFETY: the function takes no arguments, and no handle of CUPTI's is used after it.
-        if unsafe { invoke!(self.cupti.cupti, cuptiFinalize()) }.is_err() {
-            return Ok(false);
-        }
-        correlation::note_restart();
-        self.subscribe().map(|()| true)
+        let is_done = unsafe { invoke!(self.cupti.cupti, cuptiFinalize()) }.is_ok();
+        is_done.then(correlation::note_restart).is_some()
     }
 
     fn enable(&self, domain: u32, id: u32, on: bool) -> Result<()> {

@@ -65,11 +65,6 @@ struct Arguments {
     strides: Vec<Value>,
 }
 
-#[derive(Deserialize)]
-struct ExecutionTrace {
-    nodes: Vec<Node>,
-}
-
 /// Larger integers may be the program's data.
 const LARGEST_SETTING: i64 = 1 << 12;
 
@@ -132,20 +127,25 @@ impl Node {
 }
 
 impl ReportWriter {
-    /// Keeps the operators of the file that launched work, and deletes the file.
+    /// Keeps those of the file's operators that launched work and are new. PyTorch is still
+    /// writing it, so each node is read by itself.
     pub(super) fn add_operators(&self, process: i64, path: &Path) -> Result<()> {
+        const NODE: &str = "\"id\": ";
         let bytes = std::fs::read(path).unwrap_or_default();
-        let _ = std::fs::remove_file(path);
-        let Ok(ExecutionTrace { nodes }) = serde_json::from_slice(&bytes) else {
+        let node = |rest: &str| {
+            let text = format!("{{{NODE}{rest}");
+            Node::deserialize(&mut serde_json::Deserializer::from_str(&text)).ok()
+        };
+        let nodes = Vec::from_iter(String::from_utf8_lossy(&bytes).split(NODE).filter_map(node));
+        if nodes.is_empty() {
             return self.note(
                 "operators have no shapes, because PyTorch's execution trace could not be read",
             );
-        };
+        }
         let by_id: HashMap<i64, &Node> = nodes.iter().map(|node| (node.id, node)).collect();
         let mut unsaved: HashMap<i64, &Node> =
             nodes.iter().filter_map(|node| Some((node.call()?, node))).collect();
-        let sql =
-            "SELECT DISTINCT operator FROM call_rows WHERE process = ? AND operator IS NOT NULL";
+        let sql = "SELECT operator FROM call_rows WHERE process = ?1 AND operator IS NOT NULL EXCEPT SELECT id FROM operator_rows WHERE process = ?1";
         for (innermost,) in self.rows::<(i64,)>(sql, [process])? {
             let mut next = Some(innermost);
             while let Some((id, node)) = next.and_then(|id| unsaved.remove_entry(&id)) {

@@ -53,6 +53,7 @@ struct Tracer {
     /// One more than the correlation ID of the latest launch that must get a record.
     latest_launch: AtomicU64,
     has_lost: AtomicBool,
+    is_detached: AtomicBool,
     uses_ranges: bool,
     /// The GPUs that have been described.
     devices: Mutex<HashSet<u32>>,
@@ -136,7 +137,9 @@ impl Tracer {
             return;
         }
         *finished = last;
-        let _ = self.agent.cupti.flush_activity(last);
+        if !self.is_detached.load(Ordering::Relaxed) {
+            let _ = self.agent.cupti.flush_activity(last);
+        }
         self.take_os_calls();
         let (seen, file) = host::take(&mut lock(self.sites));
         lock(&self.timeline).events.extend(seen);
@@ -219,6 +222,7 @@ pub fn start(agent: &'static Agent, trace: Tracing) -> Result<()> {
         captures: AtomicU32::new(0),
         latest_launch: AtomicU64::new(0),
         has_lost: AtomicBool::new(false),
+        is_detached: AtomicBool::new(false),
         uses_ranges,
         devices: Mutex::default(),
         names: Mutex::default(),
@@ -346,15 +350,21 @@ pub fn follow_level() {
     let _ = switched.inspect_err(|error| tracer.agent.link.problem(error));
 }
 
-/// Finalises CUPTI and subscribes again. The GPU is idle, and nothing is traced or sampled.
-pub fn restart_cupti() -> Result<()> {
-    let Some(tracer) = TRACER.get() else { return Ok(()) };
+/// Finalises CUPTI. The GPU is idle, and nothing is traced or sampled.
+pub fn detach() {
+    let Some(tracer) = TRACER.get() else { return };
     tracer.flush(false);
-    let (Some((subscriber, _)), _flushing) = (&tracer.agent.injection, lock(&tracer.finished))
-    else {
-        return Ok(());
-    };
-    if subscriber.restart()? {
+    if let (Some((subscriber, _)), _flushing) = (&tracer.agent.injection, lock(&tracer.finished)) {
+        tracer.is_detached.store(subscriber.finalize(), Ordering::Relaxed);
+    }
+}
+
+/// Subscribes again, if CUPTI has been finalised.
+pub fn attach() -> Result<()> {
+    let Some(tracer) = TRACER.get() else { return Ok(()) };
+    let is_finished = lock(&tracer.finished);
+    if !*is_finished && tracer.is_detached.swap(false, Ordering::Relaxed) {
+        tracer.agent.injection.iter().try_for_each(|(subscriber, _)| subscriber.subscribe())?;
         tracer.take_records()?;
         tracer.agent.renew_exit_handler();
     }

@@ -9,9 +9,9 @@ use crate::agent::link;
 use crate::agent::process::{AGENT, guarded, is_off};
 use crate::config::Job;
 use crate::ffi::os;
-use crate::ffi::python::{CollectionReceiver, Receiver};
+use crate::ffi::python::{CollectionReceiver, Frame, Gil, Object, Python, Receiver};
 use crate::journal::{Event, GARBAGE_COLLECTION, Interval, Mode};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -22,6 +22,7 @@ const DESCRIBE: u64 = 1;
 const STOP_DESCRIBING: u64 = 2;
 const MUTE_THREADS: u64 = 3;
 const FOLLOW_THREADS: u64 = 4;
+const READ_STACK: u64 = 5;
 /// With this bit, a thread that has launched and whose operators are not followed yet.
 const NEW_THREAD: u64 = 1 << 63;
 /// In nanoseconds, as the next two.
@@ -31,10 +32,15 @@ const CALM: u64 = 200_000_000;
 const LEAST_COLLECTION: u64 = 500_000;
 /// Stacks are read ever more rarely: the time between them grows by `POLL` after this many.
 const THINNING: u64 = 100;
+const DEEPEST: usize = 400;
 
 /// When the latest launching thread will have paused, and Python's number for it.
 static DEADLINE: AtomicU64 = AtomicU64::new(u64::MAX);
 static THREAD: AtomicU64 = AtomicU64::new(0);
+static MAIN_THREAD: AtomicU64 = AtomicU64::new(0);
+static HAS_BACKWARD: AtomicBool = AtomicBool::new(false);
+static HAS_THREADS: AtomicBool = AtomicBool::new(false);
+static MAY_DESCRIBE: AtomicBool = AtomicBool::new(true);
 static IS_WATCHING: AtomicBool = AtomicBool::new(false);
 /// What the thread was last told, and what it has done.
 static TOLD_TO_DESCRIBE: AtomicBool = AtomicBool::new(false);
@@ -47,7 +53,7 @@ static STACK_COUNT: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Default)]
 struct Seen {
-    stacks: Vec<(u64, String)>,
+    stacks: Vec<(u64, Vec<String>)>,
     collections: Vec<(u32, Interval)>,
     files: Vec<PathBuf>,
 }
@@ -63,7 +69,10 @@ pub fn expect_call_by(time: u64) {
 /// A thread other than the main one has launched outside any operator.
 pub fn note_launching_thread() {
     thread_local!(static IS_KNOWN: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
-    if IS_WATCHING.load(Relaxed) && !IS_KNOWN.replace(true) {
+    let is_autograd =
+        || rustix::thread::name().is_ok_and(|it| it.to_bytes().starts_with(b"pt_autograd"));
+    if IS_WATCHING.load(Relaxed) && !IS_KNOWN.replace(true) && !is_autograd() {
+        HAS_THREADS.store(true, Relaxed);
         lock(&NEW_THREADS).push(os::thread_handle());
     }
 }
@@ -82,8 +91,32 @@ fn order_for_threads() -> Option<u64> {
     })
 }
 
+pub fn note_backward() {
+    HAS_BACKWARD.store(true, Relaxed);
+}
+
+/// PyTorch's observer keeps an operator's inputs until it ends, which breaks the graphs of
+/// `torch.compile`.
+pub fn forgo_description() {
+    MAY_DESCRIBE.store(false, Relaxed);
+}
+
+/// The observer crashes in a backward operator whose forward thread it has not seen. So where there
+/// are any, only the main thread may start it, and only if no other thread launches.
+fn should_describe() -> bool {
+    let is_safe = !(HAS_BACKWARD.load(Relaxed) && HAS_THREADS.load(Relaxed));
+    Level::current() == Level::Described && MAY_DESCRIBE.load(Relaxed) && is_safe && !is_off()
+}
+
 pub fn awaits_description() -> bool {
-    IS_WATCHING.load(Relaxed) && !IS_DESCRIBING.load(Relaxed)
+    IS_WATCHING.load(Relaxed) && should_describe() && !IS_DESCRIBING.load(Relaxed)
+}
+
+/// Call it on the main thread, while that follows operators.
+pub fn describe_if_due(gil: &Gil) {
+    if awaits_description() && HAS_BACKWARD.load(Relaxed) && !TOLD_TO_DESCRIBE.swap(true, Relaxed) {
+        gil.call(c"describe");
+    }
 }
 
 struct Wait;
@@ -95,14 +128,16 @@ impl Receiver for Wait {
     fn receive(_: String) -> u64 {
         os::hide_thread();
         IS_WATCHING.store(true, Relaxed);
-        IS_DESCRIBING.store(TOLD_TO_DESCRIBE.load(Relaxed), Relaxed);
+
         let since = link::now();
         let rest = POLL * (1 + STACK_COUNT.load(Relaxed) / THINNING);
         loop {
             std::thread::sleep(Duration::from_nanos(if is_off() { CALM } else { POLL }));
             let (now, level) = (link::now(), Level::current());
-            let describes = level == Level::Described && !is_off();
-            if TOLD_TO_DESCRIBE.swap(describes, Relaxed) != describes {
+            let (describes, was_told) = (should_describe(), TOLD_TO_DESCRIBE.load(Relaxed));
+            IS_DESCRIBING.store(was_told && describes, Relaxed);
+            if describes != was_told && (was_told || !HAS_BACKWARD.load(Relaxed)) {
+                TOLD_TO_DESCRIBE.store(describes, Relaxed);
                 return if describes { DESCRIBE } else { STOP_DESCRIBING };
             }
             if let Some(order) = order_for_threads().filter(|_| !is_off()) {
@@ -112,7 +147,7 @@ impl Receiver for Wait {
             let due = |age: u64| now >= since + rest.max(age / 8);
             let is_overdue = now.checked_sub(DEADLINE.load(Relaxed)).is_some_and(due);
             if is_overdue && level != Level::Annotated && !is_off() {
-                return THREAD.load(Relaxed);
+                return READ_STACK;
             } else if now > since + CALM.max(rest) {
                 return REST;
             }
@@ -120,9 +155,30 @@ impl Receiver for Wait {
     }
 }
 
+/// Innermost first. Of a library's frames in a row, one for each folder. No Python code runs, so the
+/// thread cannot go on meanwhile, and none of its variables lives longer for this.
+fn read_stack(gil: &Gil) -> Vec<String> {
+    let threads = [THREAD.load(Relaxed), MAIN_THREAD.load(Relaxed)];
+    let place = |frame: Object<Frame>| {
+        let [file, function] =
+            [c"co_filename", c"co_name"].map(|it| frame.code()?.attribute(it)?.text());
+        Some((file.filter(|it| !it.starts_with("<frozen"))?, frame.line(), function?))
+    };
+    let frames = std::iter::successors(gil.frame_of(&threads), Object::caller);
+    let mut places = Vec::from_iter(frames.take(DEEPEST).filter_map(place));
+    places.dedup_by(|(outer, ..), (inner, ..)| {
+        let is_library = outer.contains("-packages/") || outer.contains("/lib/python");
+        is_library && Path::new(outer).parent() == Path::new(inner).parent()
+    });
+    places.into_iter().map(|(file, line, function)| format!("{file}:{line} {function}")).collect()
+}
+
 impl Receiver for Stack {
-    fn receive(text: String) -> u64 {
-        guarded(|| lock(&SEEN).stacks.push((link::now(), text)));
+    /// The caller has the interpreter's lock.
+    fn receive(_: String) -> u64 {
+        if let Some(stack) = guarded(|| Python::get()?.enter(read_stack)) {
+            lock(&SEEN).stacks.push((link::now(), stack));
+        }
         STACK_COUNT.fetch_add(1, Relaxed)
     }
 }
@@ -149,8 +205,9 @@ impl CollectionReceiver for Collection {
     }
 }
 
-/// The arguments of `watch_host`.
+/// The arguments of `watch_host`. Call it on the main thread.
 pub fn addresses() -> [usize; 4] {
+    MAIN_THREAD.store(os::thread_handle(), Relaxed);
     [Wait::address(), Stack::address(), File::address(), Collection::address()]
 }
 
@@ -159,7 +216,11 @@ pub fn take(sites: &mut Sites) -> (Vec<Event>, Vec<PathBuf>) {
     let Seen { stacks, collections, files } = std::mem::take(&mut *lock(&SEEN));
     let mut events = Vec::new();
     for (time, text) in stacks {
-        events.extend(sites.of_lines(text.lines().rev()).map(|site| Event::Stack { time, site }));
+        events.extend(
+            sites
+                .of_lines(text.iter().rev().map(String::as_str))
+                .map(|site| Event::Stack { time, site }),
+        );
     }
     for (thread, time) in collections {
         events.push(Event::SlowCall { label: sites.label(GARBAGE_COLLECTION), thread, time });

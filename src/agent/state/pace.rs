@@ -6,7 +6,7 @@
 
 use crate::journal::{Interval, Quiet};
 use crate::steps;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicU8, Ordering};
 
 const MS: u64 = 1_000_000;
@@ -59,6 +59,7 @@ pub struct Launch {
     /// In blocks.
     pub size: u64,
     pub correlation: u32,
+    pub is_on_main_thread: bool,
 }
 
 /// What the pace depends on besides launches.
@@ -80,6 +81,8 @@ struct Round {
     launches: usize,
     size: u64,
     anchors: usize,
+    /// Some of its launches may not have been seen.
+    is_partial: bool,
     /// Its launches of kernels that are new to the loop.
     strangers: Vec<usize>,
 }
@@ -145,8 +148,10 @@ impl Loop {
     /// Adds the round so far to the quiet stretch. A slow one has a block to itself.
     fn add_block(&mut self, now: u64) {
         let time = Interval::between(self.round.start, now);
-        let (Some(quiet), launches) = (&mut self.quiet, self.round.launches as u64) else { return };
-        let is_slow = time.duration > (2 * self.usual).max(self.usual + MS);
+        let launches = self.round.launches as u64;
+        let Some(quiet) = self.quiet.as_mut().filter(|_| launches > 0) else { return };
+        let is_slow =
+            self.round.is_partial || time.duration > (2 * self.usual).max(self.usual + MS);
         let least = BLOCK.0.max((now - self.began) / BLOCK.1);
         match quiet.blocks.last_mut().filter(|_| self.is_block_open && !is_slow) {
             Some((block, count)) => {
@@ -171,7 +176,8 @@ impl Loop {
 
     fn has_changed(&mut self, now: u64, around: &impl Surroundings) -> bool {
         let (size, (least, most)) = (self.round.size, self.sizes);
-        let mut has_changed = 5 * size < 4 * least || 4 * size > 5 * most;
+        let mut has_changed =
+            size < least - least / 5 && !self.round.is_partial || size - size / 5 > most;
         if now > self.context.1 + 5 * MS {
             let before = std::mem::replace(&mut self.context, (around.context(), now));
             has_changed |= before.0 != self.context.0;
@@ -244,7 +250,9 @@ impl Pace {
             self.end(around.now());
             return false;
         }
-        if it.level == Level::Described && !around.awaits_description() {
+        if it.level == Level::Described
+            && (it.launches > 4 * it.length + 256 || !around.awaits_description())
+        {
             it.described += 1;
         }
         it.launches += 1;
@@ -257,7 +265,7 @@ impl Pace {
     /// On the way out of the launch with this correlation ID.
     pub fn end_round(&mut self, correlation: u32, around: &impl Surroundings) {
         let Some(it) = &mut self.current else { return };
-        let mut now = around.now();
+        let (mut now, was_quiet) = (around.now(), it.level == Level::Quiet);
         let time = now.saturating_sub(it.round.start);
         it.round.strangers.iter().for_each(|&kernel| it.counts[kernel] = Some(0));
         if it.level == Level::Quiet {
@@ -271,7 +279,9 @@ impl Pace {
                 it.trace(now, LATER_WINDOW);
             }
         } else {
-            it.sizes = (it.sizes.0.min(it.round.size), it.sizes.1.max(it.round.size));
+            if !it.round.is_partial {
+                it.sizes = (it.sizes.0.min(it.round.size), it.sizes.1.max(it.round.size));
+            }
             it.context = (around.context(), now);
             if it.level == Level::Described {
                 if it.described > (it.length + it.length / 8).min(MOST_DESCRIBED) {
@@ -292,13 +302,24 @@ impl Pace {
         }
         it.usual =
             if time < it.usual { time } else { it.usual + (time.min(4 * it.usual) - it.usual) / 8 };
-        it.round = Round { start: now, ..Round::default() };
+        it.round = Round {
+            start: now,
+            is_partial: !was_quiet && it.level == Level::Quiet,
+            ..Round::default()
+        };
+    }
+
+    /// For this many nanoseconds of the quiet stretch, launches could not be seen.
+    pub fn note_unseen(&mut self, time: u64) {
+        if let Some(quiet) = self.current.as_mut().and_then(|it| it.quiet.as_mut()) {
+            quiet.unseen += time;
+        }
     }
 
     /// The loop is over, if there is one.
     pub fn end(&mut self, now: u64) {
         let Some(mut it) = self.current.take() else { return };
-        if it.level == Level::Quiet && it.round.launches > 0 {
+        if it.level == Level::Quiet {
             it.is_block_open = false;
             it.add_block(now);
         }
@@ -332,7 +353,9 @@ impl Pace {
         times.sort_unstable();
         let usual = times[(times.len() - 1) / 2].max(1);
         let is_running = span.end + length >= known && span.len() >= self.least;
-        if !is_running || usual * (rounds.len() as u64) < YOUNGEST {
+        // The first round may have loaded its kernels, and the host may run ahead for many.
+        let age = times.iter().sum::<u64>() - times[times.len() - 1] + 2 * usual;
+        if !is_running || age < YOUNGEST {
             return None;
         }
         let count_kernels = |round: &&[(Launch, usize, u64)]| {
@@ -343,7 +366,9 @@ impl Pace {
         let latest = Vec::from_iter(rounds.iter().rev().take(3).map(count_kernels));
         let kernels = rounds[rounds.len() - 1].iter().map(|it| it.1);
         let even = kernels.clone().filter(|&it| latest.iter().all(|own| own[it] == latest[0][it]));
-        let anchor = even.min_by_key(|&it| latest[0][it])?;
+        let on_main = rounds[rounds.len() - 1].iter().filter(|it| it.0.is_on_main_thread);
+        let on_main: HashSet<usize> = on_main.map(|it| it.1).collect();
+        let anchor = even.min_by_key(|&it| (!on_main.contains(&it), latest[0][it]))?;
         let is_familiar = 10 * kernels.filter(|&it| self.kernels[it].1).count() >= 9 * length;
         let mut counts = vec![None; self.kernels.len()];
         self.history[span].iter().for_each(|it| counts[it.1] = Some(0));
@@ -362,7 +387,7 @@ impl Pace {
             quiet_rounds: 0,
             looks: 0,
             usual,
-            round: Round { start: now, ..Round::default() },
+            round: Round { start: now, is_partial: true, ..Round::default() },
             window: Window { start: now, least: FIRST_WINDOW, is_settled: false },
             quiet: None,
             is_block_open: false,

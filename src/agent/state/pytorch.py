@@ -109,11 +109,7 @@ class Threads:
     def __init__(self, main: Observer) -> None:
         self.main, self.own, self.follows = main, threading.local(), True
         self.launching: set[int] = set()
-        self.may_visit = main.is_wanted and not sys.getprofile()
-        with contextlib.suppress(Exception):
-            frames = torch._C._dynamo.eval_frame
-            skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
-            frames.set_code_exec_strategy(self.visit.__code__, skip)
+        self.may_visit = main.is_wanted and not sys.getprofile() and never_compile(self.visit)
 
     def follow(self, new: "int | None", follows: "bool | None") -> None:
         self.follows = self.follows if follows is None else follows
@@ -139,66 +135,88 @@ class Threads:
         self.own.observer = None
 
 
-def silently(function: Function) -> None:
-    """Calls a function of PyTorch's that would print a warning about being called."""
-    level = ctypes.c_int()
-    with contextlib.suppress(OSError, ValueError):
-        level = ctypes.c_int.in_dll(ctypes.CDLL("libc10.so"), "FLAGS_caffe2_log_level")
-    before, level.value = level.value, max(level.value, 2)
-    try:
-        function()
-    finally:
-        level.value = before
+def never_compile(function: Function) -> bool:
+    """Keeps torch.compile from a function that the agent calls in the middle of the program's code."""
+    with contextlib.suppress(Exception):
+        frames = torch._C._dynamo.eval_frame
+        if hasattr(frames, "skip_code"):
+            frames.skip_code(function.__code__)
+        else:
+            skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
+            frames.set_code_exec_strategy(function.__code__, skip)
+        return True
+    return False
 
 
 class Describer:
     """Has PyTorch write every operator's arguments to a file: sizes, types and strides, and no tensor's values.
 
-    PyTorch has one such observer in a process, so this one makes way for the program's own.
+    PyTorch has one such observer in a process, so this one makes way for the program's own. Otherwise it stays to the
+    end, since a new one would crash on leaving an operator that the old one had entered.
     """
 
-    def __init__(self) -> None:
-        self.is_wanted, self.is_on, self.lock = True, False, threading.Lock()
-        names = ("add", "enable", "disable", "remove")
-        self.add, self.enable, self.disable, self.remove = (
-            getattr(torch._C._profiler, f"_{name}_execution_trace_observer", None) for name in names
-        )
+    def __init__(self, is_wanted: bool) -> None:
+        self.is_wanted, self.is_added, self.is_on, self.lock = False, False, False, threading.Lock()
+        self.path = os.path.join(os.environ.get("GPUCOUNT_RUN", ""), f"operators-{os.getpid()}.json")
+        with contextlib.suppress(Exception):
+            self.add, self.enable, self.disable, self.remove = (
+                getattr(torch._C._profiler, f"_{name}_execution_trace_observer")
+                for name in ("add", "enable", "disable", "remove")
+            )
+            self.enter = torch.autograd._record_function_with_args_enter
+            self.exit = torch.autograd._record_function_with_args_exit
+            # PyTorch would print a warning at each start and stop.
+            self.log_level = ctypes.c_int.in_dll(ctypes.CDLL("libc10.so"), "FLAGS_caffe2_log_level")
+            # The program's own observer may be there already. Each instance refers to its class.
+            own = torch.profiler.ExecutionTraceObserver
+            has_own = is_wanted and any(type(it) is own for it in gc.get_referrers(own))
+            self.is_wanted = is_wanted and not has_own and never_compile(self.start)
 
-    def switch(self, path: "str | None") -> bool:
-        """Starts a file, or with no path finishes it. Returns whether one has been finished."""
-        with self.lock, contextlib.suppress(Exception):
-            was_on, self.is_on = self.is_on, False
-            if was_on and self.disable and self.remove:
-                silently(self.disable)
-                # Other threads may be within the observer.
-                time.sleep(0.02)
-                silently(self.remove)
-            if path and self.is_wanted and self.add and self.enable and self.add(path):
-                self.is_on = True
-                silently(self.enable)
-            return was_on
-        return False
+    def start(self) -> None:
+        """It calls no other Python code, which torch.compile might trace."""
+        with self.lock:
+            if self.is_wanted and not self.is_on and torch._C._current_graph_task_id() < 0:
+                level, self.log_level.value = self.log_level.value, 2
+                self.is_on = self.is_added = self.is_added or self.add(self.path)
+                if self.is_on:
+                    self.enable()
+                    # The observer must have seen this thread before any backward operator.
+                    self.exit(self.enter("gpucount::start"))
+                self.log_level.value = level
 
-    def end(self) -> None:
+    def stop(self) -> "str | None":
+        """Returns the file, if there is something new in it."""
+        with self.lock:
+            if not self.is_on:
+                return None
+            # These push the last real operators out of the file's buffer.
+            for _ in range(32 * self.is_wanted):
+                self.exit(self.enter("gpucount::stop"))
+            level, self.log_level.value = self.log_level.value, 2
+            self.disable()
+            self.is_on, self.log_level.value = False, level
+            return self.path
+
+    def make_way(self) -> None:
         self.is_wanted = False
-        self.switch(None)
+        self.stop()
+        if self.is_added:
+            # Other threads may be within the observer.
+            time.sleep(0.02)
+            self.remove()
+            self.is_added = False
 
     def forget(self) -> None:
-        """A forked child shares the file, and must write nothing to it."""
-        self.is_wanted, self.lock = False, threading.Lock()
-        if self.is_on and self.disable:
-            self.is_on = False
-            silently(self.disable)
+        """At exit, and in a forked child, which shares the file and must write nothing to it."""
+        self.is_wanted, self.is_added, self.lock = False, False, threading.Lock()
+        self.stop()
 
 
 def install(note_address: int, follows_operators: bool) -> None:
     write_note = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(note_address)
-    observer, describer = Observer(follows_operators), Describer()
-    # The program's own observer may be there already. Each instance refers to its class.
-    own = getattr(torch.profiler, "ExecutionTraceObserver", None)
-    describer.is_wanted = follows_operators and not any(type(it) is own for it in gc.get_referrers(own))
+    observer, describer = Observer(follows_operators), Describer(follows_operators)
     threads = Threads(observer)
-    globals().update(describe=describer.switch, follow_threads=threads.follow)
+    globals().update(describe=describer.start, stop_describing=describer.stop, follow_threads=threads.follow)
     cpu, cuda = torch.autograd.ProfilerActivity.CPU, torch.autograd.ProfilerActivity.CUDA
 
     def without_cuda(argument: Any) -> Any:
@@ -239,7 +257,7 @@ def install(note_address: int, follows_operators: bool) -> None:
 
     def adding(add: Function) -> Function:
         def make_way_and_add(*arguments: Any) -> Any:
-            describer.end()
+            describer.make_way()
             return add(*arguments)
 
         return make_way_and_add
@@ -263,7 +281,7 @@ def install(note_address: int, follows_operators: bool) -> None:
             if hasattr(module, name):
                 setattr(module, name, wrap(getattr(module, name)))
     atexit.register(observer.end)
-    atexit.register(describer.end)
+    atexit.register(describer.forget)
     os.register_at_fork(after_in_child=describer.forget)
     # Data-loading workers launch nothing, and must keep their speed.
     os.register_at_fork(after_in_child=observer.end)

@@ -327,9 +327,9 @@ impl Following {
         };
         sites.remember(correlation, origin);
         drop(sites);
-        if !in_operator && on_main_thread {
+        if on_main_thread && (!in_operator || host::awaits_description()) {
             self.ask_main_thread();
-        } else if !in_operator {
+        } else if !in_operator && !on_main_thread {
             host::note_launching_thread();
         }
     }
@@ -343,7 +343,10 @@ impl Following {
             lock(repetition).check_stack(stack);
         }
         let follows = follows_operators();
-        python.enter(|gil| hooks::follow_operators(gil, follows));
+        python.enter(|gil| {
+            hooks::follow_operators(gil, follows);
+            host::describe_if_due(gil);
+        });
     }
 
     /// The calling thread's Python stack.
@@ -464,6 +467,7 @@ impl Sites {
 
         let (mut operators, mut is_whole) = (stack(thread), false);
         if let Some(depth) = backward_depth(operators) {
+            host::note_backward();
             let name = &operators[depth].label[BACKWARD.len()..];
             operators = &operators[depth + 1..];
             let sequence = match operators

@@ -1,10 +1,13 @@
 // The stand-in libcupti: callbacks and activity records.
 #include <unistd.h>
 
+#include <utility>
+
 #include "tool.h"
 
 static CUpti_CallbackFunc subscriber;
 static std::atomic<bool> enabled[8][2048], recorded[64], system_ids;
+static thread_local bool is_in_callback;
 static std::atomic<unsigned> first_correlation, latest_correlation;
 static CUpti_BuffersCallbackRequestFunc give;
 static CUpti_BuffersCallbackCompleteFunc take;
@@ -24,7 +27,9 @@ static void call(unsigned id, bool leaving, const void* parameters, int* result,
   cuCtxGetCurrent(&data.context);
   data.contextUid = data.context ? data.context->device + 1 : 0, data.correlationId = correlation;
   if (leaving && start) keep({.call = {CUPTI_ACTIVITY_KIND_DRIVER, id, start, now(), unsigned(getpid()), system_ids ? unsigned(gettid()) : unsigned(pthread_self()), correlation}});
+  const bool was_in_callback = std::exchange(is_in_callback, true);
   if (enabled[CUPTI_CB_DOMAIN_DRIVER_API][id]) subscriber(nullptr, CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
+  is_in_callback = was_in_callback;
   start = now();
 }
 
@@ -82,6 +87,7 @@ extern "C++" void attach() { hooks = {call, resource, launching, ran, fatal, nod
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle*, CUpti_CallbackFunc callback, void*) {
   if (int planned = planned_failure(__func__)) return CUptiResult(planned);
+  if (is_in_callback) broken("no cuptiSubscribe within a callback");
   subscriber = callback, attach();
   return CUPTI_SUCCESS;
 }

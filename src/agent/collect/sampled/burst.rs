@@ -134,7 +134,7 @@ impl Burst {
     fn evaluate(&self, image: &[u8], count: usize) -> Result<Vec<f32>> {
         let (cupti, chip, metrics) = (self.agent.cupti, &self.chip, &self.metrics);
         let threads =
-            std::thread::available_parallelism().map_or(1, usize::from).div_ceil(2).min(4);
+            std::thread::available_parallelism().map_or(1, usize::from).div_ceil(2).min(8);
         let (mut values, each) = (vec![f32::NAN; count * metrics.len()], count.div_ceil(threads));
         let part = |(index, values): (usize, &mut [f32])| {
             let host = MetricHost::of(Profiler::Sampler, cupti, chip, &[])?;
