@@ -1,5 +1,10 @@
 id: host_waits
-title: Idle while the host waits in {name}
+title: The host waits for the GPU, which then idles
 gaps: waiting
-evidence: The GPU idles for {share} of the time during that call, in gaps of {mean}
-advice: Make the call less often, or queue the next work before it.
+# With one wait in a step, it is the host's work after it that matters.
+when: count >= 2 or waits == 0
+evidence: A step has {count} waits, and the GPU idles for {idle} of it
+advice: Remove the synchronisations that the result does not need. Launches into one stream run in order without them.
+advice_for_pytorch: >-
+  Keep values on the GPU: .item(), .cpu(), print and `if tensor` each wait. Compute many with one call, such as
+  torch.nn.utils.get_total_norm(tensors), and fetch them together or only now and then.

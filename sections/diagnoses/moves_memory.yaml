@@ -1,11 +1,13 @@
 id: moves_memory
-title: "{name} only moves memory"
+title: Chains of operators only move memory
 work:
-  # A product that reads each weight once cannot be fused away, and compiled code is fused already.
-  - {operator: '^aten::(?!.*(mm|matmul|linear|conv|attention|einsum|_fused_))'}
-each_operator: true
-when: dram_busy >= 25 and tensor_busy <= 2
-remains: 1 / 2
-assumes: this halves its time.
-evidence: It takes {gpu_share} of the GPU time, with DRAM at {dram_busy} of its peak and no tensor work
-advice: Fuse it with its neighbours, as torch.compile does.
+  - {kind: fusable, operator: '^aten::', when: least_fused < 1}
+  # Without shapes. A product that reads each weight once cannot be fused away.
+  - operator: '^aten::(?!.*(mm|matmul|linear|conv|attention|einsum|_fused_|_foreach_))'
+    when: has_shapes == 0 and dram_busy >= 25 and tensor_busy <= 2
+# A compiler's kernels reach about four fifths of a plain copy's rate.
+remains: [least_fused / 0.8, 1 / 2]
+fuses: true
+changes_results: true
+evidence: "{count} launches that pass their results through memory take {gpu_share} of the GPU time"
+advice: Fuse them, with model = torch.compile(model).

@@ -1,9 +1,8 @@
 id: pageable_copies
 title: Copies of pageable memory
 work:
-  - {copy: pageable}
-remains: 1 / 2
-assumes: this halves their time.
-evidence: They take {share} of the time
-advice: Allocate with cudaMallocHost, or keep the data on the GPU.
-advice_for_pytorch: Use pin_memory=True, or keep the data on the GPU.
+  - {copy: pageable, when: bytes >= 65536}
+remains: [least_pinned]
+evidence: Each step copies {bytes} of it, which takes {share} of the time
+advice: Allocate the host's buffers with cudaMallocHost, or keep the data on the GPU.
+advice_for_pytorch: Use pin_memory=True in the DataLoader or on the tensor, or keep the data on the GPU.

@@ -1,9 +1,9 @@
 id: unaligned_sizes
 title: Matrix products have unaligned sizes
 work:
+  - {kind: product, when: alignment < 16 and least < 0.6 and mean >= 20000}
   # cuBLAS falls back on these kernels, which load one or two elements at a time.
   - {kernel: 'tensorop.*_align[12](\D|$)', when: mean >= 20000}
-remains: tensor_busy / 100
-assumes: aligned kernels keep the tensor cores busy.
-evidence: Kernels for sizes that are no multiple of 4 take {gpu_share} of the GPU time
+remains: [least, tensor_busy / 100]
+evidence: Products with a size that is no multiple of 8{shapes} take {gpu_share} of the GPU time
 advice: Pad the odd size, often a vocabulary or a number of classes, to a multiple of 64.

@@ -215,7 +215,9 @@ fn receive_range(call: RangeCall) -> i64 {
     let receive = || {
         let ends = matches!(call, RangeCall::Pop { .. } | RangeCall::End(_));
         if ends {
+            let since = super::link::now();
             sites::resolve_python();
+            timing::add_own_time(since);
         }
         let (answer, ended) = ranges::receive(call);
         if let Some(range) = ended {

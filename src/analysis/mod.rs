@@ -1,14 +1,20 @@
 //! What a report means, as plain data: totals, attribution and findings.
 
 pub mod attribution;
+pub mod costs;
 pub mod diagnoses;
+pub mod figures;
+mod fusion;
 pub mod idle;
 pub mod kernels;
 pub mod pairs;
 mod phases;
+mod quiet;
 pub mod schedule;
+mod simulator;
 pub mod source;
 mod stalls;
+mod typical;
 
 pub mod tally;
 pub mod tracks;
@@ -16,10 +22,12 @@ pub mod tracks;
 use crate::journal::Mode;
 use crate::trace::{Site, Trace, WorkKind};
 use anyhow::Result;
+use costs::Costs;
 use idle::Idle;
 use schedule::{PhaseSummary, Schedule};
 use std::collections::HashMap;
 use tally::{SiteTotal, Sum, Tally};
+use typical::TypicalStep;
 
 /// A run in which every launch was traced, taken as a whole.
 pub struct Program<'a> {
@@ -33,15 +41,22 @@ pub struct Program<'a> {
     pub phases: Vec<PhaseSummary>,
     /// The one phase that is steady, where the user has chosen one.
     pub only_phase: Option<usize>,
+    /// A step of each of the longest phases, with what its operators need.
+    pub typical_steps: Vec<(TypicalStep, Costs)>,
 }
 
 impl<'a> Program<'a> {
     pub fn new(trace: &'a Trace<'a>, only_phase: Option<usize>) -> Result<Self> {
         let (report, sites) = (trace.report, trace.report.sites()?);
         let mut tally = Tally::new(report.disturbances()?);
+        let mut typical_steps = Vec::new();
         let (phases, idle) = if report.info.mode == Some(Mode::Overview) {
-            let Schedule { phases, idle } = Schedule::new(trace, &sites, &mut tally, only_phase)?;
-            (phases, Some(idle))
+            let schedule = Schedule::new(trace, &sites, &mut tally, only_phase)?;
+            for step in schedule.typical_steps {
+                let costs = Costs::new(trace, &step)?;
+                typical_steps.push((step, costs));
+            }
+            (schedule.phases, Some(schedule.idle))
         } else {
             match trace.info.samples() {
                 true => report.each_work(|it| tally.add(&it, true))?,
@@ -58,6 +73,7 @@ impl<'a> Program<'a> {
             idle,
             phases,
             only_phase,
+            typical_steps,
         })
     }
 

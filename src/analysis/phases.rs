@@ -5,7 +5,7 @@
 
 use super::tally::Disturbances;
 use crate::steps::{self, Body};
-use crate::trace::{Work, WorkKind};
+use crate::trace::{QuietStretch, Work, WorkKind};
 use indexmap::IndexSet;
 use std::collections::HashSet;
 use std::ops::Range;
@@ -26,52 +26,82 @@ const GPU_BOUND: f64 = 0.95;
 pub struct Sequence<'a> {
     pub pid: i64,
     pub work: &'a [Work],
+    /// The work that finished the rounds of quiet stretches, which is not in `work`.
+    pub finishing: Vec<Work>,
     /// For each of them, a number for its kernel's name.
     pub kernels: Vec<u32>,
     /// For each of them, a number for its module's path, or 0.
     pub modules: Vec<u32>,
-    /// Whether finding its site slowed the host.
-    pub annotated: Vec<bool>,
-    pub disturbances: &'a Disturbances,
+    /// How much watching it slowed the host.
+    pub levels: Vec<Level>,
+    /// Whether the host allocated or freed memory just before it.
+    pub follows_allocation: Vec<bool>,
+    /// With the quiet stretches, in which nothing is known of the GPU.
+    pub disturbances: Disturbances,
+    /// Each with the index of the work after it.
+    pub quiet: Vec<(usize, &'a QuietStretch)>,
     /// The user has left the warm-up out already.
     pub is_chosen: bool,
 }
 
+/// From the cheapest for the host to the dearest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Quiet,
+    Traced,
+    /// With operators and lines.
+    Annotated,
+    /// With the operators' arguments too.
+    Described,
+}
+
+/// A traced step, or some quiet ones.
 pub struct Step {
     /// Indices into the process's work.
     pub launches: Range<usize>,
+    pub count: f64,
     /// Until the next step starts.
     pub span: Range<i64>,
     /// That, without the time for which gpucount held the program up.
     pub time: f64,
     /// The part of it in which the GPU had work.
-    busy: f64,
-    pub is_annotated: bool,
-    is_disturbed: bool,
+    pub busy: f64,
+    pub level: Level,
+    pub is_disturbed: bool,
     /// It ends its loop, and so lacks the pause before a next one.
     pub is_last: bool,
     pub is_warm_up: bool,
-    /// How many steps it stands for in the phase's times.
-    pub weight: f64,
+    /// The phase's step time comes from it.
+    pub is_timed: bool,
+    /// What it took beyond a usual step, if it is slow.
+    pub excess: f64,
 }
 
 /// Times are in nanoseconds.
 pub struct Phase {
+    /// In order.
     pub steps: Vec<Step>,
     pub typical: Range<usize>,
+    /// The index of the traced step that is most like those of a plain run.
+    pub plainest: usize,
     pub step_time: f64,
     pub step_gpu_time: f64,
-    /// The GPU waits for the host, which tracing slows, so the time may be too long.
+    /// The GPU waits for the host, which tracing slows, and there is no quiet step. So the time may
+    /// be too long.
     pub is_slowed: bool,
+    /// The steps with a pause that keeps coming back, and what each adds to the step time.
+    pub pauses: Vec<(usize, f64)>,
     /// The slowest steps: their numbers from 1, and their times.
     pub outliers: Vec<(usize, f64)>,
     /// What its first steps and a single pause took beyond a usual step.
     pub warm_up: f64,
-    /// What annotating added to its steps.
+    /// What tracing and annotating added to its steps.
     pub overhead: f64,
+    /// Indices of its stretches in `Sequence::quiet`.
+    pub quiet: Vec<usize>,
 }
 
-fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
+pub fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
     let mut values = Vec::from_iter(values);
     let middle = values.len().checked_sub(1)? / 2;
     Some(*values.select_nth_unstable_by(middle, f64::total_cmp).1)
@@ -81,73 +111,114 @@ fn is_slow(time: f64, usual: f64) -> bool {
     time > (SLOW.0 * usual).max(usual + SLOW.1)
 }
 
+/// The usual ones among the steps, from the first kind that has any.
+fn basis(steps: &[Step], may_be_quiet: bool) -> Vec<usize> {
+    let tests: [&dyn Fn(&Step) -> bool; 6] = [
+        &|it| it.level == Level::Quiet && !it.is_disturbed,
+        &|it| it.level == Level::Traced && !(it.is_disturbed || it.is_last),
+        &|it| it.level == Level::Annotated && !(it.is_disturbed || it.is_last),
+        &|it| it.level != Level::Quiet && !(it.is_disturbed || it.is_last),
+        &|it| it.level != Level::Quiet && !it.is_last,
+        &|it| it.level != Level::Quiet,
+    ];
+    let passing = |test: &dyn Fn(&Step) -> bool| {
+        Vec::from_iter((0..steps.len()).filter(|&it| steps[it].excess == 0.0 && test(&steps[it])))
+    };
+    let mut all = tests.into_iter().skip(usize::from(!may_be_quiet)).map(passing);
+    all.find(|it| !it.is_empty()).unwrap_or_else(|| vec![0])
+}
+
+/// For one step.
+fn mean(steps: &[Step], some: &[usize], of: fn(&Step) -> f64) -> f64 {
+    let sum = |of: fn(&Step) -> f64| some.iter().map(|&index| of(&steps[index])).sum::<f64>();
+    sum(of) / sum(|it| it.count)
+}
+
+/// Sets `excess`, and returns the usual time at each level.
+fn find_slow(steps: &mut [Step]) -> [f64; 4] {
+    let usual = [Level::Quiet, Level::Traced, Level::Annotated, Level::Described].map(|level| {
+        let each = |it: &Step| it.time / it.count;
+        let like = steps.iter().filter(|it| it.level == level && !(it.is_last || it.is_disturbed));
+        median(like.map(each)).or(median(steps.iter().map(each))).unwrap_or(0.0)
+    });
+    for step in steps.iter_mut().filter(|it| it.level != Level::Described) {
+        let usual = usual[step.level as usize] * step.count;
+        step.excess = if is_slow(step.time, usual) { step.time - usual } else { 0.0 };
+    }
+    usual
+}
+
 impl Phase {
+    pub fn count(&self) -> usize {
+        self.steps.iter().map(|it| it.count).sum::<f64>().round() as usize
+    }
+
+    pub fn steady_count(&self) -> usize {
+        self.count() - self.steps.iter().filter(|it| it.is_warm_up).count()
+    }
+
     pub fn time(&self) -> f64 {
-        self.step_time * self.steps.len() as f64
+        self.step_time * self.count() as f64
     }
 
     pub fn steady_steps(&self) -> impl Iterator<Item = &Step> + Clone {
         self.steps.iter().filter(|step| !step.is_warm_up)
     }
 
-    /// The time of a step comes from the best that there are: those that gpucount did not slow.
+    /// The time of a step comes from the best that there are: those that gpucount slowed least.
     fn of_loop(mut steps: Vec<Step>, typical: Range<usize>, is_chosen: bool) -> Self {
-        let usual = [false, true].map(|is_annotated| {
-            let like = steps.iter().filter(|it| it.is_annotated == is_annotated && !it.is_last);
-            median(like.map(|it| it.time)).or(median(steps.iter().map(|it| it.time))).unwrap_or(0.0)
-        });
-        let excess = |step: &Step| {
-            let usual = usual[usize::from(step.is_annotated)];
-            if is_slow(step.time, usual) { step.time - usual } else { 0.0 }
-        };
-        let first = steps.iter().take(steps.len() / 2).take_while(|it| excess(it) > 0.0).count();
+        let usual = find_slow(&mut steps);
+        let first = steps.iter().take(steps.len() / 2);
+        let first = first.take_while(|it| it.excess > 0.0 && it.level != Level::Quiet).count();
         steps[..first].iter_mut().for_each(|step| step.is_warm_up = !is_chosen);
-        let is_pause = |index: &usize| excess(&steps[*index]) > 0.0 && !steps[*index].is_disturbed;
-        let mut pauses = Vec::from_iter((first..steps.len()).filter(is_pause));
-        let tests: [&dyn Fn(&Step) -> bool; 4] = [
-            &|it| !(it.is_annotated || it.is_disturbed || it.is_last),
-            &|it| !(it.is_disturbed || it.is_last),
-            &|it| !it.is_last,
-            &|_| true,
-        ];
-        let passing = |test: &dyn Fn(&Step) -> bool| {
-            Vec::from_iter(
-                (first..steps.len()).filter(|&it| excess(&steps[it]) == 0.0 && test(&steps[it])),
-            )
-        };
-        let basis = tests.into_iter().map(passing).find(|it| !it.is_empty()).unwrap_or_default();
-        let mean = |of: fn(&Step) -> f64| {
-            basis.iter().map(|&index| of(&steps[index])).sum::<f64>() / basis.len().max(1) as f64
-        };
-        let (time, busy) = (mean(|it| it.time), mean(|it| it.busy));
+        let (timed, mut traced) = (basis(&steps, true), basis(&steps, false));
+        let time = mean(&steps, &timed, |it| it.time);
+        let busy = mean(&steps, &traced, |it| it.busy).min(time);
+        traced.sort_by(|&a, &b| steps[a].time.total_cmp(&steps[b].time));
         // A pause that keeps coming back is a part of the phase, and one far longer than any other
         // is not.
-        pauses.sort_by(|&a, &b| excess(&steps[b]).total_cmp(&excess(&steps[a])));
-        let lengths = Vec::from_iter(pauses.iter().map(|&it| excess(&steps[it])));
-        let recurs = lengths.windows(2).position(|pair| pair[0] <= LIKE_PAUSES * pair[1]);
+        let is_pause = |&index: &usize| steps[index].excess > 0.0 && !steps[index].is_disturbed;
+        let mut pauses = Vec::from_iter((first..steps.len()).filter(is_pause));
+        pauses.sort_by(|&a, &b| steps[b].excess.total_cmp(&steps[a].excess));
+        let recurs = pauses
+            .windows(2)
+            .position(|it| steps[it[0]].excess <= LIKE_PAUSES * steps[it[1]].excess);
         let (single, recurring) = pauses.split_at(recurs.unwrap_or(pauses.len()));
-        let paused = |some: &[usize]| some.iter().map(|&it| excess(&steps[it])).sum::<f64>();
-        let later = (steps.len() - first) as f64;
-        let is_annotated = basis.iter().any(|&index| steps[index].is_annotated);
-        let is_slowed = busy < GPU_BOUND * time;
-        let annotated = steps[first..].iter().filter(|it| it.is_annotated && !is_annotated).count();
-        let more_busy =
-            recurring.iter().map(|&it| (steps[it].busy - busy).clamp(0.0, excess(&steps[it])));
-        let step_time = time + paused(recurring) / later;
-        let step_gpu_time = busy + more_busy.sum::<f64>() / later;
-        let warm_up = steps[..first].iter().map(|it| it.time - time).sum::<f64>() + paused(single);
-        let true_time =
-            |step: &Step| if step.is_annotated { time + excess(step) } else { step.time };
-        let outliers = pauses.iter().take(3).map(|&it| (it + 1, true_time(&steps[it]))).collect();
-        let count = steps.iter().filter(|it| !it.is_warm_up).count();
-        for &index in recurring {
-            steps[index].weight = 1.0;
-        }
-        for &index in &basis {
-            steps[index].weight = (count - recurring.len()) as f64 / basis.len() as f64;
-        }
-        let overhead = annotated as f64 * (usual[1] - usual[0]).max(0.0);
-        Self { steps, typical, step_time, step_gpu_time, is_slowed, outliers, warm_up, overhead }
+        let later: f64 = steps[first..].iter().map(|it| it.count).sum();
+        let more_busy = |it: &Step| (it.busy - busy * it.count).clamp(0.0, it.excess);
+        let sum = |some: &[usize], of: &dyn Fn(&Step) -> f64| {
+            some.iter().map(|&it| of(&steps[it])).sum::<f64>()
+        };
+        let number =
+            |index: usize| steps[..=index].iter().map(|it| it.count).sum::<f64>().round() as usize;
+        let level = steps[timed[0]].level;
+        let dearer = steps[first..].iter().filter(|it| it.level > level);
+        let mut phase = Self {
+            plainest: traced[(traced.len() - 1) / 2],
+            step_time: time + sum(recurring, &|it| it.excess) / later,
+            step_gpu_time: busy + sum(recurring, &more_busy) / later,
+            is_slowed: busy < GPU_BOUND * time && level != Level::Quiet,
+            pauses: recurring
+                .iter()
+                .map(|&it| (it, (steps[it].excess - more_busy(&steps[it])) / later))
+                .collect(),
+            outliers: pauses
+                .iter()
+                .take(3)
+                .map(|&it| (number(it), time + steps[it].excess))
+                .collect(),
+            warm_up: steps[..first].iter().map(|it| it.time - time).sum::<f64>()
+                + sum(single, &|it| it.excess),
+            overhead: dearer
+                .map(|it| (usual[it.level as usize] - usual[level as usize]).max(0.0))
+                .sum(),
+            quiet: Vec::new(),
+            typical,
+            steps: Vec::new(),
+        };
+        timed.iter().chain(recurring).for_each(|&index| steps[index].is_timed = true);
+        phase.steps = steps;
+        phase
     }
 }
 
@@ -158,7 +229,11 @@ enum Part {
 }
 
 impl Sequence<'_> {
-    fn step(&self, launches: Range<usize>, is_last: bool, follows_annotated: bool) -> Step {
+    fn level_of(&self, launches: Range<usize>) -> Level {
+        self.levels[launches].iter().copied().max().unwrap_or(Level::Traced)
+    }
+
+    fn step(&self, launches: Range<usize>, is_last: bool, before: Level) -> Step {
         let mut times =
             Vec::from_iter(self.work[launches.clone()].iter().map(|it| (it.start, it.end())));
         times.sort_unstable();
@@ -173,11 +248,13 @@ impl Sequence<'_> {
             time: self.disturbances.outside(start, end) as f64,
             busy: busy.min(end - start) as f64,
             // The host runs ahead of the GPU, so it takes a step for the effect to end.
-            is_annotated: follows_annotated || self.annotated[launches.clone()].contains(&true),
+            level: before.max(self.level_of(launches.clone())),
+            count: 1.0,
             is_disturbed: self.disturbances.within(start, end) > 0,
             is_last,
             is_warm_up: false,
-            weight: 0.0,
+            is_timed: false,
+            excess: 0.0,
             launches,
         }
     }
@@ -194,7 +271,7 @@ impl Sequence<'_> {
     }
 
     fn stretch(&self, launches: Range<usize>, loads: &[(usize, i64)]) -> Phase {
-        let step = Step { weight: 1.0, ..self.step(launches.clone(), true, false) };
+        let step = Step { is_timed: true, ..self.step(launches.clone(), true, Level::Traced) };
         let inside =
             loads.iter().filter(|(index, _)| (launches.start + 1..launches.end).contains(index));
         let warm_up = inside.map(|&(_, time)| time as f64).sum::<f64>();
@@ -204,6 +281,9 @@ impl Sequence<'_> {
             is_slowed: step.busy < GPU_BOUND * (step.time - warm_up),
             steps: vec![step],
             typical: launches,
+            plainest: 0,
+            pauses: Vec::new(),
+            quiet: Vec::new(),
             outliers: Vec::new(),
             warm_up,
             overhead: 0.0,
@@ -211,19 +291,40 @@ impl Sequence<'_> {
     }
 
     fn of_loops(&self, loops: &[steps::Loop]) -> Phase {
-        let mut all = Vec::new();
+        let (mut all, mut own) = (Vec::new(), Vec::new());
         for found in loops {
-            let mut follows_annotated = false;
+            let mut before = Level::Traced;
             for launches in found.steps() {
                 let is_last = launches.end == found.span().end;
-                all.push(self.step(launches.clone(), is_last, follows_annotated));
-                follows_annotated = self.annotated[launches].contains(&true);
+                all.push(self.step(launches.clone(), is_last, before));
+                before = self.level_of(launches);
             }
         }
-        Phase::of_loop(all, loops[0].typical.clone(), self.is_chosen)
+        let traced = basis(&all, false);
+        let [time, busy] = [|it: &Step| it.time, |it: &Step| it.busy]
+            .map(|of| median(traced.iter().map(|&index| of(&all[index]))).unwrap_or(0.0));
+        let typical = loops[0].typical.clone();
+        let least = if busy >= GPU_BOUND * time { time } else { busy };
+        for (number, &(cut, _)) in self.quiet.iter().enumerate() {
+            // The last traced step may be cut short by it.
+            let has_it = |it: &&steps::Loop| {
+                (it.span().start + 1..it.span().end + 2 * typical.len()).contains(&cut)
+            };
+            if let Some(found) = loops.iter().rfind(has_it) {
+                own.push(number);
+                all.extend(self.quiet_steps(
+                    number,
+                    found.span().end,
+                    typical.clone(),
+                    (least, busy),
+                ));
+            }
+        }
+        all.sort_by_key(|it| it.span.start);
+        Phase { quiet: own, ..Phase::of_loop(all, typical, self.is_chosen) }
     }
 
-    fn is_copy(&self, index: usize) -> bool {
+    pub fn is_copy(&self, index: usize) -> bool {
         matches!(self.work[index].what, WorkKind::Copy { .. })
     }
 
@@ -249,6 +350,15 @@ impl Sequence<'_> {
             more.retain(|new| !loops.iter().any(|old| overlap(old.span(), new.span())));
             loops.extend(more);
             loops.sort_by_key(|it| it.bounds[0]);
+        }
+        // Where one kernel runs again and again, only the host's calls can show where a step ends.
+        if let [only] = &loops[..]
+            && only.typical.len() == 1
+        {
+            let marked = self.kernels.iter().zip(&self.follows_allocation);
+            let marked = Vec::from_iter(marked.map(|(kernel, &mark)| 2 * kernel + u32::from(mark)));
+            let found = steps::find(&marked, &matters);
+            loops = if found.is_empty() { loops } else { found };
         }
         // Beside a loop of kernels, a row of copies loads or saves a model.
         let computes = |it: &steps::Loop| it.typical.clone().any(|index| !self.is_copy(index));
@@ -302,15 +412,22 @@ impl Sequence<'_> {
     }
 
     pub fn phases(&self) -> Vec<Phase> {
-        let mut before = vec![0];
-        self.work.iter().for_each(|it| before.push(before[before.len() - 1] + it.duration));
+        // The time and the launches before each launch, with the quiet ones that it stands for.
+        let mut before = vec![(0.0, 0.0)];
+        for (it, weight) in self.work.iter().zip(self.window_weights()) {
+            let (time, count) = before[before.len() - 1];
+            before.push((time + weight * it.duration as f64, count + weight));
+        }
+        let whole = before[self.work.len()];
         let matters = |parts: &mut dyn Iterator<Item = Range<usize>>, scale: f64| {
             let sum = |(time, count), it: Range<usize>| {
-                (time + before[it.end] - before[it.start], count + it.len())
+                (
+                    time + before[it.end].0 - before[it.start].0,
+                    count + before[it.end].1 - before[it.start].1,
+                )
             };
-            let (time, count) = parts.fold((0, 0), sum);
-            time as f64 > scale * LEAST.0 * before[self.work.len()] as f64
-                || count as f64 > scale * LEAST.1 * self.work.len() as f64
+            let (time, count) = parts.fold((0.0, 0.0), sum);
+            time > scale * LEAST.0 * whole.0 || count > scale * LEAST.1 * whole.1
         };
         let loads = self.loads();
         let phase = |part: Part| match part {

@@ -1,10 +1,11 @@
 //! An overview's phases, in all its processes, and which of its launches are steady.
 
 use super::idle::Idle;
-use super::phases::{Phase, Sequence, Step};
+use super::phases::{Level, Phase, Sequence, Step};
 use super::tally::Tally;
+use super::typical::{Recording, TypicalStep};
 use crate::failure::usage;
-use crate::trace::{Axis, Site, Trace, Work, WorkKind, place};
+use crate::trace::{Axis, CallKind, HostCall, QuietStretch, Site, Trace, Work, WorkKind, place};
 use anyhow::Result;
 use indexmap::IndexSet;
 use serde::Serialize;
@@ -18,12 +19,14 @@ pub struct PhaseSummary {
     pub steps: usize,
     /// Those that are no warm-up.
     pub steady_steps: usize,
+    /// Those that were counted and timed, but not traced.
+    pub quiet_steps: usize,
     /// In a typical step, with its copies.
     pub launches: usize,
     pub time: f64,
     pub step_time: f64,
     pub step_gpu_time: f64,
-    /// The GPU waits for the host, which tracing slows, so a plain run's steps may be shorter.
+    /// The GPU waits for the host, which tracing slows, and no step was quiet. So a plain run's steps may be shorter.
     pub is_upper_bound: bool,
     pub outliers: Vec<Outlier>,
     pub file: Option<String>,
@@ -42,7 +45,7 @@ pub enum StepKind {
     /// The phase's step time comes from these.
     Timed,
     WarmUp,
-    /// gpucount slowed it by finding its operators and lines.
+    /// gpucount slowed it by tracing it, or by finding its operators and lines.
     Annotated,
     /// A single pause, or the last step, which lacks the wait for a next one.
     Other,
@@ -51,7 +54,12 @@ pub enum StepKind {
 #[derive(Clone)]
 pub struct StepSummary {
     pub span: Range<i64>,
+    /// Of each step, where it is several quiet ones.
     pub time: f64,
+    pub count: f64,
+    pub is_quiet: bool,
+    /// It is among the traced steps that gpucount slowed least.
+    pub is_plain: bool,
     pub kind: StepKind,
 }
 
@@ -67,6 +75,8 @@ pub struct Schedule {
     /// Longest first.
     pub phases: Vec<PhaseSummary>,
     pub idle: Idle,
+    /// Of the longest shown phases of the process that `idle` is of.
+    pub typical_steps: Vec<TypicalStep>,
 }
 
 /// The line of a step's first launch, in the innermost function that runs the whole step.
@@ -79,24 +89,36 @@ fn line_of<'s>(step: &[Work], sites: &'s HashMap<i64, Site>) -> Option<&'s str> 
     first.get(shared.unwrap_or(first.len())).or(first.last()).copied()
 }
 
-fn step_summary(step: &Step) -> StepSummary {
+fn step_summary(step: &Step, plainest: Level) -> StepSummary {
     let kind = match step {
         Step { is_warm_up: true, .. } => StepKind::WarmUp,
-        _ if step.weight > 0.0 => StepKind::Timed,
-        Step { is_annotated: true, is_last: false, .. } => StepKind::Annotated,
+        Step { is_timed: true, .. } => StepKind::Timed,
+        Step {
+            level: Level::Traced | Level::Annotated | Level::Described, is_last: false, ..
+        } => StepKind::Annotated,
         _ => StepKind::Other,
     };
-    StepSummary { span: step.span.clone(), time: step.time, kind }
+    StepSummary {
+        span: step.span.clone(),
+        time: step.time / step.count.max(1.0),
+        count: step.count,
+        is_quiet: step.level == Level::Quiet,
+        is_plain: step.level == plainest
+            && !(step.is_warm_up || step.is_disturbed)
+            && step.excess == 0.0,
+        kind,
+    }
 }
 
 fn summary(phase: &Phase, sequence: &Sequence, sites: &HashMap<i64, Site>) -> PhaseSummary {
-    let step =
-        phase.steps.iter().find(|it| it.weight > 0.0).map_or(&phase.typical, |it| &it.launches);
+    let step = &phase.steps[phase.plainest].launches;
+    let quiet = phase.steps.iter().filter(|it| it.level == Level::Quiet).map(|it| it.count);
     let label = line_of(&sequence.work[step.clone()], sites);
     let place = label.and_then(place);
     PhaseSummary {
-        steps: phase.steps.len(),
-        steady_steps: phase.steady_steps().count(),
+        steps: phase.count(),
+        steady_steps: phase.steady_count(),
+        quiet_steps: quiet.sum::<f64>().round() as usize,
         launches: phase.typical.len(),
         time: phase.time().round(),
         step_time: phase.step_time.round(),
@@ -111,7 +133,11 @@ fn summary(phase: &Phase, sequence: &Sequence, sites: &HashMap<i64, Site>) -> Ph
         line: place.map(|(_, line, _)| line),
         label: label.map(String::from),
         pid: sequence.pid,
-        each_step: phase.steps.iter().map(step_summary).collect(),
+        each_step: phase
+            .steps
+            .iter()
+            .map(|it| step_summary(it, phase.steps[phase.plainest].level))
+            .collect(),
     }
 }
 
@@ -122,6 +148,75 @@ fn kernels(trace: &Trace, work: &[Work]) -> Vec<u32> {
     work.iter().map(|it| *numbers.entry(it.what).or_insert_with(|| number(it.what))).collect()
 }
 
+/// Findings are sought in at most this many phases.
+const MOST_SIMULATED: usize = 6;
+
+/// What is the same for the sequences of all processes.
+struct Sequencer<'a> {
+    trace: &'a Trace<'a>,
+    disturbances: &'a super::tally::Disturbances,
+    stretches: &'a [QuietStretch],
+    /// By site: whether it has lines or operators, and a number for its module's path.
+    sites: HashMap<i64, (bool, u32)>,
+}
+
+impl<'a> Sequencer<'a> {
+    /// `work` is one process's, without what `finishing` has of it.
+    fn sequence(&self, work: &'a [Work], finishing: &[Work], calls: &[HostCall]) -> Sequence<'a> {
+        let (info, process) = (self.trace.info, work[0].process);
+        let site = |it: &Work| {
+            it.site.and_then(|it| self.sites.get(&it.into()).copied()).unwrap_or_default()
+        };
+        let call =
+            |it: &Work| calls.binary_search_by_key(&it.correlation, |call| call.correlation).ok();
+        let level = |it: &Work| match call(it).and_then(|index| calls[index].operator) {
+            Some(_) => Level::Described,
+            None if site(it).0 && !info.is_repeated(process.into(), it.correlation) => {
+                Level::Annotated
+            }
+            None => Level::Traced,
+        };
+        let earlier = |it: &Work| calls.get(call(it)?.checked_sub(1)?);
+        let cut = |stretch: &'a QuietStretch| {
+            (work.partition_point(|it| it.correlation <= stretch.after), stretch)
+        };
+        let own = self.stretches.iter().filter(|it| it.process == process).map(cut);
+        let quiet = Vec::from_iter(own.filter(|&(cut, _)| cut > 0));
+        let seams =
+            quiet.iter().filter_map(|&(cut, _)| Some((work[cut - 1].end(), work.get(cut)?.start)));
+        Sequence {
+            pid: self.trace.pid_of(work),
+            work,
+            finishing: finishing.iter().filter(|it| it.process == process).copied().collect(),
+            kernels: kernels(self.trace, work),
+            modules: work.iter().map(|it| site(it).1).collect(),
+            levels: work.iter().map(level).collect(),
+            follows_allocation: work
+                .iter()
+                .map(|it| earlier(it).is_some_and(|it| it.kind == CallKind::Allocation))
+                .collect(),
+            disturbances: self.disturbances.with(seams),
+            quiet,
+            is_chosen: info.selection.wait_for_start,
+        }
+    }
+}
+
+/// Which launches are in the steady steps of these phases, and then which of `Sequence::finishing`.
+fn steady<'p>(sequence: &Sequence, phases: impl Iterator<Item = &'p Phase>) -> Vec<bool> {
+    let mut steady = vec![false; sequence.work.len() + sequence.finishing.len()];
+    for phase in phases {
+        phase.steady_steps().for_each(|step| steady[step.launches.clone()].fill(true));
+        for &(cut, stretch) in phase.quiet.iter().map(|&number| &sequence.quiet[number]) {
+            let begun = phase.steps.iter().map(|it| it.launches.end).filter(|&end| end < cut).max();
+            steady[begun.unwrap_or(cut)..cut].fill(true);
+            let finishing = sequence.finishing.iter().zip(&mut steady[sequence.work.len()..]);
+            finishing.for_each(|(work, is_steady)| *is_steady |= stretch.is_finished_by(work));
+        }
+    }
+    steady
+}
+
 impl Schedule {
     /// Also gives all work to `tally`. With `only`, no other phase is steady.
     pub fn new(
@@ -130,68 +225,81 @@ impl Schedule {
         tally: &mut Tally,
         only: Option<usize>,
     ) -> Result<Self> {
-        let (report, info, mut work) = (trace.report, &trace.info, Vec::new());
+        let (report, mut work) = (trace.report, Vec::new());
         report.each_work(|it| work.push(it))?;
-        work.sort_unstable_by_key(|it| (it.process, it.correlation, it.start));
-        let has_code =
-            |site: &Site| site.along(Axis::Line).chain(site.along(Axis::Operator)).next().is_some();
-        let has_code: HashMap<i64, bool> =
-            sites.iter().map(|(&id, site)| (id, has_code(site))).collect();
-        let is_annotated = |it: &Work| {
-            it.site.is_some_and(|site| has_code.get(&site.into()) == Some(&true))
-                && !info.is_repeated(it.process.into(), it.correlation)
-        };
-        let (mut paths, mut modules) = (IndexSet::from([None]), HashMap::new());
-        for (&id, site) in sites {
-            modules.insert(id, paths.insert_full(site.along(Axis::Module).next_back()).0 as u32);
-        }
-        let module = |it: &Work| it.site.and_then(|it| modules.get(&it.into())).map_or(0, |&it| it);
-        let sequence = |work| Sequence {
-            pid: trace.pid_of(work),
-            work,
-            kernels: kernels(trace, work),
-            modules: work.iter().map(module).collect(),
-            annotated: work.iter().map(is_annotated).collect(),
-            disturbances: &tally.disturbances,
-            is_chosen: info.selection.wait_for_start,
-        };
         // Work that filters have left out would look like idle time.
-        let processes = work.chunk_by(|a, b| a.process == b.process).filter(|_| info.is_whole());
-        let sequences: Vec<Sequence> = processes.map(sequence).collect();
+        if !trace.info.is_whole() {
+            work.drain(..).for_each(|it| tally.add(&it, true));
+        }
+        work.sort_unstable_by_key(|it| (it.process, it.correlation, it.start));
+        let stretches = report.quiet_stretches()?;
+        let finishing = Vec::from_iter(
+            work.extract_if(.., |work| stretches.iter().any(|it| it.is_finished_by(work))),
+        );
+        let mut paths = IndexSet::from([None]);
+        let facts = |(&id, site): (&i64, &Site)| {
+            let has_code =
+                site.along(Axis::Line).chain(site.along(Axis::Operator)).next().is_some();
+            let path = site.along(Axis::Module).next_back().map(String::from);
+            (id, (has_code, paths.insert_full(path).0 as u32))
+        };
+        let sequencer = Sequencer {
+            trace,
+            disturbances: &tally.disturbances.with([].into_iter()),
+            stretches: &stretches,
+            sites: sites.iter().map(facts).collect(),
+        };
+        let (mut sequences, mut calls) = (Vec::new(), Vec::new());
+        for own in work.chunk_by(|a, b| a.process == b.process) {
+            calls.push(report.host_calls(own[0].process)?);
+            sequences.push(sequencer.sequence(own, &finishing, &calls[calls.len() - 1]));
+        }
         let numbered = sequences.iter().enumerate();
         let mut phases = Vec::from_iter(
             numbered
                 .flat_map(|(index, it)| it.phases().into_iter().map(move |phase| (index, phase))),
         );
         phases.sort_by(|(_, a), (_, b)| b.time().total_cmp(&a.time()));
-        let shown = match only {
-            None => &phases[..],
-            Some(number) => phases.get(number..=number).ok_or_else(|| {
-                usage(format!(
-                    "there is no phase {number}: the report has {}, numbered from 0",
-                    phases.len()
-                ))
-            })?,
-        };
-        let busy = |&index: &usize| {
-            let own = shown.iter().filter(|(owner, _)| *owner == index);
-            own.map(|(_, phase)| phase.step_gpu_time as u64 * phase.steps.len() as u64).sum::<u64>()
-        };
-        let idle = match (0..sequences.len()).max_by_key(busy) {
-            Some(index) => {
-                let own = shown.iter().filter(|(owner, _)| *owner == index).map(|(_, phase)| phase);
-                Idle::new(report, &sequences[index], own)?
-            }
-            None => Idle::default(),
-        };
-        let mut steady = Vec::from_iter(sequences.iter().map(|it| vec![false; it.work.len()]));
-        for (index, phase) in shown {
-            phase.steady_steps().for_each(|step| steady[*index][step.launches.clone()].fill(true));
+        if let Some(number) = only.filter(|&number| number >= phases.len()) {
+            let count = phases.len();
+            return Err(usage(format!(
+                "there is no phase {number}: the report has {count}, numbered from 0"
+            )));
         }
-        let phases =
-            phases.iter().map(|(index, phase)| summary(phase, &sequences[*index], sites)).collect();
-        let steady = steady.into_iter().flatten().chain(std::iter::repeat(true));
-        work.iter().zip(steady).for_each(|(it, is_steady)| tally.add(it, is_steady));
-        Ok(Self { phases, idle })
+        let of_process = |process: usize, only: Option<usize>| {
+            let own = phases.iter().enumerate().filter(move |(number, it)| {
+                it.0 == process && only.is_none_or(|only| only == *number)
+            });
+            own.map(|(number, (_, phase))| (number, phase))
+        };
+        for (index, sequence) in sequences.iter().enumerate() {
+            let [in_any, shown] =
+                [None, only].map(|only| steady(sequence, of_process(index, only).map(|it| it.1)));
+            let weights = sequence.weights(&in_any, |it| super::kernel_name(trace, it.what));
+            let all = sequence.work.iter().chain(&sequence.finishing);
+            for ((work, is_steady), weight) in all.zip(shown).zip(weights) {
+                tally.add(work, is_steady);
+                if weight > 1.0 {
+                    tally.add_quiet(work, is_steady, weight - 1.0);
+                }
+            }
+        }
+        let summaries =
+            phases.iter().map(|(index, phase)| summary(phase, &sequences[*index], sites));
+        let mut schedule = Self { phases: summaries.collect(), ..Self::default() };
+        let busy = |&index: &usize| {
+            of_process(index, only)
+                .map(|(_, it)| it.step_gpu_time as u64 * it.count() as u64)
+                .sum::<u64>()
+        };
+        if let Some(index) = (0..sequences.len()).max_by_key(busy) {
+            let recording = Recording::new(report, &sequences[index], &calls[index])?;
+            let longest = of_process(index, only).take(MOST_SIMULATED);
+            schedule.typical_steps = longest
+                .map(|(number, it)| recording.typical_step(number, it))
+                .collect::<Result<_>>()?;
+            schedule.idle = Idle::new(of_process(index, only).map(|it| it.1));
+        }
+        Ok(schedule)
     }
 }

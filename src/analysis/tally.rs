@@ -8,7 +8,6 @@ use crate::trace::{Trace, Work, WorkKind};
 use anyhow::Result;
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
-use std::ops::Range;
 
 /// A sum has a counter only if kernels with this share of its time have clean samples.
 const LEAST_COVERED: f64 = 0.75;
@@ -62,7 +61,7 @@ pub struct Sum {
     pub all: Amount,
     /// Without the warm-up.
     pub steady: Amount,
-    /// Some of the time stands in for launches that gpucount disturbed.
+    /// Some of the time stands in for launches that gpucount disturbed, or did not trace.
     pub is_estimate: bool,
     /// The part of `all` that is no copy.
     kernel_time: f64,
@@ -133,14 +132,25 @@ pub struct SiteTotal {
     pub site: Option<u32>,
     pub what: WorkKind,
     pub sum: Sum,
-    /// When a steady one ran.
-    pub example: Option<Range<i64>>,
 }
 
 /// Times at which gpucount held the program up: starts and ends, in order and apart.
 pub struct Disturbances(pub Vec<(i64, i64)>);
 
 impl Disturbances {
+    /// These and some more.
+    pub fn with(&self, more: impl Iterator<Item = (i64, i64)>) -> Self {
+        let mut all = Vec::from_iter(self.0.iter().copied().chain(more.filter(|it| it.0 < it.1)));
+        all.sort_unstable();
+        all.dedup_by(|next, last| {
+            next.0 <= last.1 && {
+                last.1 = last.1.max(next.1);
+                true
+            }
+        });
+        Self(all)
+    }
+
     /// How much of a time they take.
     pub fn within(&self, start: i64, end: i64) -> i64 {
         let from = &self.0[self.0.partition_point(|it| it.1 <= start)..];
@@ -159,7 +169,8 @@ type Amounts = [[Amount; 2]; 2];
 pub struct Tally {
     pub disturbances: Disturbances,
     site_totals: BTreeMap<(WorkKind, Option<u32>), Amounts>,
-    examples: HashMap<(WorkKind, Option<u32>), Range<i64>>,
+    /// The launches of quiet steps, by whether they are steady.
+    quiet: HashMap<(WorkKind, Option<u32>), [f64; 2]>,
 }
 
 fn add_to<Key: Hash + Eq>(
@@ -173,8 +184,8 @@ fn add_to<Key: Hash + Eq>(
 
 impl Tally {
     pub fn new(disturbances: Vec<(i64, i64)>) -> Self {
-        let (site_totals, examples) = Default::default();
-        Self { disturbances: Disturbances(disturbances), site_totals, examples }
+        let (site_totals, quiet) = Default::default();
+        Self { disturbances: Disturbances(disturbances), site_totals, quiet }
     }
 
     pub fn add(&mut self, work: &Work, is_steady: bool) {
@@ -182,9 +193,11 @@ impl Tally {
         let amounts = self.site_totals.entry((work.what, work.site)).or_default();
         amounts[usize::from(is_steady)][usize::from(disturbed)]
             .add(Amount { count: 1, time: work.duration as f64 });
-        if is_steady && !disturbed {
-            self.examples.insert((work.what, work.site), work.start..work.end());
-        }
+    }
+
+    /// Adds launches like one that has been added.
+    pub fn add_quiet(&mut self, work: &Work, is_steady: bool, count: f64) {
+        self.quiet.entry((work.what, work.site)).or_default()[usize::from(is_steady)] += count;
     }
 
     /// For a run that nothing disturbed, and that has no warm-up.
@@ -227,16 +240,27 @@ impl Tally {
             }
         }
         let metrics = trace.info.sampled.metrics().count();
+        let mut left_over = 0.0;
         let total = |((what, site), amounts): ((WorkKind, Option<u32>), Amounts)| {
             let usual = likeness(what)
                 .and_then(|like| by_site[&(like, site)].mean().or(by_shape[&like].mean()));
-            let [mut all, steady] = amounts.map(|[mut undisturbed, disturbed]| {
+            let [mut all, mut steady] = amounts.map(|[mut undisturbed, disturbed]| {
                 undisturbed.add(Amount {
                     time: usual.map_or(disturbed.time, |mean| mean * disturbed.count as f64),
                     ..disturbed
                 });
                 undisturbed
             });
+            let quiet = self.quiet.get(&(what, site)).copied().unwrap_or_default();
+            for (amount, count) in [&mut all, &mut steady].into_iter().zip(quiet) {
+                // What rounding takes from one site goes to the next.
+                let whole = (count + left_over).round().max(0.0) * f64::from(count > 0.0);
+                left_over += count - whole;
+                amount.add(Amount {
+                    count: whole as u64,
+                    time: count * amount.mean().unwrap_or(0.0),
+                });
+            }
             all.add(steady);
             let mut sum = Sum {
                 all,
@@ -254,7 +278,7 @@ impl Tally {
                 };
                 (sum.kernel_time, sum.counters) = (all.time, (0..metrics).map(counter).collect());
             }
-            SiteTotal { site, what, sum, example: self.examples.get(&(what, site)).cloned() }
+            SiteTotal { site, what, sum }
         };
         Ok(self.site_totals.into_iter().map(total).collect())
     }

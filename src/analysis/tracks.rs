@@ -81,7 +81,11 @@ impl Program<'_> {
         let (report, mut work) = (self.trace.report, Vec::new());
         report.each_work(|it| work.push(it))?;
         work.sort_unstable_by_key(|it| (it.process, it.start));
-        let (calls, held) = (Calls::of(report)?, Disturbances(report.disturbances()?));
+        // Nothing is known of the GPU during a quiet stretch.
+        let blocks = report.quiet_stretches()?.into_iter().flat_map(|it| it.blocks);
+        let held = Disturbances(report.disturbances()?)
+            .with(blocks.map(|it| (it.span.start, it.span.end)));
+        let calls = Calls::of(report)?;
         let of_process = |work: &[Work]| ProcessTracks {
             pid: self.trace.pid_of(work),
             stretches: AXES.map(|axis| (axis, self.stretches(work, axis))),

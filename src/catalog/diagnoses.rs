@@ -2,6 +2,7 @@
 
 use super::formula::Formula;
 use super::layout::placeholders;
+use super::operators::Kind;
 use super::parse::{flag, formula};
 use super::yaml::{self, Node};
 use crate::failure::suggest;
@@ -10,32 +11,68 @@ use fancy_regex::Regex;
 use std::path::PathBuf;
 
 /// Work belongs to the first that holds for it, so causes come before their symptoms.
-const BUILT_IN: [(&str, &str); 13] = embedded!("sections/diagnoses":
-    "tensor_cores_unused", "unfused_attention", "unaligned_sizes", "unfused_optimizer",
-    "memory_layout", "pageable_copies", "tiny_kernels", "moves_memory", "launch_bound",
-    "allocation", "host_copies", "host_waits", "host_computes");
+const BUILT_IN: [(&str, &str); 21] = embedded!("sections/diagnoses":
+    "round_trips", "pageable_copies", "allocation", "garbage_collection", "recompiling", "data_loading",
+    "host_copies", "host_waits", "host_computes", "unfused_attention", "tensor_cores_unused",
+    "unaligned_sizes", "single_precision", "unfused_optimizer", "memory_layout", "repeated_casts",
+    "launch_bound", "moves_memory", "tiny_kernels", "slow_operator", "slow_kernel");
 
 /// What formulas and sentences may name, each with its unit.
-pub const FIGURES: [(&str, &str); 7] = [
+pub const FIGURES: [(&str, &str); 31] = [
+    ("time", "ns"),
     ("share", "%"),
     ("gpu_share", "%"),
     ("count", ""),
     ("mean", "ns"),
+    ("launches", ""),
+    ("waits", ""),
+    ("idle", "%"),
+    ("steps", ""),
+    ("trains", ""),
+    ("compute_capability", ""),
+    ("bytes", "byte"),
+    ("returns", ""),
+    ("least_pinned", ""),
     ("dram_busy", "%"),
     ("tensor_busy", "%"),
-    ("compute_capability", ""),
+    ("warps_busy", "%"),
+    ("most_busy", "%"),
+    ("has_shapes", ""),
+    ("flops", "flop/s"),
+    ("bandwidth", "byte/s"),
+    ("possible", "%"),
+    ("dram_excess", ""),
+    ("element", ""),
+    ("alignment", ""),
+    ("casts_constant", ""),
+    ("least", ""),
+    ("least_in_tf32", ""),
+    ("least_in_half", ""),
+    ("least_fused", ""),
+    ("least_in_attention", ""),
 ];
-/// In a sentence, the operator or the call that the finding is about.
+/// In a sentence, the inputs of its costliest operator.
+pub const SHAPES: &str = "shapes";
+/// In a sentence, the operator or the kernel that the finding is about.
 pub const NAME: &str = "name";
 
-/// What the host does while the GPU idles.
+/// A kind of the host's work.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Gaps {
     Launching,
     Allocating,
     Copying,
     Waiting,
+    Collecting,
     Computing,
+}
+
+/// What a diagnosis has a finding for each of.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Each {
+    Nothing,
+    Operator,
+    Kernel,
 }
 
 /// Work that meets all its conditions.
@@ -46,22 +83,29 @@ pub struct Selector {
     pub operator: Option<Regex>,
     /// Each matches some operator that the same module has run.
     pub beside: Vec<Regex>,
-    pub is_pageable_copy: bool,
+    /// Those of the operators' models, or any.
+    pub kinds: Vec<Kind>,
+    pub is_pageable_copy: Option<bool>,
     pub when: Option<Formula>,
-}
-
-pub enum Scope {
-    Gaps(Gaps),
-    Work { any_of: Vec<Selector>, each_operator: bool },
+    /// It selects nothing unless an earlier one has.
+    pub follows: bool,
+    /// They come before those of its diagnosis.
+    pub remains: Vec<Formula>,
 }
 
 pub struct Diagnosis {
     pub id: String,
     pub title: String,
-    pub scope: Scope,
+    pub work: Vec<Selector>,
+    pub each: Each,
+    pub gaps: Option<Gaps>,
+    /// Matches a line in most of the stacks that were read during such a gap.
+    pub stack: Option<Regex>,
     pub when: Option<Formula>,
-    /// The fraction of its time that the cure leaves.
-    pub remains: Formula,
+    /// The fraction of a launch's time that the cure leaves, by the first that has its figures.
+    pub remains: Vec<Formula>,
+    /// The host's work for the launches shrinks with them.
+    pub fuses: bool,
     pub is_upper_bound: bool,
     pub assumes: String,
     pub changes_results: bool,
@@ -91,12 +135,12 @@ fn sentence(key: &str, node: &Node) -> Result<String> {
         return Err(node.error(format!("`{key}` is empty: write the finding's words there")));
     }
     let names = placeholders(node.text()?).filter_map(|(_, name)| name.map(str::to_lowercase));
-    let names = Vec::from_iter(names.filter(|name| name != NAME));
+    let names = Vec::from_iter(names.filter(|name| name != NAME && name != SHAPES));
     check_names(node, names.iter().map(String::as_str))?;
     node.text().map(String::from)
 }
 
-fn pattern(node: &Node) -> Result<Regex> {
+pub(super) fn pattern(node: &Node) -> Result<Regex> {
     Regex::new(node.text()?)
         .map_err(|error| node.error(format!("this is not a regular expression: {error}")))
 }
@@ -107,42 +151,43 @@ fn selector(node: &Node) -> Result<Selector> {
         kernel: fields.take("kernel").map(pattern).transpose()?,
         operator: fields.take("operator").map(pattern).transpose()?,
         beside: fields.list("beside")?.iter().map(pattern).collect::<Result<_>>()?,
+        kinds: fields.list("kind")?.iter().map(Kind::of).collect::<Result<_>>()?,
         is_pageable_copy: fields
             .take("copy")
-            .map(|it| it.choice(&["pageable"]))
+            .map(|it| it.choice(&["pinned", "pageable"]))
             .transpose()?
-            .is_some(),
+            .map(|it| it == 1),
         when: fields.take("when").map(checked_formula).transpose()?,
+        follows: flag(fields.take("follows"))?,
+        remains: fields.list("remains")?.iter().map(checked_formula).collect::<Result<_>>()?,
     };
     fields.finish().map(|()| selector)
 }
 
 fn diagnosis(root: &Node) -> Result<Diagnosis> {
-    use Gaps::{Allocating, Computing, Copying, Launching, Waiting};
+    use Gaps::{Allocating, Collecting, Computing, Copying, Launching, Waiting};
     let mut fields = root.fields()?;
     let id = fields.need("id")?.text()?.into();
-    let scope = match fields.take("gaps") {
-        Some(node) => {
-            let kind =
-                node.choice(&["launching", "allocating", "copying", "waiting", "computing"])?;
-            Scope::Gaps([Launching, Allocating, Copying, Waiting, Computing][kind])
-        }
-        None => Scope::Work {
-            any_of: fields.need("work")?.items()?.iter().map(selector).collect::<Result<_>>()?,
-            each_operator: flag(fields.take("each_operator"))?,
-        },
+    let kinds = ["launching", "allocating", "copying", "waiting", "collecting", "computing"];
+    let gaps = fields.take("gaps").map(|it| it.choice(&kinds)).transpose()?;
+    let work = if gaps.is_some() { fields.list("work")? } else { fields.need("work")?.items()? };
+    let work: Vec<Selector> = work.iter().map(selector).collect::<Result<_>>()?;
+    let remains = match work.iter().all(|it| !it.remains.is_empty()) {
+        true => fields.list("remains")?,
+        false => fields.need("remains")?.items()?,
     };
-    let is_about_gaps = matches!(scope, Scope::Gaps(_));
+    let each = fields.take("each").map(|it| it.choice(&["operator", "kernel"])).transpose()?;
     let diagnosis = Diagnosis {
         id,
         title: sentence("title", fields.need("title")?)?,
-        scope,
+        work,
+        each: each.map_or(Each::Nothing, |it| [Each::Operator, Each::Kernel][it]),
+        gaps: gaps.map(|it| [Launching, Allocating, Copying, Waiting, Collecting, Computing][it]),
+        stack: fields.take("stack").map(pattern).transpose()?,
         when: fields.take("when").map(checked_formula).transpose()?,
-        remains: match is_about_gaps {
-            true => Formula::zero(),
-            false => checked_formula(fields.need("remains")?)?,
-        },
-        is_upper_bound: is_about_gaps || flag(fields.take("upper_bound"))?,
+        remains: remains.iter().map(checked_formula).collect::<Result<_>>()?,
+        fuses: flag(fields.take("fuses"))?,
+        is_upper_bound: flag(fields.take("upper_bound"))?,
         assumes: fields.text("assumes")?,
         changes_results: flag(fields.take("changes_results"))?,
         evidence: sentence("evidence", fields.need("evidence")?)?,

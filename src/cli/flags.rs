@@ -470,7 +470,7 @@ choices! {
     Targets { All, ApplicationOnly }
     Traced { Api, Osrt, Cuda, Nvtx }
     GraphProfiling { Node, Graph }
-    GroupBy { Kernel, Operator, Module, Line, Range }
+    GroupBy { Kernel, Operator, Shape, Module, Line, Range }
     CacheControl { All, None }
     FormatFlag { Text, Csv, Json, Html, Perfetto }
     PageFlag { Details, Raw, Source }

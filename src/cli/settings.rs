@@ -131,9 +131,10 @@ impl OutputFlags {
                 .print_summary
                 .map(|summary| summary == flags::Summary::PerKernel)
                 .or((self.group_by == Some(GroupBy::Kernel)).then_some(true)),
+            by_shape: self.group_by == Some(GroupBy::Shape),
             group_by: self.group_by.and_then(|by| match by {
                 GroupBy::Kernel => None,
-                GroupBy::Operator => Some(Axis::Operator),
+                GroupBy::Operator | GroupBy::Shape => Some(Axis::Operator),
                 GroupBy::Module => Some(Axis::Module),
                 GroupBy::Line => Some(Axis::Line),
                 GroupBy::Range => Some(Axis::Range),

@@ -1,6 +1,7 @@
 //! Where GPU time was launched from, as lists and trees.
 
 use super::entries::{Metrics, metrics};
+use super::shapes::ShapeTotal;
 use super::{Document, Node, Program, file_name};
 use crate::analysis::attribution::Lines;
 use crate::numbers::Number;
@@ -58,6 +59,8 @@ pub struct Listed<'a> {
     own_time: Number,
     inclusive_time: Number,
     metrics: Metrics<'a>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    shapes: Vec<&'a ShapeTotal>,
 }
 
 #[derive(Serialize)]
@@ -74,7 +77,13 @@ pub struct Branch<'a> {
 
 impl Document<'_> {
     /// `keys` are those of `sampling::keys`.
-    pub fn listed<'s>(&'s self, axis: Axis, node: &'s Node, keys: &[&'s str]) -> Listed<'s> {
+    pub fn listed<'s>(
+        &'s self,
+        axis: Axis,
+        node: &'s Node,
+        keys: &[&'s str],
+        shapes: &'s [ShapeTotal],
+    ) -> Listed<'s> {
         let (sum, place) = (node.listed(axis), place(&node.name).filter(|_| axis == Axis::Line));
         Listed {
             name: &node.name,
@@ -86,6 +95,10 @@ impl Document<'_> {
             own_time: whole_time(node.own.all.time),
             inclusive_time: whole_time(node.inclusive.all.time),
             metrics: metrics(self.trace, &sum.totals(self.trace), keys),
+            shapes: shapes
+                .iter()
+                .filter(|it| axis == Axis::Operator && it.operator == node.name)
+                .collect(),
         }
     }
 

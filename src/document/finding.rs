@@ -15,6 +15,8 @@ pub struct Finding {
     pub advice: String,
     /// How many times faster its subject would be.
     pub gain: Option<f64>,
+    /// The least and the most, for a whole program.
+    pub gain_range: Option<[f64; 2]>,
     /// The gain is the most that a cure can give.
     pub is_upper_bound: bool,
     pub assumes: Option<String>,
@@ -45,7 +47,17 @@ impl Finding {
     pub fn gain_phrase(&self) -> Option<String> {
         match self.gain? {
             gain if self.is_upper_bound => Some(format!("up to {}", times_faster(gain))),
-            gain => (gain >= NOTICEABLE).then(|| format!("about {} if cured", times_faster(gain))),
+            gain => {
+                let range = self
+                    .gain_range
+                    .map(|it| it.map(|bound| times_faster(bound).replace(" times faster", "")));
+                let range = range
+                    .filter(|[low, high]| low != high)
+                    .map(|[low, high]| format!(" ({low} to {high})"));
+                (gain >= NOTICEABLE).then(|| {
+                    format!("about {} if cured{}", times_faster(gain), range.unwrap_or_default())
+                })
+            }
         }
     }
 

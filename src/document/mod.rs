@@ -13,6 +13,7 @@ mod program_findings;
 pub mod ranks;
 pub mod run;
 pub mod sampling;
+pub mod shapes;
 pub mod timeline;
 pub mod timing;
 
@@ -96,9 +97,11 @@ impl<'a> Document<'a> {
         if !choices.no_findings {
             document.blamed = BlamedLines::new(trace, choices)?;
             (document.findings, document.conclusion) = match &document.program {
-                Some(program) => {
-                    program_findings::of(program, &diagnoses::load(&choices.diagnoses)?)
-                }
+                Some(program) => program_findings::of(
+                    program,
+                    &document.commands,
+                    &diagnoses::load(&choices.diagnoses)?,
+                ),
                 None => (document.common_findings()?, Conclusion::default()),
             };
         }

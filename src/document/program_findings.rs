@@ -2,19 +2,24 @@
 
 use super::Finding;
 use super::attribution::short_lines;
+use super::commands::Commands;
+use super::shapes;
 use crate::analysis::Program;
-use crate::analysis::diagnoses::{Bottleneck, TENSOR_BUSY, WORTH_SAYING};
-use crate::catalog::diagnoses::{Diagnosis, FIGURES, Gaps, NAME, Scope};
+use crate::analysis::diagnoses::{Bottleneck, Outlook, WORTH_SAYING};
+use crate::analysis::figures::TENSOR_BUSY;
+use crate::catalog::diagnoses::{Diagnosis, Each, FIGURES, NAME, SHAPES};
 use crate::catalog::layout;
 use crate::numbers::{MISSING, quantity, times_faster};
 use crate::trace::{Axis, place};
+
+/// Where the GPU works for less than this share of a step, the host is the limit.
+const GPU_BOUND: f64 = 0.8;
 
 /// What the findings come to.
 #[derive(Default)]
 pub struct Conclusion {
     /// Of all the cures together.
     pub combined_gain: Option<f64>,
-    /// Where there are several findings, or none.
     pub sentence: Option<String>,
 }
 
@@ -22,73 +27,111 @@ fn gain(saves: f64) -> Option<f64> {
     (saves < 1.0).then(|| 1.0 / (1.0 - saves))
 }
 
-fn finding(program: &Program, bottleneck: &Bottleneck) -> Finding {
-    let Bottleneck { diagnosis, evidence, saves, .. } = bottleneck;
+fn finding(program: &Program, commands: &Commands, bottleneck: &Bottleneck) -> Finding {
+    let Bottleneck { diagnosis, figures, part, saves, .. } = bottleneck;
+    let mut kernels = program.trace.kernels.values();
+    let kernel = kernels.find(|it| diagnosis.each == Each::Kernel && it.mangled == bottleneck.name);
     let quote = |name: &str| {
         let unit = FIGURES.iter().find(|(known, _)| *known == name).map_or("", |(_, unit)| unit);
-        match program.figure(evidence, name) {
-            _ if name == NAME => evidence.name.into(),
+        match figures.get(part, name) {
+            _ if name == NAME => kernel.map_or(bottleneck.name, |it| &it.label).into(),
+            _ if name == SHAPES => {
+                let costs = part
+                    .tasks
+                    .iter()
+                    .filter_map(|&it| Some(&figures.costs.all[figures.costs.of_task[it]?]));
+                let costliest = costs.max_by(|a, b| a.time.total_cmp(&b.time));
+                costliest
+                    .map(|it| format!(", as with {},", shapes::inputs_text(&it.inputs)))
+                    .unwrap_or_default()
+            }
             Some(busy) if name.ends_with("_busy") => format!("~{busy:.0}%"),
+            Some(number) if unit.is_empty() => quantity((10.0 * number).round() / 10.0, unit),
             number => number.map_or(MISSING.into(), |number| quantity(number, unit)),
         }
     };
     let fill = |text: &str| layout::fill(text, quote);
-    let precedes =
-        matches!(diagnosis.scope, Scope::Gaps(Gaps::Allocating | Gaps::Waiting | Gaps::Computing));
-    let at = evidence
+    let precedes = bottleneck.lines.is_some_and(|(_, only_follows)| only_follows);
+    let at = bottleneck
         .lines
-        .map(|it| format!("{} {}", if precedes { "before" } else { "at" }, short_lines(it)));
-    let within =
-        (!evidence.modules.is_empty()).then(|| format!("in {}", evidence.modules.join(" and ")));
+        .map(|(it, _)| format!("{} {}", if precedes { "before" } else { "at" }, short_lines(it)));
+    let within = (!bottleneck.modules.is_empty())
+        .then(|| format!("in {}", bottleneck.modules.join(" and ")));
     let places = Vec::from_iter(at.into_iter().chain(within)).join(", ");
-    let most = if places.is_empty() { "" } else { ", most " };
-    let for_pytorch = diagnosis.advice_for_pytorch.as_ref().filter(|_| program.has(Axis::Operator));
-    let place = evidence.lines.and_then(|lines| place(lines.own));
-    // Where the GPU waits for the host, less work on it may only make it wait longer.
-    let waits = program.idle.as_ref().is_some_and(|idle| idle.is_slowed);
+    let most = if places.is_empty() { "" } else { ". Most is " };
+    let for_pytorch = diagnosis.advice_for_pytorch.as_ref().filter(|_| program.is_pytorch());
+    let place = bottleneck.lines.and_then(|(lines, _)| place(lines.own));
+    let [own, low, high] = saves.map(|it| gain(it).filter(|_| !bottleneck.is_guess));
     Finding {
         id: diagnosis.id.clone(),
         title: fill(&diagnosis.title),
         evidence: format!("{}{most}{places}.", fill(&diagnosis.evidence).trim_end_matches('.')),
         advice: fill(for_pytorch.unwrap_or(&diagnosis.advice)),
-        gain: saves.and_then(gain),
-        is_upper_bound: diagnosis.is_upper_bound || waits,
-        assumes: Some(diagnosis.assumes.clone()).filter(|text| saves.is_some() && !text.is_empty()),
+        gain: own,
+        gain_range: low.zip(high).map(Into::into),
+        is_upper_bound: diagnosis.is_upper_bound || figures.step.is_rough,
+        assumes: Some(diagnosis.assumes.clone()).filter(|text| own.is_some() && !text.is_empty()),
         changes_results: Some(diagnosis.changes_results),
-        weight: 100.0 * bottleneck.weight(),
+        weight: 100.0 * saves[0],
         file: place.map(|(file, ..)| file.into()),
         line: place.map(|(_, line, _)| line.into()),
         is_before_line: precedes,
-        modules: evidence.modules.clone(),
-        phase: program.phase(),
-        example: evidence.example.clone(),
+        modules: bottleneck.modules.clone(),
+        phase: Some(figures.step.phase),
+        command: kernel
+            .map(|it| commands.about_traced(&it.mangled, &it.label, &["--set", "detailed"])),
+        example: bottleneck.example.clone(),
         ..Finding::default()
     }
 }
 
-pub fn of(program: &Program, diagnoses: &[Diagnosis]) -> (Vec<Finding>, Conclusion) {
-    let Some(bottlenecks) = program.bottlenecks(diagnoses) else { return Default::default() };
-    // No two are about the same work or gaps, so their savings add up.
-    let combined_gain = bottlenecks.iter().map(|it| it.saves).sum::<Option<f64>>().and_then(gain);
-    let findings =
-        Vec::from_iter(bottlenecks.iter().map(|bottleneck| finding(program, bottleneck)));
+fn nothing_found(program: &Program, count: usize) -> String {
+    let has_counters = program.total.totals(program.trace).get(TENSOR_BUSY).is_present();
+    let limit =
+        if has_counters { "" } else { " Those that need counters had too few to judge by." };
+    let share = 100.0 * WORTH_SAYING;
+    format!(
+        "No finding: none of the {count} diagnoses holds with a saving of {share:.0}% or more.{limit}"
+    )
+}
+
+fn limit(Outlook { busy, costliest, .. }: &Outlook) -> String {
+    match costliest.as_ref().filter(|_| *busy >= GPU_BOUND) {
+        Some(name) => format!("The GPU is then the limit, with most time in {name}."),
+        None => format!(
+            "The host is then the limit, and the GPU works for {:.0}% of a step.",
+            100.0 * busy
+        ),
+    }
+}
+
+impl Program<'_> {
+    fn is_pytorch(&self) -> bool {
+        self.list(Axis::Operator).iter().any(|it| it.name.starts_with("aten::"))
+    }
+}
+
+pub fn of(
+    program: &Program,
+    commands: &Commands,
+    diagnoses: &[Diagnosis],
+) -> (Vec<Finding>, Conclusion) {
+    let Some((bottlenecks, outlook)) = program.bottlenecks(diagnoses) else {
+        return Default::default();
+    };
+    let combined_gain = gain(outlook.saves).filter(|_| bottlenecks.iter().all(|it| !it.is_guess));
+    let findings = Vec::from_iter(bottlenecks.iter().map(|it| finding(program, commands, it)));
     let about = if findings.iter().any(|it| it.is_upper_bound) { "up to" } else { "about" };
     let sentence = match findings.len() {
-        0 => {
-            let has_counters = program.total.totals(program.trace).get(TENSOR_BUSY).is_present();
-            let limit = if has_counters {
-                ""
-            } else {
-                " Those that need counters had too few to judge by."
-            };
-            let (count, share) = (diagnoses.len(), 100.0 * WORTH_SAYING);
-            Some(format!(
-                "No finding: none of the {count} diagnoses holds with a saving of {share:.0}% or more.{limit}"
-            ))
-        }
-        1 => None,
-        count => combined_gain
-            .map(|gain| format!("The {count} cures together: {about} {}.", times_faster(gain))),
+        0 => Some(nothing_found(program, diagnoses.len())),
+        1 => Some(limit(&outlook)),
+        count => combined_gain.map(|gain| {
+            format!(
+                "The {count} cures together: {about} {}. {}",
+                times_faster(gain),
+                limit(&outlook)
+            )
+        }),
     };
     (findings, Conclusion { combined_gain, sentence })
 }

@@ -1,6 +1,6 @@
 //! Which values the sampler gives, and how much of the run it saw.
 
-use crate::analysis::diagnoses::{DRAM_BUSY, TENSOR_BUSY};
+use crate::analysis::figures::{DRAM_BUSY, TENSOR_BUSY};
 use crate::numbers::{self, MISSING, quantity};
 use crate::plan::DURATION;
 use crate::trace::Trace;

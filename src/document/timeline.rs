@@ -35,13 +35,17 @@ fn gap_name(Gap { cause, line, .. }: &Gap) -> String {
 fn steps(phases: &[PhaseSummary], pid: i64) -> Vec<(Range<i64>, String)> {
     let mut slices = Vec::new();
     for (number, phase) in phases.iter().enumerate().filter(|(_, phase)| phase.pid == pid) {
-        for (step, count) in phase.each_step.iter().zip(1..) {
+        let mut done = 0.0;
+        for step in &phase.each_step {
+            done += step.count;
+            let count = done.round();
             let name = match (phase.steps, phases.len()) {
                 (1, _) => format!("Phase {number}"),
                 (_, 1) => format!("Step {count}"),
                 _ => format!("Phase {number}, step {count}"),
             };
             let remark = match step.kind {
+                _ if step.is_quiet => " (quiet: timed, but not traced)",
                 StepKind::WarmUp => " (warm-up)",
                 StepKind::Annotated => " (slowed by gpucount)",
                 StepKind::Timed | StepKind::Other => "",
@@ -97,8 +101,7 @@ impl Document<'_> {
     pub fn typical_step(&self, counters: &[CounterTrack]) -> Option<Range<i64>> {
         let program = self.overview()?;
         let phase = program.phases.get(program.only_phase.unwrap_or(0))?;
-        let mut timed =
-            Vec::from_iter(phase.each_step.iter().filter(|it| it.kind == StepKind::Timed));
+        let mut timed = Vec::from_iter(phase.each_step.iter().filter(|it| it.is_plain));
         timed.sort_by(|a, b| a.time.total_cmp(&b.time));
         let median = timed.get(timed.len() / 2)?.time;
         let points = counters.first().map_or(&[][..], |track| &track.points);

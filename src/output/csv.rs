@@ -77,6 +77,7 @@ pub fn write<'a>(
     let (trace, program) = (document.trace, document.program.as_ref());
     let mut sheet = Sheet { document, trace, options, writer: writer(out), names: HashMap::new() };
     match (options.page, program, options.group_by) {
+        (_, Some(program), _) if options.by_shape => sheet.shapes(program),
         (_, Some(program), Some(axis)) => sheet.attribution(program, axis),
         _ if trace.info.mode.is_none() => sheet.timing(),
         (Page::Source, ..) => sheet.source(),
@@ -99,6 +100,33 @@ impl Sheet<'_> {
         } else {
             numbers::exact(number)
         }
+    }
+
+    fn shapes(&mut self, program: &Program) -> Result<()> {
+        let totals = crate::document::shapes::required(program)?;
+        self.row([
+            "Operator",
+            "Inputs",
+            "Calls",
+            "Time",
+            "Least Time",
+            "FLOPs",
+            "Bytes",
+            "DRAM Bytes",
+        ])?;
+        for it in totals {
+            let figures = [
+                Some(it.count as f64),
+                Some(it.time),
+                it.least_time,
+                it.flops,
+                it.bytes,
+                it.dram_bytes,
+            ];
+            let cells = figures.map(|it| it.map_or(MISSING.into(), |number| self.number(number)));
+            self.row([inert(&it.operator), inert(&it.text)].into_iter().chain(cells))?;
+        }
+        Ok(())
     }
 
     fn attribution(&mut self, program: &Program, axis: Axis) -> Result<()> {

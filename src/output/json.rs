@@ -1,7 +1,7 @@
 //! The report as JSON, written an entry at a time.
 
 use super::options::{Options, Page};
-use crate::document::{Document, Program, Subject, overview, sampling};
+use crate::document::{Document, Program, Subject, overview, sampling, shapes};
 use crate::numbers::Number;
 use crate::trace::Axis;
 use anyhow::Result;
@@ -47,13 +47,13 @@ impl Object<'_> {
 }
 
 fn attribution(document: &Document, program: &Program, object: &mut Object) -> Result<()> {
-    let keys = sampling::keys(document.trace);
+    let (keys, shapes) = (sampling::keys(document.trace), shapes::totals(program));
     object.field("steady_gpu_time", &Number(program.total.steady.time.round()))?;
     // A timing run's `ranges` are the table of the host's times.
     let has_list = |&axis: &Axis| axis != Axis::Range || document.run.counters.is_some();
     for axis in Axis::ALL.into_iter().filter(has_list) {
         let nodes = program.list(axis);
-        let entries = nodes.iter().map(|node| document.listed(axis, node, &keys));
+        let entries = nodes.iter().map(|node| document.listed(axis, node, &keys, &shapes));
         object.items(&format!("{}s", axis.name()), entries)?;
     }
     let roots = Axis::ALL.map(|axis| (axis.name(), program.tree(axis)));

@@ -31,6 +31,8 @@ pub struct Options {
     pub per_kernel: Option<bool>,
     /// Show where the work was launched from, instead of kernels.
     pub group_by: Option<Axis>,
+    /// Show operators by the shapes of their inputs.
+    pub by_shape: bool,
     pub brief: bool,
     pub base_units: bool,
     pub separators: bool,

@@ -4,6 +4,7 @@ use super::Report;
 use crate::nvidia::call_kinds::{Kind, allocates, classify};
 use anyhow::Result;
 use std::collections::HashMap;
+use std::ops::RangeInclusive;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum CallKind {
@@ -43,7 +44,29 @@ pub struct HostCall {
     pub operator: Option<i64>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub struct Transfer {
+    /// `Some(true)` to the GPU, `Some(false)` to the host, and `None` within one of them.
+    pub is_upload: Option<bool>,
+    pub bytes: i64,
+}
+
 impl Report {
+    /// The copies with these correlation IDs, by those and their starts.
+    pub fn transfers(
+        &self,
+        process: u16,
+        ids: RangeInclusive<u32>,
+    ) -> Result<HashMap<(u32, i64), Transfer>> {
+        let sql = "SELECT correlation, start, CASE text WHEN 'host to device' THEN 1 WHEN 'device to \
+                   host' THEN 0 END, bytes FROM copy_rows r JOIN labels t ON t.id = r.label WHERE \
+                   process = ? AND correlation BETWEEN ? AND ?";
+        let rows = self.rows(sql, (process, ids.start(), ids.end()))?.into_iter();
+        Ok(rows
+            .map(|(id, start, is_upload, bytes)| ((id, start), Transfer { is_upload, bytes }))
+            .collect())
+    }
+
     /// By correlation ID, which is the order in which they began.
     pub fn host_calls(&self, process: u16) -> Result<Vec<HostCall>> {
         let sql = "SELECT id, text FROM labels WHERE id IN (SELECT label FROM call_rows)";

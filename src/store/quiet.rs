@@ -49,11 +49,6 @@ impl Report {
             "SELECT process, after, until, unseen FROM quiet_stretches ORDER BY process, after";
         self.rows(sql, ())?.into_iter().map(stretch).collect()
     }
-
-    /// How many launches have no row, because their steps were quiet.
-    pub fn quiet_launches(&self) -> Result<i64> {
-        Ok(self.one("SELECT sum(launches) FROM quiet_blocks", ())?.unwrap_or(0))
-    }
 }
 
 impl ReportWriter {

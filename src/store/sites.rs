@@ -31,7 +31,33 @@ impl Axis {
 #[derive(Default)]
 pub struct Site(Vec<(Axis, String)>);
 
+/// The scopes and the operator in the name of one of XLA's ranges, such as
+/// `TSL@Thunk:#name=jit(step)/jvp(Mlp)/up/dot_general,hlo_op=fusion.1#`.
+fn xla_names(range: &str) -> Option<Vec<&str>> {
+    let name = range.strip_prefix("TSL@Thunk:#name=")?.split(",hlo_op=").next()?;
+    let parts = name.split('/').filter(|it| !it.starts_with("jit(") && !it.starts_with("pjit("));
+    // A transformation wraps the scope that it was applied to.
+    let unwrapped = parts.filter_map(|it| it.trim_end_matches(')').rsplit('(').next());
+    Some(unwrapped.filter(|it| !it.is_empty()).collect())
+}
+
 impl Site {
+    /// A module's frame comes after those of the containers above it, which are never called.
+    fn push(&mut self, axis: Axis, text: String) {
+        if let Some(names) = xla_names(&text).filter(|_| axis == Axis::Range)
+            && let Some((operator, scopes)) = names.split_last()
+        {
+            self.0.extend((1..=scopes.len()).map(|it| (Axis::Module, scopes[..it].join("."))));
+            self.0.push((Axis::Operator, (*operator).into()));
+        }
+        for (dot, _) in text.match_indices('.').filter(|_| axis == Axis::Module) {
+            if self.along(axis).all(|it| it != &text[..dot]) {
+                self.0.push((axis, text[..dot].into()));
+            }
+        }
+        self.0.push((axis, text));
+    }
+
     /// A backward operator's site begins with the whole site of its forward one, where that is
     /// known. Only then does an operator come after a line or a module.
     pub fn is_backward(&self) -> bool {
@@ -58,7 +84,7 @@ impl Report {
                 .into_iter()
                 .find(|axis| axis.name() == kind)
                 .context("a frame is of no known kind")?;
-            sites.entry(site).or_default().0.push((axis, text));
+            sites.entry(site).or_default().push(axis, text);
         }
         Ok(sites)
     }

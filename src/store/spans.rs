@@ -76,6 +76,8 @@ pub struct Work {
     pub what: WorkKind,
     pub site: Option<u32>,
     pub process: u16,
+    /// Only the low bits.
+    pub stream: u16,
     /// Counts the calls of its process.
     pub correlation: u32,
 }
@@ -183,11 +185,11 @@ impl Report {
 
     /// The launches that have a duration, and the copies, in no order.
     pub fn each_work(&self, mut visit: impl FnMut(Work)) -> Result<()> {
-        let sql = "SELECT start, duration, site, process, correlation, shape, NULL FROM launch_rows \
+        let sql = "SELECT start, duration, site, process, correlation, shape, NULL, stream FROM launch_rows \
                    WHERE duration IS NOT NULL UNION ALL SELECT start, duration, site, process, \
-                   correlation, NULL, pageable FROM copy_rows";
+                   correlation, NULL, pageable, stream FROM copy_rows";
         self.each(sql, (), |row| {
-            let (start, duration, site, process, correlation, shape, pageable): (
+            let (start, duration, site, process, correlation, shape, pageable, stream): (
                 _,
                 _,
                 _,
@@ -195,6 +197,7 @@ impl Report {
                 Option<u32>,
                 Option<u32>,
                 Option<bool>,
+                Option<i64>,
             ) = row.try_into()?;
             let what = WorkKind::new(shape, pageable);
             visit(Work {
@@ -203,6 +206,7 @@ impl Report {
                 what,
                 site,
                 process,
+                stream: stream.unwrap_or(0) as u16,
                 correlation: correlation.unwrap_or(0),
             });
             Ok(())

@@ -8,7 +8,10 @@ mod kernels;
 pub mod tracks;
 pub mod values;
 
+pub use crate::store::host::{CallKind, HostCall, Transfer};
 pub use crate::store::launches::{Device, Process};
+pub use crate::store::operators::{Argument, Operator, Tensor};
+pub use crate::store::quiet::QuietStretch;
 pub use crate::store::sites::{Axis, Site, place};
 pub use crate::store::spans::{Category, Span, Work, WorkKind};
 pub use crate::store::{Info, PassSummary, Status};

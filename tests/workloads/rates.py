@@ -35,13 +35,13 @@ def noise(*shape: int, dtype: torch.dtype = torch.bfloat16) -> torch.Tensor:
     return torch.randn(*shape, device="cuda").to(dtype)
 
 
-def product(size: int, dtype: torch.dtype) -> tuple[float, float]:
-    a, b = noise(2 * size, size, dtype=dtype), noise(size, size, dtype=dtype)
+def product(size: int, dtype: torch.dtype, odd: int = 0) -> tuple[float, float]:
+    a, b = noise(2 * size, size, dtype=dtype), noise(size + odd, size, dtype=dtype)
     return 4 * size**3, seconds(lambda: F.linear(a, b), 8 if size < 4096 else 2)
 
 
-def attention(length: int, width: int) -> tuple[float, float]:
-    q = noise(4, 16, length, width)
+def attention(length: int, width: int, dtype: torch.dtype = torch.bfloat16) -> tuple[float, float]:
+    q = noise(4, 16, length, width, dtype=dtype)
     return 4 * 64 * length**2 * width, seconds(lambda: F.scaled_dot_product_attention(q, q, q))
 
 
@@ -64,7 +64,11 @@ SIZES = (128, 256, 512, 1024, 2048, 4096)
 for name, dtype in ("float64", torch.float64), ("float32", torch.float32), ("tf32", torch.float32), ("half", torch.bfloat16):
     torch.set_float32_matmul_precision("high" if name == "tf32" else "highest")
     show(name, [product(size, dtype) for size in SIZES])
+    if name in ("tf32", "half"):
+        show(f"{name}_unaligned", [product(size, dtype, odd=1) for size in SIZES])
 show("attention", [attention(length, 64) for length in (128, 256, 512, 1024, 2048, 4096)])
 show("attention_128", [attention(length, 128) for length in (128, 512, 2048)])
+show("attention_wide", [attention(length, 512) for length in (128, 512, 2048)])
+show("attention_float32", [attention(length, 64, torch.float32) for length in (128, 512, 2048)])
 show("memory", [stream(1 << power) for power in (12, 18, 20, 22, 24, 26, 28, 30)])
 show("bus", [copy(1 << power) for power in (12, 16, 20, 24, 27)])

@@ -6,7 +6,7 @@ const MS: f64 = 1e6;
 #[derive(Default)]
 struct Trace {
     work: Vec<Work>,
-    annotated: Vec<bool>,
+    levels: Vec<Level>,
     modules: Vec<u32>,
     now: i64,
 }
@@ -23,9 +23,10 @@ impl Trace {
                     what,
                     site: None,
                     process: 0,
+                    stream: 0,
                     correlation: 0,
                 });
-                self.annotated.push(is_annotated);
+                self.levels.push(if is_annotated { Level::Annotated } else { Level::Traced });
                 self.modules.push(0);
                 self.now += 100_000;
             }
@@ -36,14 +37,17 @@ impl Trace {
 
     fn phases(&self, disturbances: Vec<(i64, i64)>) -> Vec<Phase> {
         let kernel = |it: &Work| if let WorkKind::Kernel(kernel) = it.what { kernel } else { 0 };
-        let (kernels, annotated) = (self.work.iter().map(kernel).collect(), self.annotated.clone());
-        let disturbances = &Disturbances(disturbances);
+        let (kernels, disturbances) =
+            (self.work.iter().map(kernel).collect(), Disturbances(disturbances));
         Sequence {
             pid: 0,
             work: &self.work,
             kernels,
             modules: self.modules.clone(),
-            annotated,
+            levels: self.levels.clone(),
+            follows_allocation: vec![false; self.work.len()],
+            finishing: Vec::new(),
+            quiet: Vec::new(),
             disturbances,
             is_chosen: false,
         }
@@ -68,7 +72,7 @@ fn a_steps_time_comes_from_the_steps_that_were_not_annotated() {
         (times(phase), phase.is_slowed, phase.steady_steps().count()),
         ((30, 1.5, 1.0), true, 29)
     );
-    assert_eq!(phase.steps.iter().map(|it| it.weight).sum::<f64>().round(), 29.0);
+    assert!(phase.steps.iter().all(|it| !it.is_timed || it.level == Level::Traced));
     assert!(!Trace::default().steps(30, 0..10, 0.0, true).phases(Vec::new())[0].is_slowed);
 }
 

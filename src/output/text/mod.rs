@@ -7,6 +7,7 @@ mod notices;
 mod overview;
 mod sampled;
 mod sections;
+mod shapes;
 mod source;
 pub mod timing;
 
@@ -20,6 +21,7 @@ pub fn write(document: &Document, options: &Options, out: &mut dyn Write) -> Res
     let printer = &mut Printer { out, style: options.style };
     match (&document.program, options.group_by) {
         _ if options.brief => brief::write(&document.brief()?, printer),
+        (Some(program), _) if options.by_shape => shapes::write(document, program, printer),
         (Some(program), Some(axis)) => attribution::write(document, program, axis, printer),
         _ if document.run.counters.is_none() => timing::write(document, options, printer),
         (Some(program), _) if document.overview().is_some() && options.per_kernel.is_none() => {

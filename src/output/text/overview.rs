@@ -3,7 +3,7 @@
 use crate::document::attribution::whole;
 use crate::document::entries::{COMPUTE, LIMIT, MEMORY};
 use crate::document::overview::{self, Division};
-use crate::document::{Document, KernelTotal, Program, Sum, phases, sampling};
+use crate::document::{Document, KernelTotal, Program, Sum, phases, sampling, shapes};
 use crate::numbers::{duration, percent, rounded};
 use crate::output::table::{Printer, Style, Tone};
 use crate::text::clip;
@@ -34,6 +34,7 @@ pub fn write(document: &Document, program: &Program, printer: &mut Printer) -> R
     opening.extend(
         phases
             .chain(phases::parts_sentence(program))
+            .chain(shapes::utilisation_sentence(program))
             .chain(phases::scope(program))
             .map(|text| (Tone::Plain, text)),
     );
@@ -109,6 +110,25 @@ impl Screen<'_> {
                 &format!("{rank}. {}", finding.short_headline()),
             )?;
             printer.paragraph(Tone::Plain, 3, &finding.paragraph())?;
+            finding
+                .command
+                .iter()
+                .try_for_each(|it| printer.line(Tone::Strong, &format!("   {it}")))?;
+        }
+        let rest = Vec::from_iter(
+            document
+                .findings
+                .iter()
+                .zip(1..)
+                .skip(findings)
+                .map(|(it, rank)| format!("{rank}. {}.", it.headline())),
+        );
+        if !rest.is_empty() {
+            printer.paragraph(
+                Tone::Plain,
+                0,
+                &format!("{} --brief says more of these.", rest.join(" ")),
+            )?;
         }
         if let Some(text) = &document.conclusion.sentence {
             printer.paragraph(Tone::Plain, 0, text)?;
