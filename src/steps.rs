@@ -166,7 +166,7 @@ impl Anchor {
     }
 }
 
-fn best_anchor(kernels: &[u32]) -> Option<Anchor> {
+fn best_anchor(kernels: &[u32], weight: impl Fn(Range<usize>) -> f64) -> Option<Anchor> {
     let mut places: HashMap<(u32, Option<u32>), Vec<usize>> = HashMap::new();
     for (place, &kernel) in kernels.iter().enumerate() {
         places.entry((kernel, None)).or_default().push(place);
@@ -184,22 +184,31 @@ fn best_anchor(kernels: &[u32]) -> Option<Anchor> {
     let best = (0..covered.len()).rev().filter(|&index| covered[index] >= most - most / 500);
     let outer = best.max_by_key(|&index| anchors[index].places.len())?;
     let (outer_length, outer_covered) = (anchors[outer].typical.len(), anchors[outer].covered);
+    // A loop over a model's parameters has many launches too, but little of the work.
+    let weight_of =
+        |it: &Anchor| weight(it.typical.clone()) * (it.covered / it.typical.len()) as f64;
     let is_real = |it: &Anchor| {
         it.typical.len() >= EPOCH.1
             && it.covered / it.typical.len() >= EPOCH.0 * (outer_covered / outer_length + 1)
-            && 2 * it.covered >= outer_covered
+            && 2.0 * weight_of(it) >= weight_of(&anchors[outer])
     };
     let chosen = anchors.iter().position(is_real).unwrap_or(outer);
     Some(anchors.swap_remove(chosen))
 }
 
-/// The loops in order, with no two overlapping. A part is searched only if it `matters`.
-pub fn find(kernels: &[u32], matters: impl Fn(Range<usize>) -> bool) -> Vec<Loop> {
+/// The loops in order, with no two overlapping. A part is searched only if it `matters`, and
+/// `weight` is how much work some launches are.
+pub fn find(
+    kernels: &[u32],
+    matters: impl Fn(Range<usize>) -> bool,
+    weight: impl Fn(Range<usize>) -> f64,
+) -> Vec<Loop> {
     let (mut found, mut parts) = (Vec::new(), Vec::from([Range { start: 0, end: kernels.len() }]));
     while let Some(part) = parts.pop() {
         let own = &kernels[part.clone()];
         // A part that is made of many small loops is no loop itself.
-        let anchor = best_anchor(own).filter(|it| EVENNESS * it.covered >= own.len());
+        let anchor = best_anchor(own, |it| weight(part.start + it.start..part.start + it.end))
+            .filter(|it| EVENNESS * it.covered >= own.len());
         let mut free = part.start;
         for Loop { bounds, typical } in anchor.iter().flat_map(|it| it.loops(own)) {
             let bounds = Vec::from_iter(bounds.iter().map(|bound| part.start + bound));
@@ -222,7 +231,7 @@ mod tests {
 
     /// Each loop's steps, and the launches of its typical one.
     fn loops(parts: &[Vec<u32>]) -> Vec<(usize, usize)> {
-        let found = find(&parts.concat(), |part| part.len() >= 30);
+        let found = find(&parts.concat(), |part| part.len() >= 30, |part| part.len() as f64);
         found.iter().map(|it| (it.steps().count(), it.typical.len())).collect()
     }
 

@@ -4,6 +4,7 @@ work:
   - {kind: fusable, operator: '^aten::', when: least_fused < 1}
   # Without shapes. A product that reads each weight once cannot be fused away.
   - operator: '^aten::(?!.*(mm|matmul|linear|conv|attention|einsum|_fused_|_foreach_))'
+    kernel: '^(?!triton_)'
     when: has_shapes == 0 and dram_busy >= 25 and tensor_busy <= 2
 # A compiler's kernels reach about four fifths of a plain copy's rate.
 remains: [least_fused / 0.8, 1 / 2]

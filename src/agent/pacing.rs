@@ -133,8 +133,8 @@ impl Pacing {
         }
     }
 
-    /// Lets `change` act on the pace, and does what a new level needs.
-    fn update<T>(&'static self, change: impl FnOnce(&mut Pace) -> T) -> T {
+    /// Lets `change` act on the pace, and does what a new level needs from that call on.
+    fn update<T>(&'static self, from: u32, change: impl FnOnce(&mut Pace) -> T) -> T {
         let mut pace = lock(&self.pace);
         let (result, level) = (change(&mut pace), pace.level());
         if level == Level::Annotated && pace.has_news {
@@ -146,7 +146,7 @@ impl Pacing {
         let (before, since) = (level.make_current(), link::now());
         if before == Level::Quiet || level == Level::Quiet {
             timing::want_samples(false);
-            timing::follow_level();
+            timing::follow_level(from);
         }
         if before == Level::Quiet {
             let _ = listen(self.agent);
@@ -214,7 +214,7 @@ pub fn entering(call: &Call) -> bool {
         host::forgo_description();
     }
     if is_capture || call.kind() == Kind::ProfilerStop {
-        pacing.update(|pace| pace.end(link::now()));
+        pacing.update(call.correlation, |pace| pace.end(link::now()));
     }
     let Some((what, size)) = timing::running_launch(call) else { return false };
     if ![0, call.context.0].contains(&pacing.context.swap(call.context.0, Relaxed)) {
@@ -222,7 +222,8 @@ pub fn entering(call: &Call) -> bool {
     }
     let is_on_main_thread = ranges::thread() == pacing.agent.pid;
     let launch = Launch { what, size, correlation: call.correlation, is_on_main_thread };
-    let (ends_round, level) = pacing.update(|pace| (pace.launch(launch, pacing), pace.level()));
+    let (ends_round, level) =
+        pacing.update(call.correlation, |pace| (pace.launch(launch, pacing), pace.level()));
     ENDS_ROUND.set(ends_round);
     IS_QUIET.set(level == Level::Quiet);
     level == Level::Quiet
@@ -235,7 +236,7 @@ pub fn leaving(call: &Call, rest: impl FnOnce()) {
     }
     let Some(pacing) = PACING.get().filter(|_| ENDS_ROUND.replace(false)) else { return };
     let since = link::now();
-    let deadline = pacing.update(|pace| {
+    let deadline = pacing.update(call.correlation.wrapping_add(1), |pace| {
         pace.end_round(call.correlation, pacing);
         pace.deadline()
     });

@@ -105,7 +105,7 @@ pub fn attention_rate(element: u64, head: u64) -> &'static str {
     match head {
         _ if element > 2 => "attention_float32",
         ..=64 => "attention",
-        ..=256 => "attention_128",
+        65..=256 => "attention_128",
         _ => "attention_wide",
     }
 }
@@ -170,6 +170,13 @@ impl Cost {
     /// In bytes, for its matrices.
     pub fn alignment(&self) -> u64 {
         self.inputs.iter().chain(&self.outputs).map(Tensor::alignment).fold(ALIGNED, u64::min)
+    }
+
+    /// Whether a long side of one of its matrices is no multiple of 8.
+    pub fn has_odd_size(&self) -> bool {
+        let sides =
+            self.inputs.iter().chain(&self.outputs).flat_map(|it| it.shape.iter().rev().take(2));
+        sides.copied().any(|size| size > 64 && size % 8 != 0)
     }
 
     /// Its least time at some rate, in nanoseconds, where its bytes are multiplied by `narrowing`.

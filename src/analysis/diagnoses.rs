@@ -58,6 +58,10 @@ fn matches(pattern: &Regex, text: &str) -> bool {
     pattern.is_match(text).unwrap_or(false)
 }
 
+fn worth(diagnosis: &Diagnosis) -> f64 {
+    diagnosis.worth.map_or(WORTH_SAYING, |it| it / 100.0)
+}
+
 fn gaps_of(cause: &Cause) -> Gaps {
     match cause {
         Cause::Launching => Gaps::Launching,
@@ -328,7 +332,7 @@ impl<'a> Examination<'a> {
                 .for_each(|&gaps| self.add_gaps(gaps, diagnosis.stack.as_ref(), &mut case));
             let saved = |time: f64| (1.0 - time / self.simulator.unedited).max(0.0);
             let saves = saved(self.simulator.run(&case.edits).time);
-            if saves < WORTH_SAYING || !self.holds(diagnosis.when.as_ref(), &case.part) {
+            if saves < worth(diagnosis) || !self.holds(diagnosis.when.as_ref(), &case.part) {
                 continue;
             }
             let [best, worst] = self
@@ -410,7 +414,7 @@ impl<'a> Program<'a> {
                 }
             }
         }
-        all.retain(|it| it.saves[0] >= WORTH_SAYING);
+        all.retain(|it| it.saves[0] >= worth(it.diagnosis));
         all.sort_by(|a, b| b.saves[0].total_cmp(&a.saves[0]));
         for (examination, found) in phases.iter().rev() {
             let (simulator, step) = (&examination.simulator, examination.simulator.step);

@@ -110,6 +110,7 @@ impl<'a> Figures<'a> {
             "bandwidth" => Some(1e9 * total(&|it, _| Some(it.bytes))? / time),
             "element" => operators.iter().filter_map(|it| it.0.element()).max().map(|it| it as f64),
             "alignment" => operators.iter().map(|it| it.0.alignment()).min().map(|it| it as f64),
+            "has_odd_size" => Some(operators.iter().any(|it| it.0.has_odd_size()).into()),
             "dram_excess" => {
                 let (sum, trace) = (self.sum(part), self.program.trace);
                 let [read, written] = ["dram__bytes_read.sum", "dram__bytes_write.sum"]

@@ -20,7 +20,7 @@ const SLOW: (f64, f64) = (2.0, 1e6);
 /// Pauses whose lengths differ by no more than this factor are of one kind.
 const LIKE_PAUSES: f64 = 4.0;
 /// Where the GPU works for this share of a step, a slower host has not made the step longer.
-const GPU_BOUND: f64 = 0.95;
+pub const GPU_BOUND: f64 = 0.95;
 
 /// One process's launches and copies, in the order of its calls.
 pub struct Sequence<'a> {
@@ -82,8 +82,8 @@ pub struct Phase {
     /// In order.
     pub steps: Vec<Step>,
     pub typical: Range<usize>,
-    /// The index of the traced step that is most like those of a plain run.
-    pub plainest: usize,
+    /// The indices of the traced steps that are most like those of a plain run, fastest first.
+    pub plain: Vec<usize>,
     pub step_time: f64,
     pub step_gpu_time: f64,
     /// The GPU waits for the host, which tracing slows, and there is no quiet step. So the time may
@@ -157,6 +157,10 @@ impl Phase {
         self.count() - self.steps.iter().filter(|it| it.is_warm_up).count()
     }
 
+    pub fn plainest(&self) -> &Step {
+        &self.steps[self.plain[(self.plain.len() - 1) / 2]]
+    }
+
     pub fn time(&self) -> f64 {
         self.step_time * self.count() as f64
     }
@@ -194,7 +198,7 @@ impl Phase {
         let level = steps[timed[0]].level;
         let dearer = steps[first..].iter().filter(|it| it.level > level);
         let mut phase = Self {
-            plainest: traced[(traced.len() - 1) / 2],
+            plain: traced,
             step_time: time + sum(recurring, &|it| it.excess) / later,
             step_gpu_time: busy + sum(recurring, &more_busy) / later,
             is_slowed: busy < GPU_BOUND * time && level != Level::Quiet,
@@ -281,7 +285,7 @@ impl Sequence<'_> {
             is_slowed: step.busy < GPU_BOUND * (step.time - warm_up),
             steps: vec![step],
             typical: launches,
-            plainest: 0,
+            plain: vec![0],
             pauses: Vec::new(),
             quiet: Vec::new(),
             outliers: Vec::new(),
@@ -334,18 +338,20 @@ impl Sequence<'_> {
         let [first, second, third] = [middle - 1, middle, middle + 1].map(|it| found.bounds[it]);
         let next = HashSet::<&u32>::from_iter(&self.modules[second..third]);
         let gone = self.modules[first..second].iter().filter(|it| !next.contains(it));
-        2 * gone.count() > second - first
+        2 * gone.count() >= second - first
     }
 
     fn loops(&self, matters: impl Fn(Range<usize>) -> bool) -> Vec<steps::Loop> {
-        let (layers, mut loops): (Vec<_>, Vec<_>) =
-            steps::find(&self.kernels, &matters).into_iter().partition(|it| self.is_of_layers(it));
+        let time = |part: Range<usize>| self.work[part].iter().map(|it| it.duration as f64).sum();
+        let (layers, mut loops): (Vec<_>, Vec<_>) = steps::find(&self.kernels, &matters, time)
+            .into_iter()
+            .partition(|it| self.is_of_layers(it));
         if !layers.is_empty() {
             // Where a step is nothing but like layers, only the modules show where it ends.
             let mut distinct = IndexSet::new();
             let number = |pair| distinct.insert_full(pair).0 as u32;
             let pairs = Vec::from_iter(self.kernels.iter().zip(&self.modules).map(number));
-            let mut more = steps::find(&pairs, &matters);
+            let mut more = steps::find(&pairs, &matters, time);
             let overlap = |a: Range<usize>, b: Range<usize>| a.start < b.end && b.start < a.end;
             more.retain(|new| !loops.iter().any(|old| overlap(old.span(), new.span())));
             loops.extend(more);
@@ -357,7 +363,7 @@ impl Sequence<'_> {
         {
             let marked = self.kernels.iter().zip(&self.follows_allocation);
             let marked = Vec::from_iter(marked.map(|(kernel, &mark)| 2 * kernel + u32::from(mark)));
-            let found = steps::find(&marked, &matters);
+            let found = steps::find(&marked, &matters, time);
             loops = if found.is_empty() { loops } else { found };
         }
         // Beside a loop of kernels, a row of copies loads or saves a model.

@@ -99,8 +99,8 @@ impl Sequence<'_> {
         let all = Vec::from_iter(self.work.iter().chain(&self.finishing));
         let (mut weights, mut from) = (vec![1.0; all.len()], 0);
         let mut latest: HashMap<&str, Vec<usize>> = HashMap::new();
-        for index in self.work.len()..all.len() {
-            latest.entry(name(all[index]).unwrap_or_default()).or_default().push(index);
+        for (work, index) in self.finishing.iter().zip(self.work.len()..) {
+            latest.entry(name(work).unwrap_or_default()).or_default().push(index);
         }
         let mut window = Vec::new();
         for &(cut, stretch) in &self.quiet {

@@ -111,7 +111,7 @@ fn step_summary(step: &Step, plainest: Level) -> StepSummary {
 }
 
 fn summary(phase: &Phase, sequence: &Sequence, sites: &HashMap<i64, Site>) -> PhaseSummary {
-    let step = &phase.steps[phase.plainest].launches;
+    let step = &phase.plainest().launches;
     let quiet = phase.steps.iter().filter(|it| it.level == Level::Quiet).map(|it| it.count);
     let label = line_of(&sequence.work[step.clone()], sites);
     let place = label.and_then(place);
@@ -133,11 +133,7 @@ fn summary(phase: &Phase, sequence: &Sequence, sites: &HashMap<i64, Site>) -> Ph
         line: place.map(|(_, line, _)| line),
         label: label.map(String::from),
         pid: sequence.pid,
-        each_step: phase
-            .steps
-            .iter()
-            .map(|it| step_summary(it, phase.steps[phase.plainest].level))
-            .collect(),
+        each_step: phase.steps.iter().map(|it| step_summary(it, phase.plainest().level)).collect(),
     }
 }
 

@@ -9,7 +9,7 @@ use super::typical::TypicalStep;
 use std::collections::HashMap;
 
 /// The bounds of the factor that makes the host's short times those of a plain run.
-const SCALES: (f64, f64) = (0.15, 1.3);
+const SCALES: (f64, f64) = (0.45, 1.1);
 /// The steps that are run, of which the first half only settle how far the host is ahead.
 const ROUNDS: usize = 4;
 
@@ -43,8 +43,8 @@ impl Edits {
 
 pub struct Simulator<'a> {
     pub step: &'a TypicalStep,
-    /// For what the host does in less than a long gap, which is what tracing stretches.
-    scale: f64,
+    /// For what the host does in less than a long gap, which tracing stretches, and for the rest.
+    scales: [f64; 2],
     /// The unedited step, as simulated.
     pub unedited: f64,
 }
@@ -59,23 +59,24 @@ pub struct Outcome {
 impl<'a> Simulator<'a> {
     /// The host's times are scaled so that the unedited step takes as long as the measured ones.
     pub fn new(step: &'a TypicalStep) -> Self {
-        let (none, (mut low, mut high)) = (Edits::none(step), SCALES);
-        let time = |scale| Self { step, scale, unedited: 0.0 }.run(&none).time;
-        // Where the GPU is the limit, the step's time says nothing of the host's.
-        let scale = if time(1.0) - time(low) < 0.02 * step.time {
-            1.0
-        } else {
+        let none = Edits::none(step);
+        let fit = |(mut low, mut high): (f64, f64), with: &dyn Fn(f64) -> [f64; 2]| {
             for _ in 0..12 {
                 let middle = (low + high) / 2.0;
-                *(if time(middle) > step.time * 1.005 { &mut high } else { &mut low }) = middle;
+                let is_slower = Self::run_with(step, &none, with(middle)).time > step.time * 1.001;
+                *(if is_slower { &mut high } else { &mut low }) = middle;
             }
-            if time(1.0) > step.time || time(low) > time(1.0) * 1.01 { low } else { 1.0 }
+            low
         };
-        Self { step, scale, unedited: time(scale) }
+        let short = fit((SCALES.0, step.host_scale.unwrap_or(SCALES.1)), &|it| [it, 1.0]);
+        // Long gaps are left alone unless the traced steps had much longer ones than the rest.
+        let long = fit((0.0, 1.0), &|it| [short, it]);
+        let scales = [short, if step.host_scale.is_some() { 1.0 } else { long }];
+        Self { step, scales, unedited: Self::run_with(step, &none, scales).time }
     }
 
     pub fn run(&self, edits: &Edits) -> Outcome {
-        self.run_with(edits, self.scale)
+        Self::run_with(self.step, edits, self.scales)
     }
 
     /// The least and the most that the step can take, where what a cure leaves of the GPU's work
@@ -91,13 +92,12 @@ impl<'a> Simulator<'a> {
             // A cure may leave a little of the host's work.
             let host = edits.before.iter_mut().chain(&mut edits.pauses);
             host.for_each(|it| *it = it.max((factor - 1.0) / 4.0));
-            self.run_with(&edits, self.scale * factor.sqrt()).time
+            Self::run_with(self.step, &edits, [self.scales[0] * factor.sqrt(), self.scales[1]]).time
         })
     }
 
-    fn run_with(&self, edits: &Edits, scale: f64) -> Outcome {
-        let step = self.step;
-        let scaled = |time: f64| time + (scale - 1.0) * time.min(LONG_GAP as f64);
+    fn run_with(step: &TypicalStep, edits: &Edits, [short, long]: [f64; 2]) -> Outcome {
+        let scaled = |time: f64| long * time + (short - long) * time.min(LONG_GAP as f64);
         let (mut host, mut gpu, mut busy) = (0.0_f64, 0.0_f64, 0.0);
         let (mut streams, mut ends) = (HashMap::<u16, f64>::new(), vec![0.0; step.tasks.len()]);
         let mut halfway = (0.0, 0.0);
@@ -188,6 +188,7 @@ mod tests {
             calls: launches.iter().enumerate().map(call).collect(),
             pauses: Vec::new(),
             is_rough: false,
+            host_scale: None,
             operators: Default::default(),
         }
     }
@@ -200,7 +201,10 @@ mod tests {
 
     #[test]
     fn a_gain_stops_where_the_host_becomes_the_limit() {
-        let step = step(20.0, &[(3.0, 10, false), (3.0, 10, false)]);
+        let step = TypicalStep {
+            host_scale: Some(1.0),
+            ..step(20.0, &[(3.0, 10, false), (3.0, 10, false)])
+        };
         assert_eq!(
             [1.0, 0.5, 0.1].map(|it| edited(&step, |edits| edits.tasks.fill(it))),
             [20.0, 10.0, 6.0]

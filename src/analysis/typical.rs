@@ -5,7 +5,7 @@
 //! returned, and queued work that starts late has awaited the last to end in another stream.
 
 use super::idle::{Calls, Cause, LONG_GAP};
-use super::phases::{Level, Phase, Sequence, median};
+use super::phases::{GPU_BOUND, Level, Phase, Sequence, Step, median};
 use crate::store::Report;
 use crate::trace::{CallKind, HostCall, Operator, Transfer, Work, WorkKind};
 use anyhow::Result;
@@ -15,6 +15,11 @@ use std::rc::Rc;
 
 /// Of a longer step, only this many launches are simulated.
 const MOST_TASKS: usize = 100_000;
+/// The host's times are the medians of up to this many steps.
+const COMPARED: usize = 7;
+/// How many times as long the host's short times are in a traced step as in a plain one, and in an
+/// annotated step. It is used only where no quiet step shows it. docs/performance.md has the method.
+const STRETCH: [f64; 2] = [1.25, 1.7];
 /// In nanoseconds: the most that lies between queued kernels, and from a call to its kernel's start.
 const MOST_SPACING: f64 = 3_000.0;
 const LATENCY: Range<f64> = 1_000.0..15_000.0;
@@ -65,6 +70,9 @@ pub struct TypicalStep {
     pub pauses: Vec<HostWork>,
     /// The host's times are the GPU's gaps, or come from steps that tracing slowed.
     pub is_rough: bool,
+    /// Where the GPU is the limit, the step's time says little of the host's, which is then at most
+    /// this times that of the traced step.
+    pub host_scale: Option<f64>,
     pub operators: Rc<BTreeMap<i64, Operator>>,
 }
 
@@ -290,25 +298,22 @@ impl<'a> Recording<'a> {
             .for_each(|it| it.site = it.site.or(commonest));
     }
 
-    pub fn typical_step(&self, number: usize, phase: &Phase) -> Result<TypicalStep> {
-        let step = &phase.steps[phase.plainest];
+    /// The step's launches and calls, and whether the calls are recorded ones.
+    fn tasks_and_calls(&self, phase: &Phase, step: &Step) -> (Vec<Task>, Vec<Call>, bool) {
         let launches = step.launches.start..step.launches.end.min(step.launches.start + MOST_TASKS);
         let work = &self.sequence.work[launches.clone()];
         let next = self.sequence.work.get(launches.end).filter(|_| !step.is_last);
         let (first, last) = (&work[0], &work[work.len() - 1]);
-        let transfers =
-            self.report.transfers(first.process, first.correlation..=last.correlation)?;
-        let described = self.described(phase);
-        let task = |(place, &work): (_, &Work)| Task {
+        let task = |&work: &Work| Task {
             work,
             call: 0,
             spacing: LATENCY.start,
             latency: (LATENCY.start + LATENCY.end) / 2.0,
             awaits: None,
-            transfer: transfers.get(&(work.correlation, work.start)).copied(),
-            operator: described.get(&place).copied(),
+            transfer: None,
+            operator: None,
         };
-        let mut tasks = Vec::from_iter(places(work).zip(work).map(task));
+        let mut tasks = Vec::from_iter(work.iter().map(task));
         let made = self.call_of(first).zip(self.call_of(last));
         let mut calls = match made {
             Some((from, to)) => {
@@ -319,30 +324,59 @@ impl<'a> Recording<'a> {
                 let own = self.calls[from..end.unwrap_or(to + 1)]
                     .iter()
                     .filter(|it| threads.contains(&it.thread));
-                // Work with no loop has to allocate its memory once.
-                let mut calls = self.calls(
+                self.calls(
                     &Vec::from_iter(own),
                     end.map(|it| &self.calls[it]),
                     &mut tasks,
                     launches.start,
-                );
-                calls
-                    .iter_mut()
-                    .filter(|it| it.kind == CallKind::Allocation && phase.count() == 1)
-                    .for_each(|it| it.cost = 0.0);
-                calls
+                )
             }
             None => self.calls_from_gaps(launches.clone(), &mut tasks, next),
         };
-        calls
-            .iter_mut()
-            .filter(|it| it.before.cause == Cause::Allocating && phase.count() == 1)
-            .for_each(|it| it.before.time = 0.0);
+        // Work with no loop has to allocate its memory once.
+        for call in calls.iter_mut().filter(|_| phase.count() == 1) {
+            call.cost *= f64::from(call.kind != CallKind::Allocation);
+            call.before.time *= f64::from(call.before.cause != Cause::Allocating);
+        }
+        (tasks, calls, made.is_some())
+    }
+
+    /// Takes the noise out of the host's times, with the other steps that made the same calls.
+    fn smooth(&self, phase: &Phase, calls: &mut [Call]) {
+        let nearest =
+            phase.plain.iter().skip(phase.plain.len().saturating_sub(COMPARED) / 2).take(COMPARED);
+        let others = nearest.map(|&it| self.tasks_and_calls(phase, &phase.steps[it]).1);
+        let others = Vec::from_iter(
+            others.filter(|it| it.iter().map(|it| it.kind).eq(calls.iter().map(|it| it.kind))),
+        );
+        for (index, call) in calls.iter_mut().enumerate() {
+            call.before.time =
+                median(others.iter().map(|it| it[index].before.time)).unwrap_or(call.before.time);
+            call.cost = median(others.iter().map(|it| it[index].cost)).unwrap_or(call.cost);
+            if call.before.time < LONG_GAP as f64 && call.before.cause == Cause::Computing {
+                call.before.cause = Cause::Launching;
+            }
+        }
+    }
+
+    pub fn typical_step(&self, number: usize, phase: &Phase) -> Result<TypicalStep> {
+        let step = phase.plainest();
+        let (mut tasks, mut calls, has_calls) = self.tasks_and_calls(phase, step);
+        if has_calls {
+            self.smooth(phase, &mut calls);
+        }
         self.lend_sites(phase, &mut calls);
-        let mut stacks = self.stacks_by_place(phase);
-        for (place, task) in places(work).zip(&tasks) {
+        let work = &self.sequence.work[step.launches.clone()][..tasks.len()];
+        let transfers = self
+            .report
+            .transfers(work[0].process, work[0].correlation..=work[work.len() - 1].correlation)?;
+        let (described, mut stacks) = (self.described(phase), self.stacks_by_place(phase));
+        for (place, task) in places(work).zip(&mut tasks) {
+            task.transfer = transfers.get(&(task.work.correlation, task.work.start)).copied();
+            task.operator = described.get(&place).copied();
             calls[task.call].before.stacks.extend(stacks.remove(&place).unwrap_or_default());
         }
+        let is_gpu_bound = phase.step_gpu_time >= GPU_BOUND * phase.step_time && has_calls;
         let pause = |&(index, time): &(usize, f64)| {
             let step = &phase.steps[index];
             HostWork {
@@ -362,7 +396,9 @@ impl<'a> Recording<'a> {
             tasks,
             calls,
             pauses: phase.pauses.iter().map(pause).collect(),
-            is_rough: phase.is_slowed || made.is_none(),
+            is_rough: phase.is_slowed || !has_calls,
+            host_scale: is_gpu_bound
+                .then(|| 1.0 / STRETCH[usize::from(step.level > Level::Traced)]),
             operators: self.operators.clone(),
         })
     }

@@ -18,7 +18,7 @@ const BUILT_IN: [(&str, &str); 21] = embedded!("sections/diagnoses":
     "launch_bound", "moves_memory", "tiny_kernels", "slow_operator", "slow_kernel");
 
 /// What formulas and sentences may name, each with its unit.
-pub const FIGURES: [(&str, &str); 31] = [
+pub const FIGURES: [(&str, &str); 32] = [
     ("time", "ns"),
     ("share", "%"),
     ("gpu_share", "%"),
@@ -44,6 +44,7 @@ pub const FIGURES: [(&str, &str); 31] = [
     ("dram_excess", ""),
     ("element", ""),
     ("alignment", ""),
+    ("has_odd_size", ""),
     ("casts_constant", ""),
     ("least", ""),
     ("least_in_tf32", ""),
@@ -106,6 +107,8 @@ pub struct Diagnosis {
     pub remains: Vec<Formula>,
     /// The host's work for the launches shrinks with them.
     pub fuses: bool,
+    /// The share of the time that its cure must save, in percent, if not the usual one.
+    pub worth: Option<f64>,
     pub is_upper_bound: bool,
     pub assumes: String,
     pub changes_results: bool,
@@ -186,6 +189,7 @@ fn diagnosis(root: &Node) -> Result<Diagnosis> {
         stack: fields.take("stack").map(pattern).transpose()?,
         when: fields.take("when").map(checked_formula).transpose()?,
         remains: remains.iter().map(checked_formula).collect::<Result<_>>()?,
+        worth: fields.take("worth").map(Node::number).transpose()?,
         fuses: flag(fields.take("fuses"))?,
         is_upper_bound: flag(fields.take("upper_bound"))?,
         assumes: fields.text("assumes")?,

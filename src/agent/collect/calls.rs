@@ -11,7 +11,7 @@ use std::cell::Cell;
 use std::sync::Mutex;
 
 /// A thread that makes no call for this many nanoseconds may be leaving the GPU idle.
-const PAUSE: u64 = 300_000;
+const PAUSE: u64 = 700_000;
 
 /// They have a lock of their own, so that no launch waits while records are being placed.
 static MADE: Mutex<Vec<(&str, Event)>> = Mutex::new(Vec::new());

@@ -16,6 +16,8 @@ pub enum Verdict {
     OutOfRange,
     /// The profiler is stopped.
     Stopped,
+    /// They are counted instead. A graph that has been traced goes on giving records.
+    Quiet,
 }
 
 /// The launches and the GPU time of each kernel, by grid and block.
@@ -157,6 +159,11 @@ impl Timeline {
             Activity::Unfinished => return false,
             Activity::Kernel { stream, .. } | Activity::Copy { stream, .. }
                 if self.hidden.contains(&stream) =>
+            {
+                return true;
+            }
+            Activity::Kernel { correlation, .. } | Activity::Copy { correlation, .. }
+                if self.verdict(correlation) == Verdict::Quiet =>
             {
                 return true;
             }

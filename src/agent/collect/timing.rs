@@ -343,10 +343,12 @@ pub fn running_launch(call: &Call) -> Option<(u64, u64)> {
     Some((tracer.name_key(call), blocks))
 }
 
-/// Traces, unless the level is quiet.
-pub fn follow_level() {
+/// Traces from the call with this correlation ID on, unless the level is quiet.
+pub fn follow_level(from: u32) {
     let Some(tracer) = TRACER.get() else { return };
-    let switched = tracer.switch(Level::current() != Level::Quiet);
+    let is_quiet = Level::current() == Level::Quiet;
+    lock(&tracer.timeline).judge(from, if is_quiet { Verdict::Quiet } else { Verdict::Allowed });
+    let switched = tracer.switch(!is_quiet);
     let _ = switched.inspect_err(|error| tracer.agent.link.problem(error));
 }
 
