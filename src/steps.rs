@@ -23,6 +23,8 @@ pub struct Loop {
     pub bounds: Vec<usize>,
     /// The launches of a typical step.
     pub typical: Range<usize>,
+    /// After the last bound, where the record breaks off within a further step.
+    pub end: usize,
 }
 
 impl Loop {
@@ -31,7 +33,7 @@ impl Loop {
     }
 
     pub fn span(&self) -> Range<usize> {
-        self.bounds[0]..self.bounds[self.bounds.len() - 1]
+        self.bounds[0]..self.end
     }
 }
 
@@ -128,7 +130,7 @@ impl Anchor {
         self.covered + rest.min(self.typical.len())
     }
 
-    fn loops(&self, kernels: &[u32]) -> Vec<Loop> {
+    fn loops(&self, kernels: &[u32], is_cut: impl Fn(usize) -> bool) -> Vec<Loop> {
         let (body, length) = (Body::of(&kernels[self.typical.clone()]), self.typical.len());
         let (mut loops, mut free) = (Vec::new(), 0);
         // One long step has done something more, and several in a row are another loop.
@@ -144,9 +146,19 @@ impl Anchor {
             let places = &self.places[run[0]..][..run.len()];
             // The anchor is as far from its step's end as the last step goes on after it.
             let last = places[places.len() - 1];
-            let after = self.matches_after(kernels, last);
+            let mut after = self.matches_after(kernels, last);
+            let (reach, mut end) = (last + after, Some(last + after));
+            if is_cut(reach) {
+                // Then only the first step shows where one begins.
+                let earlier = kernels[free.min(places[0])..places[0]]
+                    .iter()
+                    .rev()
+                    .zip(kernels[self.typical.clone()].iter().rev());
+                let whole = length - matching(earlier).min(length - 1);
+                (end, after) = ((after >= whole).then_some(last + whole), whole);
+            }
             let starts = places.iter().map(|place| place.saturating_sub(length - after).max(free));
-            let mut bounds = Vec::from_iter(starts.chain([(last + after).max(free)]));
+            let mut bounds = Vec::from_iter(starts.chain(end.map(|it| it.max(free))));
             bounds.dedup();
             if bounds.len() > FEWEST_STEPS && !body.is_in(&kernels[bounds[0]..bounds[1]]) {
                 // The first step may be longer, so look further back for its beginning.
@@ -158,8 +170,8 @@ impl Anchor {
                 }
             }
             if bounds.len() > FEWEST_STEPS {
-                free = last + after;
-                loops.push(Loop { bounds, typical: self.typical.clone() });
+                free = reach;
+                loops.push(Loop { bounds, typical: self.typical.clone(), end: reach });
             }
         }
         loops
@@ -182,7 +194,11 @@ fn best_anchor(kernels: &[u32], weight: impl Fn(Range<usize>) -> f64) -> Option<
     let most = *covered.iter().max()?;
     // A rare kernel, as for logging, makes a loop of many steps that covers no more than they do.
     let best = (0..covered.len()).rev().filter(|&index| covered[index] >= most - most / 500);
-    let outer = best.max_by_key(|&index| anchors[index].places.len())?;
+    // One that comes twice in a row covers nearly as much, and short rounds between them.
+    let rank = |it: &Anchor| {
+        (3 * (it.covered / it.typical.len() + 1) >= 2 * it.places.len(), it.places.len())
+    };
+    let outer = best.max_by_key(|&index| rank(&anchors[index]))?;
     let (outer_length, outer_covered) = (anchors[outer].typical.len(), anchors[outer].covered);
     // A loop over a model's parameters has many launches too, but little of the work.
     let weight_of =
@@ -197,9 +213,10 @@ fn best_anchor(kernels: &[u32], weight: impl Fn(Range<usize>) -> f64) -> Option<
 }
 
 /// The loops in order, with no two overlapping. A part is searched only if it `matters`, and
-/// `weight` is how much work some launches are.
+/// `weight` is how much work some launches are. `cuts` are where the record breaks off in mid-step.
 pub fn find(
     kernels: &[u32],
+    cuts: &[usize],
     matters: impl Fn(Range<usize>) -> bool,
     weight: impl Fn(Range<usize>) -> f64,
 ) -> Vec<Loop> {
@@ -210,11 +227,14 @@ pub fn find(
         let anchor = best_anchor(own, |it| weight(part.start + it.start..part.start + it.end))
             .filter(|it| EVENNESS * it.covered >= own.len());
         let mut free = part.start;
-        for Loop { bounds, typical } in anchor.iter().flat_map(|it| it.loops(own)) {
+        for Loop { bounds, typical, end } in
+            anchor.iter().flat_map(|it| it.loops(own, |end| cuts.contains(&(part.start + end))))
+        {
             let bounds = Vec::from_iter(bounds.iter().map(|bound| part.start + bound));
             parts.extend(Some(free..bounds[0]).filter(|it| matters(it.clone())));
-            free = bounds[bounds.len() - 1];
+            free = part.start + end;
             found.push(Loop {
+                end: free,
                 bounds,
                 typical: part.start + typical.start..part.start + typical.end,
             });
@@ -231,7 +251,7 @@ mod tests {
 
     /// Each loop's steps, and the launches of its typical one.
     fn loops(parts: &[Vec<u32>]) -> Vec<(usize, usize)> {
-        let found = find(&parts.concat(), |part| part.len() >= 30, |part| part.len() as f64);
+        let found = find(&parts.concat(), &[], |part| part.len() >= 30, |part| part.len() as f64);
         found.iter().map(|it| (it.steps().count(), it.typical.len())).collect()
     }
 
@@ -282,6 +302,22 @@ mod tests {
             forward().iter().map(|&it| if it == 15 { 100 + index / 5 } else { it }).collect()
         };
         assert_eq!(loops(&Vec::from_iter((0..32).map(token))), [(32, 122)]);
+    }
+
+    #[test]
+    fn a_record_that_breaks_off_leaves_the_steps_where_they_are() {
+        let kernels = [training(0).repeat(5), forward()].concat();
+        let found = find(&kernels, &[kernels.len()], |_| false, |part| part.len() as f64);
+        assert_eq!(found[0].bounds, [0, 250, 500, 750, 1000, 1250]);
+    }
+
+    #[test]
+    fn a_kernel_that_comes_twice_in_a_row_is_no_anchor() {
+        let step = [training(0).repeat(5), vec![70, 71, 70, 72]].concat();
+        let step = Vec::from_iter(
+            step.iter().zip(0..).map(|(&it, place)| if it < 70 { 100 + place } else { it }),
+        );
+        assert_eq!(loops(&[step.repeat(10)]), [(10, 1254)]);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Speed and memory on a GPU. `benches/gpu.sh` runs it; docs/performance.md gives the method.
 
+mod gains;
 mod models;
 mod steps;
 #[path = "../../tests/support/mod.rs"]
@@ -42,6 +43,16 @@ impl Bench {
     fn wants(&self, case: &str) -> bool {
         self.cases.is_empty() || self.cases.iter().any(|word| word[1..] == *case)
     }
+
+    /// Copies a report to the folder that `GPUCOUNT_RECORDINGS` names, if any.
+    fn keep(&self, name: &str) {
+        if let Some(folder) = std::env::var_os("GPUCOUNT_RECORDINGS") {
+            let file = format!("{name}.gpucount");
+            std::fs::copy(self.scratch.path(&file), std::path::Path::new(&folder).join(file))
+                .unwrap();
+        }
+    }
+
     fn time(&self, line: &str) -> f64 {
         self.run(line).seconds
     }
@@ -251,6 +262,10 @@ fn main() -> ExitCode {
         ("memory", Bench::memory),
         ("models", |bench| models::BOTH.into_iter().for_each(|model| bench.model(model))),
         ("steps", Bench::steps),
+        ("gains", Bench::gains),
+        ("cost", Bench::cost),
+        ("minute", Bench::minute),
+        ("rates", |bench| println!("{}", bench.run("python3 rates.py").out)),
         ("long", Bench::long_run),
         ("function", Bench::function),
         ("accuracy", Bench::accuracy),

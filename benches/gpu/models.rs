@@ -22,7 +22,7 @@ pub struct Model {
 
 pub const BOTH: [Model; 2] = [
     Model { name: "decode", steps: 32, slowdown: 1.25, finding: "Bound by launches" },
-    Model { name: "resnet", steps: 20, slowdown: 1.05, finding: "aten::batch_norm" },
+    Model { name: "resnet", steps: 20, slowdown: 1.05, finding: "Chains of operators" },
 ];
 
 fn time_of<'a>(rows: impl IntoIterator<Item = &'a Value>) -> f64 {

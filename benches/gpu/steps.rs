@@ -35,8 +35,10 @@ impl Bench {
             let plain = self.run(&program);
             let overview = self.run(&format!("$G overview -f -o {name} {flags} {program}"));
             let (phase, truth) = (&self.scratch.report(name)["phases"][0], step_time(&plain));
+            // Nothing shows where one of its rounds of a hundred launches and waits ends.
+            let each = if name == "waits" { 100.0 } else { 1.0 };
             let [time, on_gpu] =
-                ["step_time", "step_gpu_time"].map(|key| phase[key].as_f64().unwrap() / 1e6);
+                ["step_time", "step_gpu_time"].map(|key| each * phase[key].as_f64().unwrap() / 1e6);
             println!(
                 "        {truth} ms plain; {} steps of {time:.3} ms, {on_gpu:.3} on the GPU; {:.1} s added",
                 phase["steps"],
@@ -52,11 +54,36 @@ impl Bench {
                 100.0 * (on_gpu / time - on_gpu / truth).abs(),
                 5.0,
             );
-            if let Some(folder) = std::env::var_os("GPUCOUNT_RECORDINGS") {
-                let file = format!("{name}.gpucount");
-                std::fs::copy(self.scratch.path(&file), std::path::Path::new(&folder).join(file))
-                    .unwrap();
+            self.keep(name);
+        }
+    }
+
+    /// What an overview adds to a short run, beside other profilers that give operators and lines.
+    pub fn cost(&mut self) {
+        for (name, program) in [("decode", "decode.py 32"), ("resnet", "resnet.py 20")] {
+            if !self.wants(name) {
+                continue;
+            }
+            let plain = self.time(&format!("python3 {program}"));
+            let added = self.time(&format!("$G overview {STEADY} python3 {program}")) - plain;
+            self.targets.at_most(&format!("seconds that an overview adds to {name}"), added, 3.0);
+            for other in ["torch.profiler", "proton"] {
+                let added =
+                    self.time(&format!("python3 other_profiler.py {other} {program}")) - plain;
+                println!("        {other} adds {added:.1} s");
             }
         }
+    }
+
+    /// A minute of a loop that is bound by launches, and a tenth of that.
+    pub fn minute(&mut self) {
+        let plain = self.time("python3 decode.py 32 100");
+        let [short, long] = [10, 100].map(|rounds| {
+            let time =
+                self.time(&format!("$G overview -f -o {rounds} python3 decode.py 32 {rounds}"));
+            (time, self.scratch.path(format!("{rounds}.gpucount")).metadata().unwrap().len() as f64)
+        });
+        self.targets.at_most("a minute's overview against a plain run", long.0 / plain, 1.05);
+        self.targets.at_most("its report against that of six seconds", long.1 / short.1, 2.0);
     }
 }

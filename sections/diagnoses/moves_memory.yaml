@@ -9,6 +9,8 @@ work:
 # A compiler's kernels reach about four fifths of a plain copy's rate.
 remains: [least_fused / 0.8, 1 / 2]
 fuses: true
+# Compiling takes time, and gains a few percent on almost any model.
+worth: 8
 changes_results: true
 evidence: "{count} launches that pass their results through memory take {gpu_share} of the GPU time"
 advice: Fuse them, with model = torch.compile(model).

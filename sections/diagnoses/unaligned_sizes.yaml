@@ -5,7 +5,7 @@ work:
   # torch.compile pads the rows, and may still be left with a slower kernel.
   - {kind: product, when: has_odd_size and least < 0.7 and mean >= 200000}
   # cuBLAS falls back on these kernels, which load one or two elements at a time.
-  - {kernel: 'tensorop.*_align[12](\D|$)', when: mean >= 20000}
+  - {kernel: 'tensorop(?!.*_[dz]\d+gemm).*_align[12](\D|$)', when: mean >= 20000}
 remains: [least, tensor_busy / 100]
 # The cure is one number.
 worth: 2

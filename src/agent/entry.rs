@@ -156,7 +156,7 @@ fn retire(agent: &Agent) {
     lock::with(|interceptor| is_retired = interceptor.retire());
     if is_retired {
         finish();
-        timing::switch_off();
+        timing::switch(false);
         let _ = listen(agent);
     }
 }

@@ -1,15 +1,15 @@
 //! Turns an overview's tracing down and up again, as its `Pace` says.
 
-use super::collect::timing;
+use super::collect::{sampled, timing};
 use super::helper::{Helper, Inside, lock};
-use super::intercept::{self, Interceptor};
+
 use super::link;
 use super::process::{Agent, give_up, guarded, is_off};
 use super::state::pace::{Launch, Level, Pace, Surroundings};
 use super::state::{host, ranges, sites};
 use super::subscription::{listen, listen_anew};
 use crate::config::Job;
-use crate::ffi::os::ThreadClock;
+
 use crate::ffi::python::Python;
 use crate::journal::{Interval, Mode, Record};
 use crate::nvidia::call_kinds::{Kind, begins_a_capture};
@@ -27,8 +27,6 @@ const PATIENCE: Duration = Duration::from_millis(600);
 const GPU_BOUND: f64 = 0.93;
 /// In nanoseconds: how long such a loop is traced for the sampler's sake, and one of unknown load.
 const SAMPLED_WINDOW: [u64; 2] = [3_000_000_000, 300_000_000];
-/// A thread has left its driver call once it has run for this long. Python gets longer to say so.
-const GRACE: (Duration, Duration) = (Duration::from_micros(200), Duration::from_millis(5));
 /// A shorter delay is not journalled, in nanoseconds.
 const NOTICEABLE: u64 = 100_000;
 
@@ -37,13 +35,11 @@ struct Pacing {
     pace: Mutex<Pace>,
     /// That of the latest launch.
     context: AtomicUsize,
-    /// The program has graphs or several contexts, so its GPU is neither waited for nor is CUPTI
-    /// restarted.
+    /// The program has graphs or several contexts, so its GPU is not waited for.
     is_delicate: AtomicBool,
-    /// The host limits the loop, and the GPU has just been seen idle.
-    may_restart: AtomicBool,
-    /// Since when no callback has come.
-    deaf_since: Mutex<Option<u64>>,
+    has_been_quiet: AtomicBool,
+    /// Records have been turned off, and the callbacks have not been renewed since.
+    needs_renewal: AtomicBool,
     thread: Helper,
 }
 
@@ -66,14 +62,15 @@ pub fn start(agent: &'static Agent) {
     let Ok(thread) = Helper::start() else { return };
     PACING.get_or_init(|| Pacing {
         thread,
-        deaf_since: Mutex::new(None),
+
         agent,
         pace: Mutex::new(Pace::new(
             config.selection == unfiltered && !needs_all && !agent.link.forked,
         )),
         context: AtomicUsize::new(0),
         is_delicate: AtomicBool::new(false),
-        may_restart: AtomicBool::new(false),
+        has_been_quiet: AtomicBool::new(false),
+        needs_renewal: AtomicBool::new(false),
     });
 }
 
@@ -115,10 +112,9 @@ impl Surroundings for Pacing {
         let is_idle = (!self.is_delicate.load(Relaxed)).then(drain).flatten();
         let since = link::now();
         let is_gpu_bound = is_idle.map(|is_idle| !is_idle || timing::load() >= GPU_BOUND);
-        self.may_restart.store(is_gpu_bound == Some(false), Relaxed);
+
         self.note_delay(since);
         match is_gpu_bound {
-            _ if !timing::wants_samples() => 0,
             Some(is_gpu_bound) => u64::from(is_gpu_bound) * SAMPLED_WINDOW[0],
             None => SAMPLED_WINDOW[1],
         }
@@ -137,64 +133,58 @@ impl Pacing {
     fn update<T>(&'static self, from: u32, change: impl FnOnce(&mut Pace) -> T) -> T {
         let mut pace = lock(&self.pace);
         let (result, level) = (change(&mut pace), pace.level());
-        if level == Level::Annotated && pace.has_news {
-            timing::want_samples(true);
-        }
         if level == Level::current() {
             return result;
         }
         let (before, since) = (level.make_current(), link::now());
         if before == Level::Quiet || level == Level::Quiet {
-            timing::want_samples(false);
-            timing::follow_level(from);
+            timing::judge_by_level(from);
         }
-        if before == Level::Quiet {
-            let _ = listen(self.agent);
+        match (before, level) {
+            // Later quiet stretches keep their records on, and throw them away.
+            (_, Level::Quiet) if !self.has_been_quiet.swap(true, Relaxed) => {
+                self.turn_records_off()
+            }
+            (Level::Quiet, _) | (_, Level::Quiet) => {
+                self.needs_renewal.store(false, Relaxed);
+                timing::switch(true);
+                let _ = listen(self.agent);
+            }
+            _ => {}
         }
         drop(pace);
         sites::follow_level();
-        match (before, level) {
-            (_, Level::Quiet) => self.go_quiet(),
-            (Level::Described, Level::Traced) => _ = wait_briefly(|| !timing::sampler_is_busy()),
-            _ => {}
+        if (before, level) == (Level::Described, Level::Traced) {
+            wait_briefly(sampled::is_ready);
+            timing::measure_load_anew();
         }
-        timing::measure_load_anew();
         self.note_delay(since);
         result
     }
 
-    /// Records of kernels leave a cost in every later launch, until CUPTI is finalised. NVIDIA
-    /// allows that on the way out of a driver call, but subscribing within that call crashes.
-    fn go_quiet(&'static self) {
-        if self.may_restart.swap(false, Relaxed) {
-            intercept::lock::with(Interceptor::rest);
-            let _inside = Inside::enter();
-            timing::detach();
-        }
-        *lock(&self.deaf_since) = Some(link::now());
-        // Python's main thread can listen again before it goes on, and so hides no launch.
-        let on_main_thread =
-            || guarded(|| PACING.get().map(|it| it.hear_again(false))).unwrap_or(());
+    /// That also stops the callbacks of launches, until they are enabled anew outside any callback.
+    fn turn_records_off(&'static self) {
+        timing::switch(false);
+        self.needs_renewal.store(true, Relaxed);
+        // Python's main thread can do it before it goes on, and so hides no launch.
+        let on_main_thread = || guarded(|| PACING.get().into_iter().for_each(|it| it.renew(false)));
         let python = Python::get().filter(|_| ranges::thread() == self.agent.pid);
-        let grace =
-            if python.is_some_and(|it| it.soon(on_main_thread)) { GRACE.1 } else { GRACE.0 };
-        let clock = ThreadClock::start();
-        self.thread.run(move || {
-            let start = Instant::now();
-            while clock.elapsed().is_some_and(|it| it < grace) && start.elapsed() < 10 * GRACE.1 {
-                std::thread::sleep(GRACE.0 / 2);
-            }
-            self.hear_again(true);
-        });
+        if !python.is_some_and(|it| it.soon(on_main_thread)) {
+            self.thread.run(|| self.renew(true));
+        }
     }
 
-    fn hear_again(&self, has_program_run: bool) {
-        let mut deaf_since = lock(&self.deaf_since);
-        let Some(since) = deaf_since.take().filter(|_| !is_off()) else { return };
-        let _inside = Inside::enter();
-        match timing::attach().and_then(|()| listen_anew(self.agent)) {
-            Err(error) => give_up(self.agent.link, format!("CUPTI did not start again: {error}")),
-            Ok(()) if has_program_run => lock(&self.pace).note_unseen(link::now() - since),
+    fn renew(&self, does_program_run: bool) {
+        if !self.needs_renewal.swap(false, Relaxed) || is_off() {
+            return;
+        }
+        let since = link::now();
+        match listen_anew(self.agent) {
+            Err(error) => give_up(self.agent.link, format!("CUPTI's callbacks stopped: {error}")),
+            Ok(()) if does_program_run => {
+                let unseen = link::now() - since;
+                lock(&self.pace).note_unseen(unseen);
+            }
             Ok(()) => self.note_delay(since),
         }
     }
@@ -247,7 +237,11 @@ pub fn leaving(call: &Call, rest: impl FnOnce()) {
 }
 
 pub fn tick() {
-    PACING.get().into_iter().for_each(Pacing::write);
+    if let Some(pacing) = PACING.get() {
+        // The main thread may not have come back to Python.
+        pacing.renew(true);
+        pacing.write();
+    }
 }
 
 pub fn finish() {

@@ -19,7 +19,7 @@ pub fn listen(agent: &Agent) -> Result<()> {
     })
 }
 
-/// Turning kernel records off also stops the callbacks of launches, until they are enabled anew.
+/// Turns every callback off first.
 pub fn listen_anew(agent: &Agent) -> Result<()> {
     agent.injection.iter().try_for_each(|(subscriber, _)| subscriber.listen(|_, _| false))?;
     listen(agent)

@@ -23,6 +23,8 @@ pub const WORTH_SAYING: f64 = 0.04;
 const DOUBT: [f64; 2] = [1.25, 1.6];
 /// Waits that one line makes this often in a step are a loop, which the cure makes one call.
 const LOOP_OF_WAITS: usize = 8;
+/// Work of fewer nanoseconds is all overhead, and goes when it is joined with its like.
+const TINY_TASK: i64 = 8_000;
 /// A smaller copy, in bytes, fetches a result, and its time is a wait.
 const SMALL_COPY: i64 = 1 << 16;
 
@@ -68,9 +70,7 @@ fn gaps_of(cause: &Cause) -> Gaps {
         Cause::Allocating => Gaps::Allocating,
         Cause::Call(name) if name == GARBAGE_COLLECTION => Gaps::Collecting,
         Cause::Call(name) if name.contains("Memcpy") => Gaps::Copying,
-        Cause::Call(name) if CallKind::of(name) == CallKind::Wait || !name.starts_with("cu") => {
-            Gaps::Waiting
-        }
+        Cause::Call(name) if CallKind::of(name) == CallKind::Wait => Gaps::Waiting,
         Cause::Call(_) | Cause::Computing => Gaps::Computing,
     }
 }
@@ -83,6 +83,8 @@ struct Case<'a> {
     lines: [BTreeMap<Lines<'a>, f64>; 2],
     example: Option<(f64, Range<i64>)>,
     is_guess: bool,
+    /// A call that the host's work was in.
+    call: &'a str,
 }
 
 /// One phase, and what no diagnosis has explained of it yet.
@@ -102,6 +104,7 @@ impl<'a> Case<'a> {
             lines: Default::default(),
             example: None,
             is_guess: false,
+            call: "",
         }
     }
 
@@ -238,7 +241,7 @@ impl<'a> Examination<'a> {
     /// Adds the host's work of some kind to a case.
     fn add_gaps(&self, gaps: Gaps, stack: Option<&Regex>, case: &mut Case<'a>) {
         let (step, program) = (self.figures.step, self.figures.program);
-        let mut takes = |work: &HostWork, count: f64, next: Option<u32>| {
+        let mut takes = |work: &'a HostWork, count: f64, next: Option<u32>| {
             let sites = work.stacks.iter().filter_map(|&it| program.site(Some(it)));
             let is_in_it = |site: &&Site| {
                 stack.is_none_or(|it| site.along(Axis::Line).any(|line| matches(it, line)))
@@ -254,6 +257,9 @@ impl<'a> Examination<'a> {
                     .for_each(|&it| case.note(Some(it), false, work.time / sites.len() as f64));
                 case.note(program.site(next), gaps != Gaps::Launching, work.time);
                 case.offer_example(work.time, work.span.clone());
+                if let Cause::Call(name) = &work.cause {
+                    case.call = name;
+                }
             }
             is_own
         };
@@ -314,6 +320,9 @@ impl<'a> Examination<'a> {
                 .is_some_and(|&count| count >= LOOP_OF_WAITS);
             if is_in_loop && call.before.cause == Cause::Launching {
                 (case.edits.before[index], case.edits.calls[index]) = (0.0, 0.0);
+                let tiny =
+                    call.tasks.clone().filter(|&it| step.tasks[it].work.duration < TINY_TASK);
+                tiny.for_each(|it| case.edits.tasks[it] = 0.0);
             }
         }
     }
@@ -353,7 +362,7 @@ impl<'a> Examination<'a> {
             found.push(Bottleneck {
                 diagnosis,
                 figures: self.figures.clone(),
-                name,
+                name: if diagnosis.work.is_empty() { case.call } else { name },
                 lines: case.commonest_lines(),
                 modules: families.into_iter().take(2).map(|(name, _)| name).collect(),
                 example: case.example.map(|it| it.1),

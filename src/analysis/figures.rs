@@ -106,6 +106,16 @@ impl<'a> Figures<'a> {
             "casts_constant" => {
                 fraction(&|it, flow| Some(f64::from(flow.casts_constant) * it.time))
             }
+            "on_tables" => fraction(&|it, flow| Some(flow.on_tables * it.time)),
+            "least_in_single" => fraction(&|it, _| {
+                it.floor_with_its_sizes(rates, "tf32", 0.5).or(it.floor_at(rates, "float32", 0.5))
+            }),
+            "is_double" => Some(
+                operators
+                    .iter()
+                    .all(|it| it.0.inputs.iter().any(|it| it.dtype == "float64"))
+                    .into(),
+            ),
             "flops" => Some(1e9 * total(&|it, _| Some(it.flops))? / time),
             "bandwidth" => Some(1e9 * total(&|it, _| Some(it.bytes))? / time),
             "element" => operators.iter().filter_map(|it| it.0.element()).max().map(|it| it as f64),
@@ -151,6 +161,7 @@ impl<'a> Figures<'a> {
                 .get(self.step.phase)
                 .map(|it| 100.0 * (1.0 - it.step_gpu_time / it.step_time)),
             "steps" => Some(self.step.count),
+            "is_rough" => Some(self.step.is_rough.into()),
             "trains" => Some(self.trains.into()),
             "has_shapes" => Some(self.operators(part).is_some().into()),
             "bytes" => transfers().map(|it| Some(it?.bytes as f64)).sum(),

@@ -8,6 +8,8 @@ use std::collections::{HashMap, HashSet};
 /// What is read again within this many chains must be kept. A compiler works the rest out anew in
 /// the backward pass.
 const NEARBY_CHAINS: usize = 3;
+/// A table with this many times more rows than a step looks up is used sparsely.
+const SPARSE: f64 = 16.0;
 /// Fused attention makes seven products for a forward and a backward pass, and plain operators six.
 const RECOMPUTING: f64 = 7.0 / 6.0;
 
@@ -20,6 +22,8 @@ pub struct Flow {
     pub attention: Option<f64>,
     /// It converts a tensor that no operator of the step writes.
     pub casts_constant: bool,
+    /// The fraction of its bytes that are whole embedding tables, of which a step reads few rows.
+    pub on_tables: f64,
 }
 
 fn is_fusable(cost: &Cost) -> bool {
@@ -125,10 +129,33 @@ fn find_attention(costs: &Costs, flows: &mut [Flow]) {
     }
 }
 
+fn find_tables(costs: &Costs, flows: &mut [Flow]) {
+    let is_lookup = |cost: &Cost| {
+        matches!(
+            &cost.name[..],
+            "aten::index_select" | "aten::embedding" | "aten::gather" | "aten::_embedding_bag"
+        )
+    };
+    let table = |cost: &Cost| {
+        let (table, read) = (cost.inputs.first()?, cost.outputs.first()?);
+        (is_lookup(cost) && table.shape.len() == 2 && table.elements() > SPARSE * read.elements())
+            .then(|| table.shape.clone())
+    };
+    let tables = HashSet::<_>::from_iter(costs.all.iter().filter_map(table));
+    for (cost, flow) in
+        costs.all.iter().zip(flows).filter(|it| !is_lookup(it.0) && it.0.flops == 0.0)
+    {
+        let tensors = || cost.inputs.iter().chain(&cost.outputs);
+        let own: f64 = tensors().filter(|it| tables.contains(&it.shape)).map(|it| it.bytes()).sum();
+        flow.on_tables = own / tensors().map(|it| it.bytes()).sum::<f64>().max(1.0);
+    }
+}
+
 pub fn flows(costs: &Costs) -> Vec<Flow> {
     let mut flows = vec![Flow::default(); costs.all.len()];
     fuse_chains(costs, &mut flows);
     find_attention(costs, &mut flows);
+    find_tables(costs, &mut flows);
     let written = HashSet::<u64>::from_iter(
         costs.all.iter().flat_map(|it| &it.outputs).map(|it| it.storage.0),
     );

@@ -310,15 +310,14 @@ impl Sequence<'_> {
         let typical = loops[0].typical.clone();
         let least = if busy >= GPU_BOUND * time { time } else { busy };
         for (number, &(cut, _)) in self.quiet.iter().enumerate() {
-            // The last traced step may be cut short by it.
             let has_it = |it: &&steps::Loop| {
-                (it.span().start + 1..it.span().end + 2 * typical.len()).contains(&cut)
+                (it.span().start + 1..it.span().end + typical.len()).contains(&cut)
             };
             if let Some(found) = loops.iter().rfind(has_it) {
                 own.push(number);
                 all.extend(self.quiet_steps(
                     number,
-                    found.span().end,
+                    found.bounds[found.bounds.len() - 1],
                     typical.clone(),
                     (least, busy),
                 ));
@@ -343,15 +342,17 @@ impl Sequence<'_> {
 
     fn loops(&self, matters: impl Fn(Range<usize>) -> bool) -> Vec<steps::Loop> {
         let time = |part: Range<usize>| self.work[part].iter().map(|it| it.duration as f64).sum();
-        let (layers, mut loops): (Vec<_>, Vec<_>) = steps::find(&self.kernels, &matters, time)
-            .into_iter()
-            .partition(|it| self.is_of_layers(it));
+        let cuts = Vec::from_iter(self.quiet.iter().map(|it| it.0));
+        let (layers, mut loops): (Vec<_>, Vec<_>) =
+            steps::find(&self.kernels, &cuts, &matters, time)
+                .into_iter()
+                .partition(|it| self.is_of_layers(it));
         if !layers.is_empty() {
             // Where a step is nothing but like layers, only the modules show where it ends.
             let mut distinct = IndexSet::new();
             let number = |pair| distinct.insert_full(pair).0 as u32;
             let pairs = Vec::from_iter(self.kernels.iter().zip(&self.modules).map(number));
-            let mut more = steps::find(&pairs, &matters, time);
+            let mut more = steps::find(&pairs, &cuts, &matters, time);
             let overlap = |a: Range<usize>, b: Range<usize>| a.start < b.end && b.start < a.end;
             more.retain(|new| !loops.iter().any(|old| overlap(old.span(), new.span())));
             loops.extend(more);
@@ -363,7 +364,7 @@ impl Sequence<'_> {
         {
             let marked = self.kernels.iter().zip(&self.follows_allocation);
             let marked = Vec::from_iter(marked.map(|(kernel, &mark)| 2 * kernel + u32::from(mark)));
-            let found = steps::find(&marked, &matters, time);
+            let found = steps::find(&marked, &cuts, &matters, time);
             loops = if found.is_empty() { loops } else { found };
         }
         // Beside a loop of kernels, a row of copies loads or saves a model.

@@ -10,6 +10,8 @@ use std::ops::Range;
 
 /// A stretch takes after at most this many of the launches before it, in judging what matters.
 const NEAREST: usize = 64;
+/// Steps differ a little in their launches.
+const WHOLE_STEP: f64 = 0.95;
 
 impl QuietStretch {
     /// Whether the work was traced in its last round.
@@ -86,7 +88,18 @@ impl Sequence<'_> {
                 excess: 0.0,
             }
         };
-        stretch.blocks.iter().enumerate().map(step).collect()
+        let mut steps: Vec<Step> = stretch.blocks.iter().enumerate().map(step).collect();
+        // The agent may have followed an inner loop, whose rounds are parts of a step.
+        steps.dedup_by(|next, last| {
+            let joins = last.count < WHOLE_STEP && !last.is_disturbed;
+            if joins {
+                (last.count, last.time, last.busy) =
+                    (last.count + next.count, last.time + next.time, last.busy + next.busy);
+                (last.span.end, last.is_disturbed) = (next.span.end, next.is_disturbed);
+            }
+            joins
+        });
+        steps
     }
 
     /// How many launches each one stands for, and then each of `finishing`. A quiet launch takes

@@ -11,14 +11,14 @@ use fancy_regex::Regex;
 use std::path::PathBuf;
 
 /// Work belongs to the first that holds for it, so causes come before their symptoms.
-const BUILT_IN: [(&str, &str); 21] = embedded!("sections/diagnoses":
+const BUILT_IN: [(&str, &str); 23] = embedded!("sections/diagnoses":
     "round_trips", "pageable_copies", "allocation", "garbage_collection", "recompiling", "data_loading",
-    "host_copies", "host_waits", "host_computes", "unfused_attention", "tensor_cores_unused",
+    "host_copies", "host_waits", "host_computes", "dense_gradients", "double_precision", "unfused_attention", "tensor_cores_unused",
     "unaligned_sizes", "single_precision", "unfused_optimizer", "memory_layout", "repeated_casts",
     "launch_bound", "moves_memory", "tiny_kernels", "slow_operator", "slow_kernel");
 
 /// What formulas and sentences may name, each with its unit.
-pub const FIGURES: [(&str, &str); 32] = [
+pub const FIGURES: [(&str, &str); 36] = [
     ("time", "ns"),
     ("share", "%"),
     ("gpu_share", "%"),
@@ -45,6 +45,10 @@ pub const FIGURES: [(&str, &str); 32] = [
     ("element", ""),
     ("alignment", ""),
     ("has_odd_size", ""),
+    ("is_double", ""),
+    ("on_tables", ""),
+    ("least_in_single", ""),
+    ("is_rough", ""),
     ("casts_constant", ""),
     ("least", ""),
     ("least_in_tf32", ""),
@@ -54,7 +58,8 @@ pub const FIGURES: [(&str, &str); 32] = [
 ];
 /// In a sentence, the inputs of its costliest operator.
 pub const SHAPES: &str = "shapes";
-/// In a sentence, the operator or the kernel that the finding is about.
+/// In a sentence, the operator or the kernel that the finding is about, or the call that the host
+/// was in.
 pub const NAME: &str = "name";
 
 /// A kind of the host's work.

@@ -34,6 +34,9 @@ fn finding(program: &Program, commands: &Commands, bottleneck: &Bottleneck) -> F
     let quote = |name: &str| {
         let unit = FIGURES.iter().find(|(known, _)| *known == name).map_or("", |(_, unit)| unit);
         match figures.get(part, name) {
+            _ if name == NAME && diagnosis.work.is_empty() && !bottleneck.name.is_empty() => {
+                format!(" in {}", bottleneck.name)
+            }
             _ if name == NAME => kernel.map_or(bottleneck.name, |it| &it.label).into(),
             _ if name == SHAPES => {
                 let costs = part

@@ -152,28 +152,3 @@ pub fn thread_handle() -> u64 {
     // SAFETY: the function cannot fail.
     unsafe { libc::pthread_self() }
 }
-
-/// The processor time of a thread, which other threads can read.
-pub struct ThreadClock(libc::clockid_t, Option<std::time::Duration>);
-
-impl ThreadClock {
-    /// That of the calling thread, from now on.
-    pub fn start() -> Self {
-        let mut clock = Self(0, None);
-        // SAFETY: the thread is alive, and the function fills the local.
-        unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &raw mut clock.0) };
-        Self(clock.0, clock.read())
-    }
-
-    fn read(&self) -> Option<std::time::Duration> {
-        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: the function fills the local, or fails for a thread that has ended.
-        let status = unsafe { libc::clock_gettime(self.0, &raw mut time) };
-        (status == 0).then(|| std::time::Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
-    }
-
-    /// `None` once the thread has ended.
-    pub fn elapsed(&self) -> Option<std::time::Duration> {
-        self.read()?.checked_sub(self.1?)
-    }
-}

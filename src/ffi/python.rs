@@ -214,8 +214,9 @@ impl Gil {
         }
     }
 
-    /// Calls a function that `run` has defined, if there is one, with no arguments.
-    pub fn call(&self, name: &CStr) {
+    /// Calls a function that `run` has defined, if there is one, with no arguments. Returns its
+    /// result if that is a text.
+    pub fn call(&self, name: &CStr) -> Option<String> {
         let (python, names) = (self.python, NAMES.load(Ordering::Relaxed));
         // SAFETY: the lock is held, and the namespace is never freed.
         let call = || unsafe {
@@ -225,7 +226,7 @@ impl Gil {
             ))?;
             self.own::<()>((python.PyObject_CallObject)(function.raw(), null_mut()))
         };
-        call();
+        call()?.text()
     }
 
     /// Runs source in the agent's own namespace. Returns whether it raised nothing.

@@ -2,7 +2,7 @@
 //!
 //! From 12.4 to 13.5 the records have only grown at their ends, so those of CUDA 12.0 serve for all.
 
-use super::{clock, correlation};
+use super::clock;
 use crate::journal::{Interval, Shape};
 use cudarc::cupti::sys::{
     CUpti_ActivityAPI as Api, CUpti_ActivityKernel9 as Kernel, CUpti_ActivityKind as Kind,
@@ -142,7 +142,7 @@ macro_rules! copy {
             kind: $kind,
             device: field!($record, $layout.deviceId as u32),
             stream: field!($record, $layout.streamId as u32),
-            correlation: correlation::of_record(field!($record, $layout.correlationId as u32)),
+            correlation: field!($record, $layout.correlationId as u32),
             node: field!($record, $layout.graphNodeId as u64),
             bytes: field!($record, $layout.bytes as u64),
             pageable: $pageable,
@@ -173,7 +173,7 @@ fn kernel<'a>(record: &[u8], text: impl Fn(u64) -> &'a [u8]) -> Option<Activity<
         node: field!(record, Kernel.graphNodeId as u64),
         context: field!(record, Kernel.contextId as u32),
         stream: field!(record, Kernel.streamId as u32),
-        correlation: correlation::of_record(field!(record, Kernel.correlationId as u32)),
+        correlation: field!(record, Kernel.correlationId as u32),
     })
 }
 
@@ -218,7 +218,7 @@ pub fn decode<'a>(record: &[u8], text: impl Fn(u64) -> &'a [u8]) -> Option<Activ
             runtime: kind == RUNTIME_API,
             id: field!(record, Api.cbid as u32),
             thread: field!(record, Api.threadId as u32),
-            correlation: correlation::of_record(field!(record, Api.correlationId as u32)),
+            correlation: field!(record, Api.correlationId as u32),
         },
         _ => return None,
     })

@@ -4,12 +4,11 @@ use super::call_kinds::{Kind, classify};
 use super::calls::Call;
 use super::driver::{Context, Stream};
 use super::library::Cupti;
-use super::{Result, correlation, slice, text};
+use super::{Result, slice, text};
 use cudarc::cupti::sys::CUpti_GraphData;
 use cudarc::driver::sys::CUgraphNode;
 use std::ffi::{c_char, c_void};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub(super) const DRIVER_DOMAIN: u32 = 1;
 pub(super) const RUNTIME_DOMAIN: u32 = 2;
@@ -111,7 +110,7 @@ unsafe extern "C" fn receive(_: *mut c_void, domain: u32, id: u32, data: *const 
                     name: &known.name,
                     context: Context(data.context),
                     context_id: data.context_id,
-                    correlation: correlation::of_call(data.correlation),
+                    correlation: data.correlation,
                     result: (data.site != 0).then(|| data.result.as_ref().copied().unwrap_or(0)),
                     per_thread: known.per_thread,
                     parameters: data.parameters,
@@ -152,7 +151,7 @@ unsafe extern "C" fn receive(_: *mut c_void, domain: u32, id: u32, data: *const 
 
 pub struct Subscriber {
     cupti: &'static Cupti,
-    handle: AtomicUsize,
+    handle: usize,
 }
 
 impl Subscriber {
@@ -172,35 +171,20 @@ impl Subscriber {
             handler,
             calls: (0..CALLBACK_IDS).map(known).collect(),
         });
-        let subscriber = Self { cupti, handle: AtomicUsize::new(0) };
-        subscriber.subscribe().map(|()| subscriber)
-    }
-
-    /// Nothing is enabled afterwards.
-    pub fn subscribe(&self) -> Result<()> {
         let mut handle = 0_usize;
         let callback: unsafe extern "C" fn(_, _, _, _) = receive;
         // SAFETY: the callback is a function of this library, which is never unloaded.
-        unsafe { invoke!(self.cupti.cupti, cuptiSubscribe(&raw mut handle, callback, 0_usize)) }?;
-        self.handle.store(handle, Ordering::Relaxed);
+        unsafe { invoke!(cupti.cupti, cuptiSubscribe(&raw mut handle, callback, 0_usize)) }?;
+        let subscriber = Self { cupti, handle };
         // A CUPTI that does not know this domain has no such errors either.
-        let _ = self.enable(STATE_DOMAIN, FATAL_ERROR, true);
-        Ok(())
-    }
-
-    /// Detaches CUPTI, unless it refuses. Call it on the way out of a driver call, and call CUPTI
-    /// again only once that call has returned.
-    pub fn finalize(&self) -> bool {
-        // SAFETY: the function takes no arguments, and no handle of CUPTI's is used after it.
-        let is_done = unsafe { invoke!(self.cupti.cupti, cuptiFinalize()) }.is_ok();
-        is_done.then(correlation::note_restart).is_some()
+        let _ = subscriber.enable(STATE_DOMAIN, FATAL_ERROR, true);
+        Ok(subscriber)
     }
 
     fn enable(&self, domain: u32, id: u32, on: bool) -> Result<()> {
         // SAFETY: the handle is this subscriber's.
         unsafe {
-            let handle = self.handle.load(Ordering::Relaxed);
-            invoke!(self.cupti.cupti, cuptiEnableCallback(u32::from(on), handle, domain, id))
+            invoke!(self.cupti.cupti, cuptiEnableCallback(u32::from(on), self.handle, domain, id))
         }
     }
 

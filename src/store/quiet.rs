@@ -23,7 +23,7 @@ pub struct QuietStretch {
     /// That of the launch which ended its last round, if the loop went on. Tracing may have begun
     /// again within that round.
     pub until: Option<u32>,
-    /// For how many nanoseconds at its start the program ran unseen, while CUPTI was restarted.
+    /// For how many nanoseconds at its start the program ran unseen, while callbacks were renewed.
     pub unseen: i64,
     pub blocks: Vec<Block>,
     /// The launches of each kernel, by its mangled name.

@@ -31,24 +31,31 @@ impl Axis {
 #[derive(Default)]
 pub struct Site(Vec<(Axis, String)>);
 
+/// JAX's commonest primitives. A fusion's name ends with its scope instead.
+const PRIMITIVES: &str = "add add_any sub mul div neg exp log tanh logistic rsqrt sqrt pow integer_pow max min erf \
+    select_n convert_element_type broadcast_in_dim transpose reshape concatenate slice dynamic_slice dynamic_update_slice \
+    gather scatter scatter-add pad iota sort cumsum argmax dot_general conv_general_dilated pallas_call psum all_gather";
+
 /// The scopes and the operator in the name of one of XLA's ranges, such as
 /// `TSL@Thunk:#name=jit(step)/jvp(Mlp)/up/dot_general,hlo_op=fusion.1#`.
-fn xla_names(range: &str) -> Option<Vec<&str>> {
-    let name = range.strip_prefix("TSL@Thunk:#name=")?.split(",hlo_op=").next()?;
+fn xla_names(range: &str) -> Option<(Vec<&str>, &str)> {
+    let (name, rest) = range.strip_prefix("TSL@Thunk:#name=")?.split_once(",hlo_op=")?;
     let parts = name.split('/').filter(|it| !it.starts_with("jit(") && !it.starts_with("pjit("));
     // A transformation wraps the scope that it was applied to.
     let unwrapped = parts.filter_map(|it| it.trim_end_matches(')').rsplit('(').next());
-    Some(unwrapped.filter(|it| !it.is_empty()).collect())
+    let mut scopes = Vec::from_iter(unwrapped.filter(|it| !it.is_empty()));
+    let primitive = scopes.pop_if(|it| {
+        it.starts_with("reduce_") || PRIMITIVES.split_whitespace().any(|own| own == *it)
+    });
+    Some((scopes, primitive.or(rest.split(['.', ',', '#']).next())?))
 }
 
 impl Site {
     /// A module's frame comes after those of the containers above it, which are never called.
     fn push(&mut self, axis: Axis, text: String) {
-        if let Some(names) = xla_names(&text).filter(|_| axis == Axis::Range)
-            && let Some((operator, scopes)) = names.split_last()
-        {
+        if let Some((scopes, operator)) = xla_names(&text).filter(|_| axis == Axis::Range) {
             self.0.extend((1..=scopes.len()).map(|it| (Axis::Module, scopes[..it].join("."))));
-            self.0.push((Axis::Operator, (*operator).into()));
+            self.0.push((Axis::Operator, operator.into()));
         }
         for (dot, _) in text.match_indices('.').filter(|_| axis == Axis::Module) {
             if self.along(axis).all(|it| it != &text[..dot]) {
@@ -146,5 +153,22 @@ impl ReportWriter {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_range_of_xla_gives_its_scopes_and_its_operator() {
+        let names = |name: &str| {
+            let range = format!("TSL@Thunk:#name={name},hlo_op=gemm_fusion.8,unique_hlo_op_id=4#");
+            super::xla_names(&range)
+                .map(|(scopes, operator)| format!("{} {operator}", scopes.join(".")))
+        };
+        assert_eq!(names("jit(forward)/small").unwrap(), "small gemm_fusion");
+        assert_eq!(
+            names("jit(step)/transpose(jvp(Mlp))/up/dot_general").unwrap(),
+            "Mlp.up dot_general"
+        );
     }
 }

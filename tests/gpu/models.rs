@@ -29,6 +29,17 @@ on_gpu! {
         }
     }
 
+    fn modules_are_found_in_threads_graphs_compiled_code_checkpoints_and_jax(scratch) {
+        let puzzles = ["threads", "graph", "compiled", "checkpointed"].map(|it| format!("puzzles.py {it}"));
+        for program in puzzles.into_iter().chain(["scopes.py".into()]) {
+            scratch.gpucount(&format!("overview -f -o run python3 {program}")).expect(0);
+            let modules = &scratch.report("run")["modules"];
+            let [small, large] = ["small", "large"].map(|it| steady_time([entry(modules, it)]));
+            println!("{program}: small has {:.1}%", 100.0 * small / (small + large));
+            assert_near(small / (small + large), 0.25, 12.0);
+        }
+    }
+
     fn one_step_of_a_model_is_measured_as_a_range(scratch) {
         let flags = "--section SpeedOfLight --replay-mode app-range --nvtx-include step/ -c 1";
         let (report, _) = scratch.profile(&format!("{flags} python3 resnet.py 1"), 0);

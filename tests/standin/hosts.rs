@@ -109,10 +109,36 @@ fn conda_pytorch_steps_that_are_not_annotated_keep_their_modules() {
     let python = format!("{}/bin/python", conda("pytorch-cpu=2.14 numpy"));
     let (scratch, program) =
         (stand_in(), format!("{python} {}/repeating.py", programs().display()));
-    scratch.shell(&saved("overview", &program)).expect(0).says("40 traced").says("1635 [40]");
+    scratch
+        .shell(&saved("overview --trace-every-step", &program))
+        .expect(0)
+        .says("40 traced")
+        .says("1635 [40]");
     let report = scratch.report("run");
     assert!(
         entry(&report["modules"], "17")["count"] == 32 && report["phases"][0]["launches"] == 40
     );
     assert!(crate::steps::has_repeated(&scratch));
+}
+
+#[test]
+#[ignore = "needs micromamba"]
+fn conda_pytorch_modules_are_found_in_threads_graphs_compiled_code_and_checkpoints() {
+    let python = format!("{}/bin/python", conda("pytorch-cpu=2.14 numpy"));
+    // The second compiled run has a warm cache.
+    let mut scratch = stand_in();
+    scratch.set("TORCHINDUCTOR_CACHE_DIR", scratch.path("cache"));
+    for way in ["threads", "graph", "compiled", "compiled", "reentrant", "checkpointed"] {
+        let program = format!("{python} {}/hidden.py {way}", programs().display());
+        let ran = scratch.shell(&saved("overview -f", &program)).expect(0);
+        ran.says(if way == "compiled" { "graphs 1" } else { "graphs 0" });
+        let report = scratch.report("run");
+        let count = |name| entry(&report["modules"], name)["count"].as_f64().unwrap();
+        assert_near(count("large") / count("small"), 3.0, 5.0);
+        assert_near(
+            count("large") + count("small"),
+            report["kernels"][0]["count"].as_f64().unwrap(),
+            3.0,
+        );
+    }
 }

@@ -82,7 +82,9 @@ fn ranges_that_are_never_popped_cost_the_same_for_each_launch() {
         assert!(scratch.read("results").contains("never closed"));
         let report = rusqlite::Connection::open(scratch.path("run.gpucount")).unwrap();
         report
-            .query_row("SELECT count(*) FROM launch_frames", (), |row| row.get::<_, u32>(0))
+            .query_row("SELECT count(*) FROM launch_frames WHERE kind = 'range'", (), |row| {
+                row.get::<_, u32>(0)
+            })
             .unwrap()
     };
     assert_eq!(size(2000) - size(1000), 48 * 1000);

@@ -16,7 +16,7 @@ fn every_launch_is_timed_and_a_few_are_replayed_on_one_screen() {
     assert!(list(&report["kernels"]).iter().all(|it| it["count"] == 100 && it["mode"] == "kernel"));
     assert_eq!(launches(&report).len(), 3);
     assert!(ran.out.lines().count() <= 50 && ran.out.lines().all(|it| it.chars().count() <= 120));
-    ran.says("gpucount report run.gpucount --group-by range").says("held the program up for");
+    ran.says("gpucount report run.gpucount --group-by line").says("held the program up for");
 }
 
 #[test]
@@ -54,7 +54,7 @@ fn idle_time_is_blamed_on_the_call_and_the_native_line() {
     let scratch = stand_in();
     let (report, _) = overview(&scratch, "--trace osrt --call-stack ./app idles 20");
     let first = &report["findings"][0];
-    assert_eq!(first["title"], "Idle while the host waits in poll", "{}", report["findings"]);
+    assert!(first["evidence"].to_string().contains("sleeps in poll"), "{}", report["findings"]);
     assert!(first["gain"].as_f64().unwrap() > 1.1 && first["file"].to_string().contains("cases.h"));
     let (timed, _) = scratch.profile("--timing-only --trace osrt ./app idles 5", 0);
     assert!(entry(&timed["os_calls"], "poll")["total"].as_f64().unwrap() >= 100e6);

@@ -35,7 +35,7 @@ fn repeated_steps_keep_their_lines_and_another_loop_gets_its_own() {
     let mut scratch = stand_in();
     scratch.write("script.py", SCRIPT);
     scratch.set("PYTHONPATH", repository().join("tests/standin/programs"));
-    scratch.shell(&saved("overview", "python3 script.py 100")).expect(0);
+    scratch.shell(&saved("overview --trace-every-step", "python3 script.py 100")).expect(0);
     let report = scratch.report("run");
     let phase = &report["phases"][0];
     assert!(phase["steps"] == 200 && phase["launches"] == 41, "{phase}");
@@ -47,6 +47,27 @@ fn repeated_steps_keep_their_lines_and_another_loop_gets_its_own() {
     };
     assert_eq!([at(10), at(11), at(16) + at(18)], [4000, 4000, 8000]);
     assert!(at(16).abs_diff(4000) <= 40, "a change of loop is noticed within a step: {}", at(16));
+}
+
+#[test]
+fn quiet_steps_are_counted_and_have_no_rows() {
+    let mut scratch = stand_in();
+    scratch.write("script.py", SCRIPT);
+    scratch.set("PYTHONPATH", repository().join("tests/standin/programs"));
+    scratch.shell(&saved("overview", "python3 script.py 1500")).expect(0);
+    let report = scratch.report("run");
+    assert!(
+        report["phases"][0]["steps"] == 3000 && report["incomplete"] == false,
+        "{}",
+        report["phases"]
+    );
+    assert_eq!(report["kernels"][0]["count"], 120_000);
+    assert!(scratch.read("results").contains("timed but not traced"));
+    let file = rusqlite::Connection::open(scratch.path("run.gpucount")).unwrap();
+    let count = |sql| file.query_row(sql, (), |row| row.get::<_, u32>(0)).unwrap();
+    assert!(count("SELECT count(*) FROM launches") < 60_000);
+    // The second loop is noticed, and gets its own line.
+    assert!(count("SELECT count(*) FROM launch_frames WHERE name GLOB '*script.py:18 *'") >= 80);
 }
 
 #[test]

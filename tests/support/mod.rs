@@ -181,6 +181,34 @@ impl Scratch {
     }
 }
 
+/// A row of `tests/recordings/cures.tsv`: a slow program, and what its cure gained on an H100.
+pub struct Cure {
+    pub name: String,
+    pub program: String,
+    pub id: String,
+    pub line: u64,
+    pub gain: f64,
+}
+
+pub fn cures() -> Vec<Cure> {
+    let text = std::fs::read_to_string(repository().join("tests/recordings/cures.tsv")).unwrap();
+    let cure = |row: &str| {
+        let [name, program, id, line, plain, cured] = row.split('\t').collect::<Vec<_>>()[..]
+        else {
+            panic!("{row}")
+        };
+        let gain = plain.parse::<f64>().unwrap() / cured.parse::<f64>().unwrap();
+        Cure {
+            name: name.into(),
+            program: program.into(),
+            id: id.into(),
+            line: line.parse().unwrap(),
+            gain,
+        }
+    };
+    text.lines().skip(1).map(cure).collect()
+}
+
 pub fn list(value: &Value) -> &[Value] {
     value.as_array().unwrap()
 }

@@ -10,4 +10,7 @@ for source in "$(dirname "$0")"/*.cu; do
   grep -q -- -rdc=true "$source" && flags+=(-rdc=true -lcudadevrt)
   [ "$program" -nt "$source" ] || nvcc "$source" "${flags[@]}" -o "$program"
 done
+# Only the benchmark's part `gains` needs it, and few machines have a gfortran that offloads.
+gfortran -O2 -g -fopenacc -foffload=nvptx-none -foffload-options=-misa=sm_80 -fcf-protection=none -no-pie \
+  "$(dirname "$0")/heat.f90" -o "$1/heat" 2> /dev/null || echo "heat.f90 was not built" >&2
 cp -r "$(dirname "$0")"/{*.py,ddp} "$1"

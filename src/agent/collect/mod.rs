@@ -11,7 +11,7 @@ mod multiplex;
 mod overview;
 mod range;
 mod route;
-mod sampled;
+pub mod sampled;
 mod source;
 pub mod timeline;
 pub mod timing;
@@ -146,7 +146,7 @@ pub trait Collector: Send {
     /// Journals whatever is open. Nothing is measured afterwards.
     fn finish(&mut self, state: &mut State);
 
-    /// Gives counters and memory back to a program that goes on.
+    /// After `finish`, gives counters and memory back to a program that goes on.
     fn release(&mut self, _: &mut State) {}
 
     /// The driver is destroying the context, and takes no calls on it.

@@ -16,6 +16,7 @@ use crate::nvidia::Result;
 use crate::nvidia::call_kinds::Kind;
 use crate::nvidia::calls::Call;
 use crate::nvidia::driver;
+pub use rota::is_ready;
 use rota::{Rota, Signals};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -61,8 +62,7 @@ impl Sampled {
         let (link, since) = (self.agent.link, link::now());
         link.stage(Stage::Preparing);
         let rota = match std::mem::replace(&mut self.phase, Phase::Failed) {
-            // CUPTI may have been restarted since.
-            Phase::Resting(rota) => self.agent.cupti.start_profiler().map(|()| rota),
+            Phase::Resting(rota) => Ok(rota),
             _ => self.ask(),
         };
         timing::catch_up();
@@ -122,7 +122,6 @@ impl Collector for Sampled {
         if ends_a_context(call.name()) {
             self.rest();
         } else if started
-            && timing::wants_samples()
             && (launches || call.kind() == Kind::ProfilerStart)
             && call.context.exists()
             && on_chosen_device()
@@ -140,10 +139,6 @@ impl Collector for Sampled {
     }
 
     fn finish(&mut self, _: &mut State) {
-        self.rest();
-    }
-
-    fn release(&mut self, _: &mut State) {
         self.rest();
     }
 }

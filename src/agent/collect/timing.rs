@@ -53,7 +53,7 @@ struct Tracer {
     /// One more than the correlation ID of the latest launch that must get a record.
     latest_launch: AtomicU64,
     has_lost: AtomicBool,
-    is_detached: AtomicBool,
+
     uses_ranges: bool,
     /// The GPUs that have been described.
     devices: Mutex<HashSet<u32>>,
@@ -65,9 +65,6 @@ struct Tracer {
 
 static TRACER: OnceLock<Tracer> = OnceLock::new();
 thread_local!(static QUEUEING: Cell<Option<u32>> = const { Cell::new(None) });
-static WANTS_SAMPLES: AtomicBool = AtomicBool::new(true);
-static SAMPLER_IS_BUSY: AtomicBool = AtomicBool::new(false);
-static SAMPLER_IS_AWAITED: AtomicBool = AtomicBool::new(false);
 
 impl Tracer {
     fn switch(&self, on: bool) -> Result<()> {
@@ -137,9 +134,7 @@ impl Tracer {
             return;
         }
         *finished = last;
-        if !self.is_detached.load(Ordering::Relaxed) {
-            let _ = self.agent.cupti.flush_activity(last);
-        }
+        let _ = self.agent.cupti.flush_activity(last);
         self.take_os_calls();
         let (seen, file) = host::take(&mut lock(self.sites));
         lock(&self.timeline).events.extend(seen);
@@ -152,11 +147,6 @@ impl Tracer {
 
     fn is_overview(&self) -> bool {
         self.agent.config.job == Job::Count(Mode::Overview)
-    }
-
-    fn take_records(&self) -> Result<()> {
-        self.agent.cupti.use_system_thread_ids();
-        self.agent.cupti.receive_activity(|activities, lost| guarded(|| receive(activities, lost)))
     }
 
     /// Stands for the name of the call's kernel, or else for the call. A handle would not do: cuDNN
@@ -222,7 +212,7 @@ pub fn start(agent: &'static Agent, trace: Tracing) -> Result<()> {
         captures: AtomicU32::new(0),
         latest_launch: AtomicU64::new(0),
         has_lost: AtomicBool::new(false),
-        is_detached: AtomicBool::new(false),
+
         uses_ranges,
         devices: Mutex::default(),
         names: Mutex::default(),
@@ -235,7 +225,8 @@ pub fn start(agent: &'static Agent, trace: Tracing) -> Result<()> {
                 .into(),
         );
     }
-    tracer.take_records()?;
+    cupti.use_system_thread_ids();
+    cupti.receive_activity(|activities, lost| guarded(|| receive(activities, lost)))?;
     agent.injection.iter().try_for_each(|(subscriber, _)| subscriber.listen_to_start())?;
     tracer.hold(!agent.link.forked);
     tracer.switch(started || always_on)
@@ -343,34 +334,10 @@ pub fn running_launch(call: &Call) -> Option<(u64, u64)> {
     Some((tracer.name_key(call), blocks))
 }
 
-/// Traces from the call with this correlation ID on, unless the level is quiet.
-pub fn follow_level(from: u32) {
-    let Some(tracer) = TRACER.get() else { return };
-    let is_quiet = Level::current() == Level::Quiet;
-    lock(&tracer.timeline).judge(from, if is_quiet { Verdict::Quiet } else { Verdict::Allowed });
-    let switched = tracer.switch(!is_quiet);
-    let _ = switched.inspect_err(|error| tracer.agent.link.problem(error));
-}
-
-/// Finalises CUPTI. The GPU is idle, and nothing is traced or sampled.
-pub fn detach() {
-    let Some(tracer) = TRACER.get() else { return };
-    tracer.flush(false);
-    if let (Some((subscriber, _)), _flushing) = (&tracer.agent.injection, lock(&tracer.finished)) {
-        tracer.is_detached.store(subscriber.finalize(), Ordering::Relaxed);
-    }
-}
-
-/// Subscribes again, if CUPTI has been finalised.
-pub fn attach() -> Result<()> {
-    let Some(tracer) = TRACER.get() else { return Ok(()) };
-    let is_finished = lock(&tracer.finished);
-    if !*is_finished && tracer.is_detached.swap(false, Ordering::Relaxed) {
-        tracer.agent.injection.iter().try_for_each(|(subscriber, _)| subscriber.subscribe())?;
-        tracer.take_records()?;
-        tracer.agent.renew_exit_handler();
-    }
-    Ok(())
+/// From the call with this correlation ID on, records are kept unless the level is quiet.
+pub fn judge_by_level(from: u32) {
+    let verdict = if Level::current() == Level::Quiet { Verdict::Quiet } else { Verdict::Allowed };
+    with_timeline(|timeline| timeline.judge(from, verdict));
 }
 
 /// The share of the time since `measure_load_anew` in which the GPU, which is idle, has had work.
@@ -380,31 +347,7 @@ pub fn load() -> f64 {
 }
 
 pub fn measure_load_anew() {
-    SAMPLER_IS_AWAITED.store(false, Ordering::Relaxed);
     with_timeline(|timeline| timeline.load = Load::since(link::now()));
-}
-
-/// Whether a sampler that rests is worth setting up again.
-pub fn wants_samples() -> bool {
-    WANTS_SAMPLES.load(Ordering::Relaxed)
-}
-
-pub fn want_samples(is_wanted: bool) {
-    WANTS_SAMPLES.store(is_wanted, Ordering::Relaxed);
-}
-
-pub fn note_sampler_busy(is_busy: bool) {
-    SAMPLER_IS_BUSY.store(is_busy, Ordering::Relaxed);
-}
-
-/// Whether it is decoding. It then begins its next burst at once.
-pub fn sampler_is_busy() -> bool {
-    SAMPLER_IS_AWAITED.store(true, Ordering::Relaxed);
-    SAMPLER_IS_BUSY.load(Ordering::Relaxed)
-}
-
-pub fn sampler_is_awaited() -> bool {
-    SAMPLER_IS_AWAITED.load(Ordering::Relaxed)
 }
 
 /// On the way out of a call, before any collector.
@@ -532,7 +475,9 @@ pub fn finish() {
     }
 }
 
-/// After `finish`, spares a program that goes on the cost of tracing.
-pub fn switch_off() {
-    TRACER.get().into_iter().for_each(|tracer| _ = tracer.switch(false));
+/// Turning records off spares the program a part of their cost.
+pub fn switch(on: bool) {
+    if let Some(tracer) = TRACER.get() {
+        let _ = tracer.switch(on).inspect_err(|error| tracer.agent.link.problem(error));
+    }
 }

@@ -107,11 +107,6 @@ impl Interceptor {
         }
     }
 
-    /// Gives the counters back until they are next needed.
-    pub fn rest(&mut self) {
-        self.collector.release(&mut self.state);
-    }
-
     /// Stops, and gives counters and memory back. That has to wait while a stream is being captured.
     pub fn retire(&mut self) -> bool {
         if self.state.captures == 0 {

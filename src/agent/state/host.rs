@@ -114,8 +114,8 @@ pub fn awaits_description() -> bool {
 
 /// Call it on the main thread, while that follows operators.
 pub fn describe_if_due(gil: &Gil) {
-    if awaits_description() && HAS_BACKWARD.load(Relaxed) && !TOLD_TO_DESCRIBE.swap(true, Relaxed) {
-        gil.call(c"describe");
+    if awaits_description() && HAS_BACKWARD.load(Relaxed) && !TOLD_TO_DESCRIBE.load(Relaxed) {
+        TOLD_TO_DESCRIBE.store(gil.call(c"describe").is_none_or(|it| it != "later"), Relaxed);
     }
 }
 

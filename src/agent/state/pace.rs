@@ -16,7 +16,7 @@ const MOST_DESCRIBED: usize = 20_000;
 /// A loop is followed once it has run for this long. Setting a model up has shorter ones.
 const YOUNGEST: u64 = 40 * MS;
 /// The least rounds and time that are traced at first, and at a later look.
-const FIRST_WINDOW: (usize, u64) = (3, 20 * MS);
+const FIRST_WINDOW: (usize, u64) = (4, 60 * MS);
 const LATER_WINDOW: (usize, u64) = (2, 2 * MS);
 /// A loop gets a new look at this age, and whenever it has become this many times as old.
 const LOOKS: (u64, u64) = (4000 * MS, 4);
@@ -71,7 +71,7 @@ pub trait Surroundings {
     fn context(&self) -> u64;
     /// Operators' arguments have been asked for, and are not being taken yet.
     fn awaits_description(&self) -> bool;
-    /// How long the rounds that are being traced should go on, in all. It may wait for the GPU.
+    /// How long a new loop should be traced after it has been described. It may wait for the GPU.
     fn window(&self) -> u64;
 }
 
@@ -93,7 +93,7 @@ struct Window {
     start: u64,
     /// The rounds that it still needs, and its least length.
     least: (usize, u64),
-    /// `Surroundings::window` has been asked.
+    /// Its length does not depend on `Surroundings::window`, or that has been asked.
     is_settled: bool,
 }
 
@@ -135,14 +135,12 @@ pub struct Pace {
     least: usize,
     current: Option<Loop>,
     done: Vec<Quiet>,
-    /// A kernel has come that no described loop has had.
-    pub has_news: bool,
 }
 
 impl Loop {
     fn trace(&mut self, now: u64, least: (usize, u64)) {
+        self.window = Window { start: now, least, is_settled: self.level != Level::Described };
         self.level = Level::Traced;
-        self.window = Window { start: now, least, is_settled: false };
     }
 
     /// Adds the round so far to the quiet stretch. A slow one has a block to itself.
@@ -199,7 +197,7 @@ impl Loop {
 
 impl Pace {
     pub fn new(may_be_quiet: bool) -> Self {
-        Self { may_be_quiet, has_news: true, ..Self::default() }
+        Self { may_be_quiet, ..Self::default() }
     }
 
     pub fn level(&self) -> Level {
@@ -223,7 +221,6 @@ impl Pace {
             self.history.push((launch, kernel, around.now()));
         }
         if self.current.is_none() {
-            self.has_news |= !self.kernels[kernel].1;
             self.next_search = self.next_search.saturating_sub(1);
             if self.next_search == 0 {
                 self.next_search = (self.history.len() / 6).max(8);
@@ -290,7 +287,7 @@ impl Pace {
                     kernels.for_each(|(kernel, count)| kernel.1 |= count.is_some());
                 }
             } else if self.may_be_quiet && it.quiet.is_none() && it.end_traced_round(now, around) {
-                (it.level, now, self.has_news) = (Level::Quiet, around.now(), false);
+                (it.level, now) = (Level::Quiet, around.now());
                 it.quiet = Some(Quiet { after: correlation, ..Quiet::default() });
                 self.history.clear();
             }
@@ -349,7 +346,7 @@ impl Pace {
         let blocks = |part: std::ops::Range<usize>| {
             self.history[part].iter().map(|it| it.0.size as f64).sum()
         };
-        let found = steps::find(&tokens, |part| part.end == known, blocks).pop()?;
+        let found = steps::find(&tokens, &[], |part| part.end == known, blocks).pop()?;
         let (span, length) = (found.span(), found.typical.len());
         let rounds = Vec::from_iter(found.steps().map(|it| &self.history[it]));
         let mut times = Vec::from_iter(rounds.windows(2).map(|it| it[1][0].2 - it[0][0].2));
@@ -391,7 +388,7 @@ impl Pace {
             looks: 0,
             usual,
             round: Round { start: now, is_partial: true, ..Round::default() },
-            window: Window { start: now, least: FIRST_WINDOW, is_settled: false },
+            window: Window { start: now, least: FIRST_WINDOW, is_settled: true },
             quiet: None,
             is_block_open: false,
         })

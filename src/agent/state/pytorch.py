@@ -172,10 +172,12 @@ class Describer:
             has_own = is_wanted and any(type(it) is own for it in gc.get_referrers(own))
             self.is_wanted = is_wanted and not has_own and never_compile(self.start)
 
-    def start(self) -> None:
+    def start(self) -> "str | None":
         """It calls no other Python code, which torch.compile might trace."""
         with self.lock:
-            if self.is_wanted and not self.is_on and torch._C._current_graph_task_id() < 0:
+            if self.is_wanted and not self.is_on:
+                if torch._C._current_graph_task_id() >= 0:
+                    return "later"
                 level, self.log_level.value = self.log_level.value, 2
                 self.is_on = self.is_added = self.is_added or self.add(self.path)
                 if self.is_on:
@@ -183,6 +185,7 @@ class Describer:
                     # The observer must have seen this thread before any backward operator.
                     self.exit(self.enter("gpucount::start"))
                 self.log_level.value = level
+        return None
 
     def stop(self) -> "str | None":
         """Returns the file, if there is something new in it."""

@@ -1,14 +1,10 @@
 // The stand-in libcupti: callbacks and activity records.
 #include <unistd.h>
 
-#include <utility>
-
 #include "tool.h"
 
 static CUpti_CallbackFunc subscriber;
 static std::atomic<bool> enabled[8][2048], recorded[64], system_ids;
-static thread_local bool is_in_callback;
-static std::atomic<unsigned> first_correlation, latest_correlation;
 static CUpti_BuffersCallbackRequestFunc give;
 static CUpti_BuffersCallbackCompleteFunc take;
 union Record { CUpti_ActivityKernel10 kernel; CUpti_ActivityMemcpy6 copy; CUpti_ActivityAPI call; };
@@ -22,14 +18,11 @@ static void keep(const Record& record) {
 
 static void call(unsigned id, bool leaving, const void* parameters, int* result, unsigned correlation) {
   static thread_local u64 start;
-  latest_correlation = correlation, correlation -= first_correlation;
   CUpti_CallbackData data{CUpti_ApiCallbackSite(leaving), nullptr, parameters, result};
   cuCtxGetCurrent(&data.context);
   data.contextUid = data.context ? data.context->device + 1 : 0, data.correlationId = correlation;
   if (leaving && start) keep({.call = {CUPTI_ACTIVITY_KIND_DRIVER, id, start, now(), unsigned(getpid()), system_ids ? unsigned(gettid()) : unsigned(pthread_self()), correlation}});
-  const bool was_in_callback = std::exchange(is_in_callback, true);
   if (enabled[CUPTI_CB_DOMAIN_DRIVER_API][id]) subscriber(nullptr, CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
-  is_in_callback = was_in_callback;
   start = now();
 }
 
@@ -51,7 +44,7 @@ static void ran(const Ran& work) {
   Record record{};
   auto fill = [&](auto& it, CUpti_ActivityKind kind) {
     it.kind = kind, it.start = work.start, it.end = work.end, it.deviceId = work.device, it.contextId = work.device + 1;
-    it.graphNodeId = running_node, it.streamId = work.stream, it.correlationId = work.correlation - first_correlation;
+    it.graphNodeId = running_node, it.streamId = work.stream, it.correlationId = work.correlation;
   };
   if (auto& it = record.kernel; work.function) {
     fill(it, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
@@ -87,18 +80,7 @@ extern "C++" void attach() { hooks = {call, resource, launching, ran, fatal, nod
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle*, CUpti_CallbackFunc callback, void*) {
   if (int planned = planned_failure(__func__)) return CUptiResult(planned);
-  if (is_in_callback) broken("no cuptiSubscribe within a callback");
   subscriber = callback, attach();
-  return CUPTI_SUCCESS;
-}
-
-// As the real one, it forgets its subscriber, its buffers and all that was enabled, and counts calls from the start.
-CUptiResult cuptiFinalize() {
-  if (int planned = planned_failure(__func__)) return CUptiResult(planned);
-  for (auto& domain : enabled) for (auto& it : domain) it = false;
-  for (auto& it : recorded) it = false;
-  std::lock_guard guard(lock);
-  records.clear(), give = nullptr, take = nullptr, first_correlation = latest_correlation.load();
   return CUPTI_SUCCESS;
 }
 

@@ -32,6 +32,16 @@ const MOST_HALVINGS: u32 = 3;
 /// Having handed the counters over, a sampler does not ask for them back for at least this long.
 const SHORTEST_ABSENCE: Duration = Duration::from_secs(3);
 
+static IS_DECODING: AtomicBool = AtomicBool::new(false);
+static IS_AWAITED: AtomicBool = AtomicBool::new(false);
+
+/// Whether the sampler can begin a burst. If not, it will as soon as it can, with no new launch.
+pub fn is_ready() -> bool {
+    let is_decoding = IS_DECODING.load(Relaxed);
+    IS_AWAITED.store(is_decoding, Relaxed);
+    !is_decoding
+}
+
 /// What the program's threads tell the sampling thread.
 #[derive(Default)]
 pub struct Signals {
@@ -174,7 +184,7 @@ impl Rota {
                 || self.passes_left() > 1 && burst.age() > TURN && signals.launched.load(Relaxed)
                 || self.must_hand_over()
         });
-        timing::note_sampler_busy(true);
+        IS_DECODING.store(true, Relaxed);
         match burst.finish() {
             Ok(samples) => {
                 self.samples += samples.lengths.len() as u64;
@@ -184,9 +194,9 @@ impl Rota {
             Err(Error::Overflow) if self.halvings < MOST_HALVINGS => self.halvings += 1,
             Err(error) => self.lose(burst.pass, &error),
         }
-        // A launch that waits for the next burst must not be waited for in turn.
-        signals.launched.store(timing::sampler_is_awaited(), Relaxed);
-        timing::note_sampler_busy(false);
+
+        signals.launched.store(IS_AWAITED.swap(false, Relaxed), Relaxed);
+        IS_DECODING.store(false, Relaxed);
     }
 
     /// When the part of the step comes that the next burst should see.
