@@ -109,6 +109,10 @@ impl Anchor {
         let even = &rounds[best.1];
         let outermost = [*even.iter().min()?, even.iter().max()? + 1];
         let middle = even[even.len() / 2];
+        // One that comes several times in a step has short rounds between its long ones.
+        let short =
+            (outermost[0]..outermost[1]).filter(|&round| 2 * length(round) < length(middle));
+        (2 * short.count() < even.len()).then_some(())?;
         Some(Self {
             typical: places[middle]..places[middle + 1],
             outermost,
@@ -194,11 +198,7 @@ fn best_anchor(kernels: &[u32], weight: impl Fn(Range<usize>) -> f64) -> Option<
     let most = *covered.iter().max()?;
     // A rare kernel, as for logging, makes a loop of many steps that covers no more than they do.
     let best = (0..covered.len()).rev().filter(|&index| covered[index] >= most - most / 500);
-    // One that comes twice in a row covers nearly as much, and short rounds between them.
-    let rank = |it: &Anchor| {
-        (3 * (it.covered / it.typical.len() + 1) >= 2 * it.places.len(), it.places.len())
-    };
-    let outer = best.max_by_key(|&index| rank(&anchors[index]))?;
+    let outer = best.max_by_key(|&index| anchors[index].places.len())?;
     let (outer_length, outer_covered) = (anchors[outer].typical.len(), anchors[outer].covered);
     // A loop over a model's parameters has many launches too, but little of the work.
     let weight_of =
@@ -312,12 +312,18 @@ mod tests {
     }
 
     #[test]
-    fn a_kernel_that_comes_twice_in_a_row_is_no_anchor() {
-        let step = [training(0).repeat(5), vec![70, 71, 70, 72]].concat();
-        let step = Vec::from_iter(
-            step.iter().zip(0..).map(|(&it, place)| if it < 70 { 100 + place } else { it }),
-        );
-        assert_eq!(loops(&[step.repeat(10)]), [(10, 1254)]);
+    fn a_kernel_that_comes_twice_in_a_step_is_no_anchor() {
+        let step = |setup| {
+            [
+                vec![7],
+                Vec::from_iter(100..1100),
+                vec![7],
+                vec![3; setup],
+                Vec::from_iter(2000..2100),
+            ]
+            .concat()
+        };
+        assert_eq!(loops(&[step(300), step(0).repeat(8), step(0)[..1002].into()])[0].1, 1102);
     }
 
     #[test]

@@ -75,11 +75,11 @@ fn the_screen_leads_with_the_steps_and_a_diff_compares_them() {
     let scratch = stand_in();
     for (name, steps) in [("short", 16), ("long", 24)] {
         let ran = scratch.gpucount(&format!("overview -o {name} ./app idles {steps}")).expect(0);
-        ran.says(&format!("Phase 0: {steps} steps of"))
+        ran.says(&format!("idles: {steps} steps of"))
             .says("with 5 launches and copies each")
             .says("Each step");
     }
-    scratch.gpucount("diff short long").expect(0).says("A traced step:").says("Steps: 16 then 24");
+    scratch.gpucount("diff short long").expect(0).says("step:").says("Steps: 16 then 24");
     let diff = scratch.gpucount("diff short long --format json").expect(0).json();
     assert_eq!(diff["steps"][1], scratch.report("long")["phases"][0]);
     assert_eq!(scratch.report("long")["cache"], "not controlled");

@@ -88,7 +88,7 @@ impl Repetition {
         }
     }
 
-    fn start_again(&mut self) {
+    pub fn start_again(&mut self) {
         let all = self.annotated + self.repeated;
         let least = if self.repeated < WORTHWHILE * self.annotated { 2 * all } else { 0 };
         *self = Self { least: least.min(MOST_REMEMBERED / 2), ..Self::default() };

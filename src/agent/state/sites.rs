@@ -301,7 +301,7 @@ impl Following {
                 let python = following.python.filter(|_| !hooks::are_installed());
                 python.and_then(|python| python.enter(hooks::install));
                 if following.reads_context.swap(false, Ordering::Relaxed) {
-                    following.context.store(key_of(&following.read_stack()), Ordering::Relaxed);
+                    following.read_context();
                 }
                 following.review_repetition();
             })
@@ -331,6 +331,15 @@ impl Following {
             self.ask_main_thread();
         } else if !in_operator && !on_main_thread {
             host::note_launching_thread();
+        }
+    }
+
+    /// On the main thread. A quiet loop that has moved to other lines must be annotated anew.
+    fn read_context(&self) {
+        let stack = key_of(&self.read_stack());
+        if self.context.swap(stack, Ordering::Relaxed) != stack && Level::current() == Level::Quiet
+        {
+            self.repetition.iter().for_each(|it| lock(it).start_again());
         }
     }
 
