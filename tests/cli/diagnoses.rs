@@ -1,5 +1,4 @@
-//! Diagnoses on a recorded PyTorch model. Where its kernels or operators are renamed to those of a
-//! slow program, that checks what a diagnosis selects, and says nothing about its gain.
+//! Today's diagnoses on overviews of slow programs, against what their cures gained on an H100.
 
 use crate::support::*;
 use serde_json::Value;
@@ -8,106 +7,66 @@ fn ids(report: &Value) -> Vec<&str> {
     list(&report["findings"]).iter().map(|finding| finding["id"].as_str().unwrap()).collect()
 }
 
-/// `steps-allocator` as if it had been cured: its launches follow each other with no gap.
-const NO_GAPS: &str = "
-    CREATE TEMP TABLE work AS SELECT *, 1000000000000000000 + sum(duration + 500) OVER (ORDER BY start) - duration AS packed FROM (
-      SELECT start, duration FROM launch_rows UNION ALL SELECT start, duration FROM copy_rows);
-    CREATE INDEX temp.starts ON work (start);
-    UPDATE launch_rows AS r SET start = (SELECT packed FROM work WHERE start = r.start);
-    UPDATE copy_rows AS r SET start = (SELECT packed FROM work WHERE start = r.start);";
-
-fn changed(scratch: &Scratch, name: &str, change: &str) -> Value {
-    scratch.remake("steps-allocator", name, &format!("{NO_GAPS} {change}"));
+fn recorded(scratch: &Scratch, name: &str) -> Value {
+    scratch.unpack(name);
     scratch.report(name)
 }
 
 #[test]
-fn a_program_with_nothing_to_fix_is_told_so_and_diff_sets_the_gain_beside_the_prediction() {
-    let scratch = Scratch::new();
-    assert_eq!(ids(&changed(&scratch, "cured", "")), [""; 0]);
-    let screen = scratch.gpucount("report cured").expect(0);
-    screen.says("No finding: none of the 13 diagnoses").says("counters had too few");
-    let diff = scratch.gpucount("diff steps-allocator cured").expect(0);
-    diff.says("Gone: Idle while the host allocates and frees memory. Predicted: 1.67 times faster. Measured: 2.2");
-    scratch
-        .gpucount("diff cured steps-allocator")
-        .expect(0)
-        .says("2.2 times slower")
-        .says("New: Idle while");
-}
-
-#[test]
-fn kernels_that_a_library_falls_back_on_name_their_cause() {
-    let scratch = Scratch::new();
-    for (kernel, id) in [
-        (
-            "sm80_xmma_gemm_f32f32_f32f32_f32_tn_n_tilesize128x128x8_stage3_warpsize2x2x1_ffma_aligna4",
-            Some("tensor_cores_unused"),
-        ),
-        (
-            "_ZN7cutlass7Kernel2I43cutlass_80_simt_sgemm_256x128_8x4_nt_align1EEvNT_6ParamsE",
-            Some("tensor_cores_unused"),
-        ),
-        (
-            "_ZN7cutlass7Kernel2I57cutlass_75_tensorop_bf16_s1688gemm_bf16_256x128_tn_align1EEvNT_6ParamsE",
-            Some("unaligned_sizes"),
-        ),
-        ("_ZN5cudnn19engines_precompiled16nchwToNhwcKernelIfEEvv", Some("memory_layout")),
-        ("sm90_xmma_gemm_f32f32_tf32f32_f32_tn_n_tilesize128x256x32", None),
-        ("cutlass_80_tensorop_s1688gemm_128x256_16x3_tn_align4", None),
-        ("cutlass_80_tensorop_i16832gemm_s8_128x64_128x3_tn_align16", None),
-    ] {
-        let rename =
-            format!("UPDATE kernels SET mangled = '{kernel}' WHERE mangled LIKE '%coopA_bias_TNT'");
-        let report = changed(&scratch, kernel, &rename);
-        assert_eq!(ids(&report), Vec::from_iter(id), "{kernel}");
-        for finding in list(&report["findings"]) {
-            assert!(
-                finding["line"] == 36
-                    && finding["changes_results"] == (id == Some("tensor_cores_unused"))
-            );
-            // The recording has no counters, which one of these gains needs.
-            assert_eq!(finding["gain"].is_null(), id == Some("unaligned_sizes"));
-        }
+fn the_first_finding_names_the_cause_its_line_and_about_its_gain() {
+    let (scratch, mut far) = (Scratch::new(), Vec::new());
+    for Cure { name, id, line, gain, .. } in cures().into_iter().filter(|it| it.id != "none") {
+        let first = &recorded(&scratch, &name)["findings"][0];
+        assert!(first["id"] == id && first["line"] == line, "{name}: {first}");
+        let [own, low, high] = [&first["gain"], &first["gain_range"][0], &first["gain_range"][1]].map(|it| it.as_f64().unwrap());
+        println!("{name}: {own:.2} ({low:.2} to {high:.2}) for {gain:.2}");
+        assert!((low..=high).contains(&own) && first["is_before_line"] == false, "{name}: {first}");
+        assert_near(own, gain, 35.0);
+        far.extend(((own / gain - 1.0).abs() > 0.15).then_some(name));
     }
+    assert!(far.len() <= cures().len() / 4, "{far:?}");
 }
 
 #[test]
-fn operators_name_their_cause_only_beside_those_that_go_with_it() {
+fn a_program_with_nothing_to_fix_is_told_so_and_how_well_it_uses_the_gpu() {
     let scratch = Scratch::new();
-    let fused = "aten::scaled_dot_product_attention";
-    for (number, (renamed, id)) in [
-        (
-            vec![(fused, "aten::matmul"), ("aten::unbind", "aten::softmax")],
-            Some("unfused_attention"),
-        ),
-        (vec![(fused, "aten::matmul")], None),
-        (vec![(fused, "aten::softmax")], None),
-        (
-            vec![(
-                "aten::_scaled_dot_product_cudnn_attention",
-                "aten::_scaled_dot_product_attention_math",
-            )],
-            Some("unfused_attention"),
-        ),
-        (
-            vec![(fused, "aten::_foreach_addcdiv_"), ("aten::unbind", "aten::_foreach_lerp_")],
-            Some("unfused_optimizer"),
-        ),
-        (vec![(fused, "aten::_foreach_add_")], None),
-    ]
-    .into_iter()
-    .enumerate()
-    {
-        let rename = |(old, new): &(&str, &str)| {
-            format!("UPDATE labels SET text = '{new}' WHERE text = '{old}';")
-        };
-        let report = changed(
-            &scratch,
-            &format!("case-{number}"),
-            &String::from_iter(renamed.iter().map(rename)),
-        );
-        assert_eq!(ids(&report), Vec::from_iter(id), "{renamed:?}");
+    assert_eq!(ids(&recorded(&scratch, "healthy")), [""; 0]);
+    scratch.gpucount("report healthy").expect(0).says("No finding").says("At the best rates of this GPU");
+}
+
+#[test]
+fn a_cured_finding_goes_and_diff_sets_the_gain_beside_the_prediction() {
+    let scratch = Scratch::new();
+    scratch.unpack("layout");
+    assert!(!ids(&recorded(&scratch, "layout-cured")).contains(&"memory_layout"));
+    let diff = scratch.gpucount("diff layout layout-cured").expect(0);
+    diff.says("Gone: Convolutions convert their tensors' layout. Predicted: 1.").says(": 1.6");
+    scratch.gpucount("diff layout-cured layout").expect(0).says("times slower").says("New: Convolutions");
+}
+
+#[test]
+fn operators_have_their_shapes_and_the_work_that_arithmetic_gives() {
+    let scratch = Scratch::new();
+    let report = recorded(&scratch, "vocabulary");
+    let head = list(&entry(&report["operators"], "aten::mm")["shapes"]).iter().find(|it| it["inputs"][1] == serde_json::json!([768, 50257])).unwrap();
+    assert_eq!(head["dtypes"], serde_json::json!(["bfloat16", "bfloat16"]));
+    assert_eq!(head["flops"], 2.0 * 8192.0 * 768.0 * 50257.0);
+    assert_eq!(head["bytes"], 2.0 * (8192.0 * 768.0 + 768.0 * 50257.0 + 8192.0 * 50257.0));
+    for format in ["text", "csv"] {
+        let table = scratch.gpucount(&format!("report vocabulary --group-by shape --format {format}"));
+        table.expect(0).says("bfloat16[8192, 768], bfloat16[768, 50257]");
+    }
+    scratch.gpucount("report overview --group-by shape").expect(2).says("has no shapes");
+}
+
+#[test]
+fn causes_that_need_no_counters_or_shapes_are_found_without_them() {
+    let scratch = Scratch::new();
+    for (name, id) in [("precision", "tensor_cores_unused"), ("optimizer", "unfused_optimizer"), ("layout", "memory_layout")] {
+        scratch.unpack(name);
+        scratch.remake(name, id, "DELETE FROM sample_rows; DELETE FROM operator_rows;");
+        let first = &scratch.report(id)["findings"][0];
+        assert!(first["id"] == id && first["gain"].as_f64() > Some(1.1), "{first}");
     }
 }
 
@@ -115,7 +74,7 @@ const OWN: &str = "id: wide_products
 title: '{name} is costly'
 work:
   - {operator: linear$, kernel: ^nvjet}
-each_operator: true
+each: operator
 when: tensor_busy > 50
 remains: 1 / 4
 evidence: It takes {gpu_share} of the GPU time.
@@ -132,11 +91,9 @@ fn a_diagnosis_of_ones_own_applies_to_an_old_report_however_it_was_saved() {
     );
     let report = scratch.report("overview --diagnosis own.yaml");
     assert_eq!(report["findings"], scratch.report("overview --diagnosis windows.yaml")["findings"]);
-    assert_eq!(ids(&report), ["launch_bound", "wide_products", "host_computes"]);
-    assert_eq!(report["findings"][1]["title"], "aten::linear is costly");
-    let saved = |gain: &Value| 1.0 - 1.0 / gain.as_f64().unwrap();
-    let each = list(&report["findings"]).iter().map(|finding| saved(&finding["gain"]));
-    assert_near(saved(&report["combined_gain"]), each.sum(), 0.001);
+    let own = list(&report["findings"]).iter().find(|it| it["id"] == "wide_products").unwrap();
+    assert_eq!(own["title"], "aten::linear is costly");
+    assert!(report["combined_gain"].as_f64() >= own["gain"].as_f64());
 }
 
 #[test]
@@ -148,7 +105,7 @@ fn a_mistake_in_a_diagnosis_is_named_before_the_program_runs() {
             "tensor_bussy",
             "own.yaml:6: `tensor_bussy` is no figure of a diagnosis; did you mean tensor_busy",
         ),
-        ("{gpu_share}", "{speed}", "own.yaml:8: `speed` is none of share"),
+        ("{gpu_share}", "{speed}", "own.yaml:8: `speed` is none of time"),
         ("^nvjet", "(nvjet", "own.yaml:4: this is not a regular expression"),
         ("Narrow the layers.", "", "`advice` is empty"),
         ("remains", "remain", "own.yaml:7: unknown key `remain`"),

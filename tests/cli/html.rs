@@ -18,7 +18,7 @@ fn it_opens_on_the_answer_and_a_finding_leads_to_its_gap() {
         seen.push(texts(".figures strong")[0], texts(".finding h3"), texts(".blamed .code")[0].includes("adam.step()"));
         await follow(named(".finding a", "timeline"));
         seen.push(document.activeElement.id, texts("[id=status]")[0].includes("Allocating or freeing memory, before habits.py:54"));"#;
-    let finding = "1. Idle while the host allocates and frees memory";
+    let finding = "1. Memory is allocated and freed in every step";
     assert_eq!(
         browse(&report, "", steps),
         json!(["at most 23.49 ms", [finding], true, "timeline", true])

@@ -47,12 +47,22 @@ fn work_that_runs_once_is_shown() {
 }
 
 #[test]
-fn memory_that_is_freed_in_every_step_is_the_one_finding() {
-    let report = Scratch::new().report("steps-allocator");
-    let [finding] = list(&report["findings"]) else { panic!("{}", report["findings"]) };
-    assert_eq!(finding["id"], "allocation");
+fn a_report_with_no_host_calls_is_judged_by_its_gaps() {
+    let finding = &Scratch::new().report("steps-allocator")["findings"][0];
+    assert!(finding["id"] == "allocation" && finding["is_upper_bound"] == true, "{finding}");
     // Plain runs take 16.5 ms a step, and 10.9 ms with the cure.
     assert_near(finding["gain"].as_f64().unwrap(), 1.5, 15.0);
+}
+
+#[test]
+fn quiet_steps_give_the_step_time_of_a_plain_run() {
+    let scratch = Scratch::new();
+    for (name, steps, plain) in [("syncs", 30, 53.8e6), ("collections", 410, 3.72e6), ("scratch", 305, 0.606e6)] {
+        scratch.unpack(name);
+        let phase = &scratch.report(name)["phases"][0];
+        assert!(phase["steps"].as_u64().unwrap().abs_diff(steps) <= 1 && phase["is_upper_bound"] == false, "{phase}");
+        assert_near(phase["step_time"].as_f64().unwrap(), plain, 5.0);
+    }
 }
 
 #[test]

@@ -139,6 +139,12 @@ impl Scratch {
         self.shell(&format!("\"$G\" {arguments}"))
     }
 
+    /// Unpacks the overview of a program in `cures.tsv`.
+    pub fn unpack(&self, name: &str) {
+        let packed = std::fs::File::open(self.path(format!("cures/{name}.gpucount.zst"))).unwrap();
+        self.write(&format!("{name}.gpucount"), zstd::decode_all(packed).unwrap());
+    }
+
     /// Saves a recording anew, as this build would have, after `change` has edited its rows.
     pub fn remake(&self, recording: &str, name: &str, change: &str) {
         let folder = format!("{name}.gpucount.journal");
