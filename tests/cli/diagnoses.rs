@@ -18,7 +18,8 @@ fn the_first_finding_names_the_cause_its_line_and_about_its_gain() {
     for Cure { name, id, line, gain, .. } in cures().into_iter().filter(|it| it.id != "none") {
         let first = &recorded(&scratch, &name)["findings"][0];
         assert!(first["id"] == id && first["line"] == line, "{name}: {first}");
-        let [own, low, high] = [&first["gain"], &first["gain_range"][0], &first["gain_range"][1]].map(|it| it.as_f64().unwrap());
+        let [own, low, high] = [&first["gain"], &first["gain_range"][0], &first["gain_range"][1]]
+            .map(|it| it.as_f64().unwrap());
         println!("{name}: {own:.2} ({low:.2} to {high:.2}) for {gain:.2}");
         assert!((low..=high).contains(&own) && first["is_before_line"] == false, "{name}: {first}");
         assert_near(own, gain, 35.0);
@@ -31,7 +32,11 @@ fn the_first_finding_names_the_cause_its_line_and_about_its_gain() {
 fn a_program_with_nothing_to_fix_is_told_so_and_how_well_it_uses_the_gpu() {
     let scratch = Scratch::new();
     assert_eq!(ids(&recorded(&scratch, "healthy")), [""; 0]);
-    scratch.gpucount("report healthy").expect(0).says("No finding").says("At the best rates of this GPU");
+    scratch
+        .gpucount("report healthy")
+        .expect(0)
+        .says("No finding")
+        .says("At the best rates of this GPU");
 }
 
 #[test]
@@ -41,19 +46,27 @@ fn a_cured_finding_goes_and_diff_sets_the_gain_beside_the_prediction() {
     assert!(!ids(&recorded(&scratch, "layout-cured")).contains(&"memory_layout"));
     let diff = scratch.gpucount("diff layout layout-cured").expect(0);
     diff.says("Gone: Convolutions convert their tensors' layout. Predicted: 1.").says(": 1.6");
-    scratch.gpucount("diff layout-cured layout").expect(0).says("times slower").says("New: Convolutions");
+    scratch
+        .gpucount("diff layout-cured layout")
+        .expect(0)
+        .says("times slower")
+        .says("New: Convolutions");
 }
 
 #[test]
 fn operators_have_their_shapes_and_the_work_that_arithmetic_gives() {
     let scratch = Scratch::new();
     let report = recorded(&scratch, "vocabulary");
-    let head = list(&entry(&report["operators"], "aten::mm")["shapes"]).iter().find(|it| it["inputs"][1] == serde_json::json!([768, 50257])).unwrap();
+    let head = list(&entry(&report["operators"], "aten::mm")["shapes"])
+        .iter()
+        .find(|it| it["inputs"][1] == serde_json::json!([768, 50257]))
+        .unwrap();
     assert_eq!(head["dtypes"], serde_json::json!(["bfloat16", "bfloat16"]));
     assert_eq!(head["flops"], 2.0 * 8192.0 * 768.0 * 50257.0);
     assert_eq!(head["bytes"], 2.0 * (8192.0 * 768.0 + 768.0 * 50257.0 + 8192.0 * 50257.0));
     for format in ["text", "csv"] {
-        let table = scratch.gpucount(&format!("report vocabulary --group-by shape --format {format}"));
+        let table =
+            scratch.gpucount(&format!("report vocabulary --group-by shape --format {format}"));
         table.expect(0).says("bfloat16[8192, 768], bfloat16[768, 50257]");
     }
     scratch.gpucount("report overview --group-by shape").expect(2).says("has no shapes");
@@ -62,7 +75,11 @@ fn operators_have_their_shapes_and_the_work_that_arithmetic_gives() {
 #[test]
 fn causes_that_need_no_counters_or_shapes_are_found_without_them() {
     let scratch = Scratch::new();
-    for (name, id) in [("precision", "tensor_cores_unused"), ("optimizer", "unfused_optimizer"), ("layout", "memory_layout")] {
+    for (name, id) in [
+        ("precision", "tensor_cores_unused"),
+        ("optimizer", "unfused_optimizer"),
+        ("layout", "memory_layout"),
+    ] {
         scratch.unpack(name);
         scratch.remake(name, id, "DELETE FROM sample_rows; DELETE FROM operator_rows;");
         let first = &scratch.report(id)["findings"][0];

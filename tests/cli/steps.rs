@@ -57,10 +57,16 @@ fn a_report_with_no_host_calls_is_judged_by_its_gaps() {
 #[test]
 fn quiet_steps_give_the_step_time_of_a_plain_run() {
     let scratch = Scratch::new();
-    for (name, steps, plain) in [("syncs", 30, 53.8e6), ("collections", 410, 3.72e6), ("scratch", 305, 0.606e6)] {
+    for (name, steps, plain) in
+        [("syncs", 30, 53.8e6), ("collections", 410, 3.72e6), ("scratch", 305, 0.606e6)]
+    {
         scratch.unpack(name);
         let phase = &scratch.report(name)["phases"][0];
-        assert!(phase["steps"].as_u64().unwrap().abs_diff(steps) <= 1 && phase["is_upper_bound"] == false, "{phase}");
+        assert!(
+            phase["steps"].as_u64().unwrap().abs_diff(steps) <= 1
+                && phase["is_upper_bound"] == false,
+            "{phase}"
+        );
         assert_near(phase["step_time"].as_f64().unwrap(), plain, 5.0);
     }
 }
