@@ -13,6 +13,7 @@ fn main() {
         "src/names",
         "src/config.rs",
         "src/selection.rs",
+        "src/socket.rs",
         "src/steps.rs",
         "src/text.rs",
         "Cargo.lock",

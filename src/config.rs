@@ -14,6 +14,10 @@ pub const RUN_VARIABLE: &str = "GPUCOUNT_RUN";
 /// The process ID of the program's parent, by which the first process knows itself.
 pub const REAPER_VARIABLE: &str = "GPUCOUNT_REAPER";
 pub const VISIBLE_DEVICES_VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
+/// The variables by which launchers tell a process its place in a job. Its place on its host comes
+/// last.
+pub const RANK_VARIABLES: [&str; 6] =
+    ["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID", "LOCAL_RANK"];
 pub const CONFIG_FILE: &str = "config";
 /// Once this is gone, agents finish what they have and turn themselves off. Removing a file works
 /// on a full disk too.
@@ -47,6 +51,8 @@ pub struct AgentConfig {
     pub budget: Duration,
     /// gpucount's own `CUDA_VISIBLE_DEVICES`, by which the report numbers GPUs.
     pub visible_devices: Option<String>,
+    /// The agent is dormant until a capture by this build of gpucount wakes it.
+    pub standby: Option<u64>,
 }
 
 impl AgentConfig {

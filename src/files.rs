@@ -101,6 +101,12 @@ pub fn check_apart(target: &Path, inputs: &[PathBuf]) -> Result<()> {
     }
 }
 
+/// Whether libraries can be loaded from a folder.
+pub fn allows_programs(folder: &Path) -> bool {
+    let flags = rustix::fs::statvfs(folder).map(|disk| disk.f_flag);
+    flags.is_ok_and(|flags| !flags.contains(rustix::fs::StatVfsMountFlags::NOEXEC))
+}
+
 /// Whether a regular file starts as a report does.
 pub fn is_report(path: &Path) -> bool {
     let mut head = [0; 72];

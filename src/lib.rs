@@ -16,6 +16,7 @@ mod names;
 #[allow(unsafe_code)]
 mod nvidia;
 mod selection;
+mod socket;
 mod steps;
 mod text;
 

@@ -3,11 +3,12 @@
 use super::collect::{self, timing};
 use super::helper;
 use super::intercept::{Interceptor, lock};
-use super::link::Link;
-use super::pacing;
-use super::process::{self, AGENT, Agent, RUN, guarded, own_agent};
+use super::link::{self, Link};
+use super::process::{self, AGENT, Agent, RUN, Session, guarded, own_agent};
+use super::state::pace::Level;
 use super::state::{hooks, kernels, ranges, sites};
 use super::subscription::listen;
+use super::{pacing, standby};
 use crate::config::{self, AgentConfig, Job};
 use crate::ffi::{os, sigterm};
 use crate::journal::{Problem, Record};
@@ -17,8 +18,8 @@ use crate::nvidia::calls::Call;
 use crate::nvidia::library::{self, Cupti};
 use crate::nvidia::nvtx::{self, RangeCall};
 use crate::nvidia::{self, driver};
+use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, Once};
 use std::time::Duration;
 
 const TICK: Duration = Duration::from_millis(50);
@@ -72,24 +73,30 @@ fn start() -> Option<()> {
     if !config.children && std::env::var(config::REAPER_VARIABLE).ok()? != parent {
         return None;
     }
-    // A child in the background may start after the run has ended.
-    folder.join(config::WANTED_FILE).exists().then_some(())?;
-    let link = Link::open(folder).ok()?;
+    let link = match config.standby {
+        Some(_) => Link::new(),
+        // A child in the background may start after the run has ended.
+        None => folder.join(config::WANTED_FILE).exists().then(|| Link::open(folder))?,
+    };
+    let link = link.ok()?;
+    if config.standby.is_some() {
+        Session::Dormant.make_current();
+        Level::Quiet.make_current();
+    }
     // PyTorch always loads CUPTI, and carries on when it is refused.
     let own = library::loaded_folder("libcupti.so")
         .filter(|_| library::loaded_folder("libtorch").is_none());
     own.into_iter().for_each(|folder| link.write(&Record::OwnCupti(folder)));
-    let attached = match Cupti::choose(config.cupti.as_ref(), config.job != Job::Trace) {
-        Some(Ok(cupti)) => {
-            attach(config, link, Box::leak(Box::new(cupti))).map_err(|error| link.problem(&error))
-        }
+    let problem = match Cupti::choose(config.cupti.as_ref(), config.job != Job::Trace) {
+        Some(Ok(cupti)) => link::problem(&attach(config, link, Box::leak(Box::new(cupti))).err()?),
         failure => {
             let text = failure.and_then(Result::err).map(|error| error.to_string());
-            link.write(&Record::Problem(Problem::NoCupti, text.unwrap_or_default()));
-            Err(())
+            Record::Problem(Problem::NoCupti, text.unwrap_or_default())
         }
     };
-    attached.map_err(|()| link.write(&Record::End)).ok()
+    link.write(&problem);
+    link.write(&Record::End);
+    standby::serve(config.standby?, Err(problem)).ok()
 }
 
 fn attach(
@@ -112,6 +119,12 @@ fn attach(
     if let Some(trace) = config.trace {
         timing::start(agent, trace)?;
         pacing::start(agent);
+    }
+    if let Some(build) = config.standby {
+        listen(agent)?;
+        agent.renew_exit_handler();
+        hooks::install_soon();
+        return Ok(standby::serve(build, Ok(agent))?);
     }
     if let Some(collector) = collect::for_job(agent) {
         lock::install(Interceptor::new(agent, collector)?);
@@ -188,6 +201,7 @@ fn receive(notice: Notice) {
         }
         // The agent's own calls are no part of the program's timeline.
         Notice::Call(_) if helper::Inside::is_entered() => {}
+        Notice::Call(call) if !standby::see(call) => note_result(call),
         Notice::Call(call) if call.result().is_none() => {
             timing::arrived();
             if !pacing::entering(call) {
@@ -215,7 +229,7 @@ fn receive_range(call: RangeCall) -> i64 {
     let receive = || {
         let ends = matches!(call, RangeCall::Pop { .. } | RangeCall::End(_));
         if ends {
-            let since = super::link::now();
+            let since = link::now();
             sites::resolve_python();
             timing::add_own_time(since);
         }
@@ -228,6 +242,7 @@ fn receive_range(call: RangeCall) -> i64 {
         }
         // A timing run listens to launches only once there is a range to put them in.
         if FIRST.load(Ordering::Relaxed)
+            && process::is_active()
             && let Some(agent) = own_agent()
         {
             FIRST.store(false, Ordering::Relaxed);
@@ -250,14 +265,14 @@ extern "C" fn exit_handler() {
 }
 
 fn finish() {
-    // Held throughout, so that the process cannot exit while another thread is in here.
-    static FINISHING: Mutex<()> = Mutex::new(());
-    guarded(|| {
-        let _finishing = helper::lock(&FINISHING);
-        let Some(agent) = own_agent().filter(|_| !process::is_off()) else { return };
+    process::before_exit(|| {
+        let Some(agent) = own_agent() else { return };
         lock::with(Interceptor::stop);
+        standby::stop_sampling();
         pacing::finish();
-        timing::finish();
+        if process::is_active() {
+            timing::finish();
+        }
         let excess = ranges::open().excess();
         excess.into_iter().for_each(|text| agent.link.note(text));
         agent.link.end();

@@ -49,7 +49,9 @@ fn open(link: &Link, name: &str) -> std::io::Result<OwnFile> {
             .inspect(|file| drop(file.set_permissions(Permissions::from_mode(0o666))))
             .or_else(|_| options.open(folder.join(name)))
     };
-    within("/dev/shm".as_ref()).or_else(|_| within(&link.folder)).and_then(OwnFile::new)
+    within("/dev/shm".as_ref())
+        .or_else(|error| within(&link.folder().ok_or(error)?))
+        .and_then(OwnFile::new)
 }
 
 /// A file system without locks lets everybody through.

@@ -8,8 +8,8 @@ use crate::nvidia::{self, Api, Error};
 use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 pub use crate::nvidia::clock::now;
@@ -17,19 +17,21 @@ pub use crate::nvidia::clock::now;
 /// Planning a large request on a slow machine takes minutes.
 const LONGEST_ANSWER: Duration = Duration::from_secs(900);
 
-/// The variables by which launchers tell a process its place in a job. Its place on its host comes
-/// last.
-const RANK_VARIABLES: [&str; 6] =
-    ["RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID", "LOCAL_RANK"];
-
-pub struct Link {
-    pub folder: PathBuf,
-    /// The process was forked and not replaced. Such workers usually end with `_exit`.
-    pub forked: bool,
+/// The files of one run or capture.
+struct Files {
+    /// Without an extension.
     path: PathBuf,
     journal: Mutex<Writer>,
     failed: AtomicBool,
     marker: OwnFile,
+    is_supervised: Box<dyn Fn() -> bool + Send + Sync>,
+}
+
+pub struct Link {
+    /// The process was forked and not replaced. Such workers usually end with `_exit`.
+    pub forked: bool,
+    /// Without them, whatever is written is dropped.
+    files: Mutex<Option<Arc<Files>>>,
     /// The latest stage, and whether CUPTI may hold records that a sudden end would lose.
     doing: Mutex<(Stage, bool)>,
     helper: Helper,
@@ -44,61 +46,96 @@ fn forked_without_exec() -> Option<bool> {
     Some(Process::myself().ok()?.stat().ok()?.flags & StatFlags::PF_FORKNOEXEC.bits() != 0)
 }
 
+pub fn problem(error: &Error) -> Record {
+    let problem = match error {
+        Error::Status { api: Api::Cupti, code, .. } => Problem::Cupti(*code),
+        _ => Problem::Unusable,
+    };
+    Record::Problem(problem, error.to_string())
+}
+
 impl Link {
+    pub fn new() -> std::io::Result<&'static Self> {
+        Ok(Box::leak(Box::new(Self {
+            forked: forked_without_exec().unwrap_or(true),
+            files: Mutex::default(),
+            doing: Mutex::default(),
+            helper: Helper::start()?,
+            packing: Mutex::default(),
+            notes: Mutex::default(),
+            costs: Mutex::default(),
+        })))
+    }
+
     pub fn open(folder: &Path) -> std::io::Result<&'static Self> {
+        let link = Self::new()?;
+        link.connect(folder, || true).map(|()| link)
+    }
+
+    /// Starts a journal in the folder, with the notes that came before it.
+    pub fn connect(
+        &self,
+        folder: &Path,
+        is_supervised: impl Fn() -> bool + Send + Sync + 'static,
+    ) -> std::io::Result<()> {
         let pid = std::process::id();
         // A process that replaces itself keeps its ID, so the time tells its journals apart.
         let path = folder.join(format!("{:020}-{pid}", journal::monotonic()));
         let marker = File::create(path.with_extension(journal::MARKER_EXTENSION))?;
         Marker::claim(&marker);
         Marker::write(Stage::Idle, &marker);
-        let link = Self {
-            folder: folder.into(),
-            forked: forked_without_exec().unwrap_or(true),
-            journal: Mutex::new(Writer::create(&path.with_extension(journal::JOURNAL_EXTENSION))?),
+        let mut journal = Writer::create(&path.with_extension(journal::JOURNAL_EXTENSION))?;
+        let program = std::env::current_exe().unwrap_or_default();
+        let name = program.file_name().unwrap_or_default().to_string_lossy().into();
+        let rank = config::RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok());
+        journal.append(&Record::Hello { pid, name, rank: rank.unwrap_or_default() })?;
+        *lock(&self.doing) = Default::default();
+        *lock(&self.files) = Some(Arc::new(Files {
+            journal: Mutex::new(journal),
             path,
             failed: AtomicBool::new(false),
             marker: OwnFile::new(marker)?,
-            doing: Mutex::default(),
-            helper: Helper::start()?,
-            packing: Mutex::default(),
-            notes: Mutex::default(),
-            costs: Mutex::default(),
-        };
-        let program = std::env::current_exe().unwrap_or_default();
-        let name = program.file_name().unwrap_or_default().to_string_lossy().into();
-        let rank =
-            RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()).unwrap_or_default();
-        link.write(&Record::Hello { pid, name, rank });
-        Ok(Box::leak(Box::new(link)))
+            is_supervised: Box::new(is_supervised),
+        }));
+        lock(&self.notes).iter().for_each(|text| self.write(&Record::Note(text.clone())));
+        Ok(())
+    }
+
+    fn files(&self) -> Option<Arc<Files>> {
+        lock(&self.files).clone()
+    }
+
+    /// The files, unless the journal takes no more.
+    fn working_files(&self) -> Option<Arc<Files>> {
+        self.files().filter(|it| !it.failed.load(Ordering::Relaxed))
+    }
+
+    pub fn folder(&self) -> Option<PathBuf> {
+        Some(self.files()?.path.parent()?.into())
     }
 
     pub fn write(&self, record: &Record) {
         sigterm::show_progress();
-        let mut journal = lock(&self.journal);
-        if self.failed.load(Ordering::Relaxed) {
+        let Some(files) = self.files() else { return };
+        let mut journal = lock(&files.journal);
+        if files.failed.load(Ordering::Relaxed) {
             return;
         }
         if let Err(error) = journal.append(record) {
-            self.failed.store(true, Ordering::Relaxed);
+            files.failed.store(true, Ordering::Relaxed);
             // By its name, since the program may have closed the descriptor.
-            if let Ok(marker) = File::options()
-                .write(true)
-                .open(self.path.with_extension(journal::MARKER_EXTENSION))
-            {
+            let marker = files.path.with_extension(journal::MARKER_EXTENSION);
+            if let Ok(marker) = File::options().write(true).open(marker) {
                 Marker::write(Stage::JournalFailed(error.raw_os_error().unwrap_or(0)), &marker);
             }
         }
     }
 
-    /// The journal takes no more, so measuring is of no use.
-    pub fn has_failed(&self) -> bool {
-        self.failed.load(Ordering::Relaxed)
-    }
-
     /// Whether the supervisor still reads what this agent writes.
     pub fn is_wanted(&self) -> bool {
-        !self.has_failed() && self.folder.join(config::WANTED_FILE).exists()
+        self.working_files().is_some_and(|files| {
+            files.path.with_file_name(config::WANTED_FILE).exists() && (files.is_supervised)()
+        })
     }
 
     pub fn stage(&self, stage: Stage) {
@@ -114,7 +151,9 @@ impl Link {
         sigterm::show_progress();
         let mut doing = lock(&self.doing);
         change(&mut doing);
-        if let (false, Ok(marker)) = (self.has_failed(), self.marker.get()) {
+        if let Some(files) = self.working_files()
+            && let Ok(marker) = files.marker.get()
+        {
             Marker::write(
                 if *doing == (Stage::Idle, true) { Stage::Holding } else { doing.0 },
                 marker,
@@ -124,7 +163,8 @@ impl Link {
 
     /// Shows the supervisor that the agent's own thread still runs.
     pub fn heartbeat(&self) {
-        match self.marker.get() {
+        let Some(files) = self.files() else { return };
+        match files.marker.get() {
             Ok(marker) => drop(marker.set_modified(SystemTime::now())),
             // This finds out whether the journal is gone too.
             Err(_) => self.write(&Record::Costs(Vec::new())),
@@ -169,11 +209,7 @@ impl Link {
     }
 
     pub fn problem(&self, error: &Error) {
-        let problem = match error {
-            Error::Status { api: Api::Cupti, code, .. } => Problem::Cupti(*code),
-            _ => Problem::Unusable,
-        };
-        self.write(&Record::Problem(problem, error.to_string()));
+        self.write(&problem(error));
     }
 
     /// Records that these launches lost these passes.
@@ -214,7 +250,7 @@ impl Link {
 
     /// Waits for one of the supervisor's answers, for as long as one may come.
     pub fn answer<T: serde::de::DeserializeOwned>(&self, extension: &str) -> nvidia::Result<T> {
-        let path = self.path.with_extension(extension);
+        let path = self.files().map(|it| it.path.with_extension(extension)).unwrap_or_default();
         self.wait(Wait::Supervisor, LONGEST_ANSWER, || path.exists() || !self.is_wanted());
         config::read(&path)
             .map_err(|error| Error::Other(format!("the supervisor did not answer: {error}")))
@@ -233,5 +269,6 @@ impl Link {
         let costs = costs.into_iter().map(|(phase, time)| (phase.into(), time.as_nanos() as u64));
         self.write(&Record::Costs(costs.collect()));
         self.write(&Record::End);
+        *lock(&self.files) = None;
     }
 }

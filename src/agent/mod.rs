@@ -7,6 +7,8 @@ mod entry;
 
 mod embedded;
 
+mod standby;
+
 mod pacing;
 
 mod subscription;

@@ -14,6 +14,13 @@ use std::sync::Mutex;
 
 const MOST_GPUS: u32 = 1024;
 
+static KNOWN: Mutex<BTreeMap<u32, u32>> = Mutex::new(BTreeMap::new());
+
+/// Each capture has its own numbers.
+pub fn forget() {
+    lock(&KNOWN).clear();
+}
+
 /// Where a process's GPU stands in gpucount's own list of visible ones, or else in the machine's.
 fn place(ordinal: u32, own: Option<&str>, gpucounts: Option<&str>) -> Option<u32> {
     let entry = own?.split(',').nth(ordinal as usize)?.trim();
@@ -39,17 +46,16 @@ fn claim(folder: &Path, uuid: u128, wanted: u32) -> Option<u32> {
 
 impl Agent {
     pub fn number_of(&self, device: Device) -> u32 {
-        static KNOWN: Mutex<BTreeMap<u32, u32>> = Mutex::new(BTreeMap::new());
         if let Some(&number) = lock(&KNOWN).get(&device.0) {
             return number;
         }
         // A program of one process keeps the numbers that it knows its GPUs by.
         let parent = std::os::unix::process::parent_id().to_string();
-        let is_child = std::env::var(REAPER_VARIABLE).is_ok_and(|reaper| reaper != parent);
+        let is_child = std::env::var(REAPER_VARIABLE) != Ok(parent);
         let own = std::env::var(VISIBLE_DEVICES_VARIABLE).ok().filter(|_| is_child);
         let wanted = place(device.0, own.as_deref(), self.config.visible_devices.as_deref());
         let wanted = wanted.unwrap_or(device.0);
-        let claimed = || claim(self.link.folder.parent()?, device.uuid().ok()?, wanted);
+        let claimed = || claim(self.link.folder()?.parent()?, device.uuid().ok()?, wanted);
         let number = claimed().unwrap_or(wanted);
         *lock(&KNOWN).entry(device.0).or_insert(number)
     }

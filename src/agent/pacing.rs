@@ -4,7 +4,7 @@ use super::collect::{sampled, timing};
 use super::helper::{Helper, Inside, lock};
 
 use super::link;
-use super::process::{Agent, give_up, guarded, is_off};
+use super::process::{Agent, give_up, guarded, is_active, is_off};
 use super::state::pace::{Launch, Level, Pace, Surroundings};
 use super::state::{host, ranges, sites};
 use super::subscription::{listen, listen_anew};
@@ -32,6 +32,7 @@ const NOTICEABLE: u64 = 100_000;
 
 struct Pacing {
     agent: &'static Agent,
+    may_be_quiet: bool,
     pace: Mutex<Pace>,
     /// That of the latest launch.
     context: AtomicUsize,
@@ -60,13 +61,12 @@ pub fn start(agent: &'static Agent) {
     let unfiltered = Selection { wait_for_start, ignore_start_stop, base, ..Selection::default() };
     let needs_all = trace.every_step || trace.api || trace.osrt || !config.budget.is_zero();
     let Ok(thread) = Helper::start() else { return };
+    let may_be_quiet = config.selection == unfiltered && !needs_all && !agent.link.forked;
     PACING.get_or_init(|| Pacing {
         thread,
-
         agent,
-        pace: Mutex::new(Pace::new(
-            config.selection == unfiltered && !needs_all && !agent.link.forked,
-        )),
+        may_be_quiet,
+        pace: Mutex::new(Pace::new(may_be_quiet)),
         context: AtomicUsize::new(0),
         is_delicate: AtomicBool::new(false),
         has_been_quiet: AtomicBool::new(false),
@@ -133,7 +133,7 @@ impl Pacing {
     fn update<T>(&'static self, from: u32, change: impl FnOnce(&mut Pace) -> T) -> T {
         let mut pace = lock(&self.pace);
         let (result, level) = (change(&mut pace), pace.level());
-        if level == Level::current() {
+        if level == Level::current() || !is_active() {
             return result;
         }
         let (before, since) = (level.make_current(), link::now());
@@ -202,6 +202,10 @@ pub fn entering(call: &Call) -> bool {
     if is_capture || call.kind() == Kind::GraphLaunch {
         pacing.is_delicate.store(true, Relaxed);
         host::forgo_description();
+        // Once finalised, CUPTI before 13.1 gives a graph's records wrong correlation IDs.
+        if pacing.agent.is_on_standby() {
+            lock(&pacing.pace).may_be_quiet = false;
+        }
     }
     if is_capture || call.kind() == Kind::ProfilerStop {
         pacing.update(call.correlation, |pace| pace.end(link::now()));
@@ -248,5 +252,9 @@ pub fn finish() {
     if let Some(pacing) = PACING.get() {
         lock(&pacing.pace).end(link::now());
         pacing.write();
+        // The next capture begins as a program does.
+        *lock(&pacing.pace) = Pace::new(pacing.may_be_quiet);
+        pacing.has_been_quiet.store(false, Relaxed);
+        pacing.needs_renewal.store(false, Relaxed);
     }
 }

@@ -8,8 +8,8 @@ use crate::nvidia::callbacks::Subscriber;
 use crate::nvidia::library::Cupti;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::sync::{LazyLock, OnceLock};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, Ordering};
+use std::sync::{LazyLock, Mutex, OnceLock};
 
 pub struct Agent {
     pub pid: u32,
@@ -22,6 +22,56 @@ pub struct Agent {
 
 pub static AGENT: OnceLock<Agent> = OnceLock::new();
 static OFF: AtomicBool = AtomicBool::new(false);
+
+/// Only an agent on standby is ever anything but active.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Session {
+    Active,
+    /// It follows only stream captures, for the origins of graph nodes.
+    Dormant,
+    /// A capture is being set up.
+    Preparing,
+    /// A capture is over, and CUPTI is to be finalised on the way out of a call.
+    Detaching,
+    Finalizing,
+    Finalized,
+    /// The program's own profiler has CUPTI, for good.
+    Yielded,
+}
+
+static SESSION: AtomicU8 = AtomicU8::new(Session::Active as u8);
+
+impl Session {
+    pub fn current() -> Self {
+        use Session::*;
+        let all = [Active, Dormant, Preparing, Detaching, Finalizing, Finalized, Yielded];
+        all[usize::from(SESSION.load(Ordering::SeqCst))]
+    }
+
+    pub fn make_current(self) {
+        SESSION.store(self as u8, Ordering::SeqCst);
+    }
+
+    /// Returns whether `self` was current.
+    pub fn change_to(self, next: Self) -> bool {
+        SESSION.compare_exchange(self as u8, next as u8, Ordering::SeqCst, Ordering::SeqCst).is_ok()
+    }
+}
+
+pub fn is_active() -> bool {
+    Session::current() == Session::Active
+}
+
+/// Runs `work` unless the agent is off. The process cannot exit meanwhile.
+pub fn before_exit(work: impl FnOnce()) {
+    static BUSY: Mutex<()> = Mutex::new(());
+    guarded(|| {
+        let _busy = super::helper::lock(&BUSY);
+        if !is_off() {
+            work();
+        }
+    });
+}
 
 /// The folder of the run, and what the supervisor has put there.
 pub static RUN: LazyLock<Option<(PathBuf, AgentConfig)>> = LazyLock::new(|| {
@@ -78,6 +128,22 @@ pub fn give_up(link: &Link, reason: String) {
 }
 
 impl Agent {
+    pub fn is_on_standby(&self) -> bool {
+        self.config.standby.is_some()
+    }
+
+    pub fn subscriber(&self) -> Option<&Subscriber> {
+        self.injection.as_ref().map(|(subscriber, _)| subscriber)
+    }
+
+    /// Between captures, leaves CUPTI to the program's own profiler. Returns whether it has.
+    pub fn yield_cupti(&self) -> bool {
+        if [Session::Dormant, Session::Detaching].iter().any(|it| it.change_to(Session::Yielded)) {
+            self.subscriber().into_iter().for_each(Subscriber::unsubscribe);
+        }
+        Session::current() == Session::Yielded
+    }
+
     /// Exit handlers run in reverse order, and ours must run before those of the CUDA runtime and
     /// of CUPTI, which register theirs as they are first used. So call this after each such
     /// first use.

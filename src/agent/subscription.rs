@@ -2,25 +2,35 @@
 
 use super::collect::timing;
 use super::intercept::lock;
-use super::process::{self, Agent};
+use super::process::{self, Agent, Session};
 use super::state::sites;
 use crate::nvidia::Result;
-use crate::nvidia::call_kinds::starts_a_context;
+use crate::nvidia::call_kinds::{Kind, ends_a_context, starts_a_context};
+
+fn standby_wants(session: Session, kind: Kind, name: &str) -> bool {
+    match kind {
+        Kind::Launch | Kind::GraphLaunch => session != Session::Dormant,
+        Kind::Wait | Kind::Download => !matches!(session, Session::Dormant | Session::Active),
+        _ => ends_a_context(name),
+    }
+}
 
 /// Asks CUPTI for the calls that anything in the agent needs now.
 pub fn listen(agent: &Agent) -> Result<()> {
     let needs = lock::needs();
-    let Some((subscriber, _)) = &agent.injection else { return Ok(()) };
+    let Some(subscriber) = agent.subscriber() else { return Ok(()) };
     subscriber.listen_to_modules_and_contexts(needs.is_some())?;
     subscriber.listen_to_nodes(sites::are_followed() && !process::is_off())?;
+    let session = Some(Session::current()).filter(|_| agent.is_on_standby());
     subscriber.listen(|kind, name| {
-        let is_needed = needs.is_some_and(|needs| needs.wants(kind, name));
+        let is_needed = needs.is_some_and(|needs| needs.wants(kind, name))
+            || session.is_some_and(|session| standby_wants(session, kind, name));
         !process::is_off() && (is_needed || timing::wants(kind, name) || starts_a_context(name))
     })
 }
 
 /// Turns every callback off first.
 pub fn listen_anew(agent: &Agent) -> Result<()> {
-    agent.injection.iter().try_for_each(|(subscriber, _)| subscriber.listen(|_, _| false))?;
+    agent.subscriber().iter().try_for_each(|it| it.listen(|_, _| false))?;
     listen(agent)
 }

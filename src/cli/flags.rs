@@ -5,6 +5,7 @@ use clap::{Arg, Args, Parser, Subcommand, ValueEnum};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 /// The kinds of yes-or-no flag, for `#[arg]`.
 trait Boolean {
@@ -73,6 +74,21 @@ pub struct Cli {
 pub enum Command {
     /// Say where a whole program's GPU time goes, what limits each part, and what to fix first
     Overview(OverviewFlags),
+    /// Run a program with a dormant agent, so that it can be captured later
+    Standby {
+        /// The program to run, and its arguments
+        #[arg(
+            trailing_var_arg = true,
+            required_unless_present = "print_env",
+            value_name = "PROGRAM"
+        )]
+        program: Vec<OsString>,
+        /// Print the variables that do the same for a container or a service, as NAME=value
+        #[arg(long, conflicts_with = "program")]
+        print_env: bool,
+    },
+    /// Give an overview of the next seconds of a job on standby, which runs on
+    Capture(CaptureFlags),
     /// Show the passes that a request takes, or a saved plan
     Plan(PlanFlags),
     /// Show a report, or build one from the journal of a killed run
@@ -125,6 +141,15 @@ pub struct OverviewFlags {
     /// Also replay the costliest kernels, which holds the program up for about this long
     #[arg(long, value_name = "SECONDS", default_value_t = 0.0)]
     pub budget: f64,
+    /// Begin only this long after the program's start
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, conflicts_with_all = WHOLE_RUN)]
+    pub delay: Option<Duration>,
+    /// Give the report after this long, and let the program run on
+    #[arg(long, value_name = "SECONDS", value_parser = some_seconds, conflicts_with_all = WHOLE_RUN)]
+    pub duration: Option<Duration>,
+    /// End the program once --duration is over
+    #[arg(long, switch(), requires = "duration")]
+    pub kill: Option<bool>,
     /// The deadline for one launch in one pass
     #[arg(long, value_name = "SECONDS")]
     pub pass_timeout: Option<f64>,
@@ -135,6 +160,32 @@ pub struct OverviewFlags {
     pub tracing: TraceFlags,
     #[command(flatten, next_help_heading = "Which launches")]
     pub selection: SelectionFlags,
+    #[command(flatten, next_help_heading = "Output")]
+    pub output: OutputFlags,
+}
+
+/// The flags of an overview that cannot apply to a window.
+const WHOLE_RUN: [&str; 4] = ["budget", "trace", "profile_from_start", "pass_timeout"];
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|it| (0.0..1e9).contains(it));
+    seconds.map(Duration::from_secs_f64).ok_or("give a number of seconds, such as 2.5")
+}
+
+fn some_seconds(text: &str) -> Result<Duration, &'static str> {
+    Some(seconds(text)?).filter(|it| !it.is_zero()).ok_or("give a number of seconds above 0")
+}
+
+#[derive(Args)]
+pub struct CaptureFlags {
+    /// The job's process, or its launcher [default: your only job on standby]
+    pub pid: Option<u32>,
+    /// How long to capture
+    #[arg(long, value_name = "SECONDS", value_parser = some_seconds, default_value = "2")]
+    pub duration: Duration,
+    /// Say where the agent's time went
+    #[arg(long)]
+    pub verbose: bool,
     #[command(flatten, next_help_heading = "Output")]
     pub output: OutputFlags,
 }
@@ -513,7 +564,7 @@ pub fn own_flag_length(words: &[OsString]) -> usize {
 pub fn join_booleans(mut arguments: Vec<OsString>) -> Vec<OsString> {
     let command = <Cli as clap::CommandFactory>::command();
     let subcommand = arguments.get(1).and_then(|word| command.find_subcommand(word));
-    let has_program = subcommand.is_none_or(|it| it.get_name() == "overview");
+    let has_program = subcommand.is_none_or(|it| matches!(it.get_name(), "overview" | "standby"));
     let mut index = 1 + usize::from(subcommand.is_some());
     while let Some(word) = arguments.get(index).map(|word| word.to_string_lossy().into_owned()) {
         if word == "--" || has_program && !word.starts_with('-') {
@@ -532,6 +583,15 @@ pub fn join_booleans(mut arguments: Vec<OsString>) -> Vec<OsString> {
 }
 
 impl OverviewFlags {
+    /// Those of an overview of this program with no flag.
+    pub fn plain(program: Vec<OsString>) -> Self {
+        let Some(Command::Overview(flags)) = Cli::parse_from(["gpucount", "overview", "-"]).command
+        else {
+            unreachable!()
+        };
+        Self { program, ..flags }
+    }
+
     /// The plain command that an overview is, but for its mode and budget.
     pub fn expand(self, cupti_dir: Option<PathBuf>) -> Cli {
         let Self { program, pass_timeout, verbose, tracing, selection, output, .. } = self;

@@ -5,6 +5,7 @@ mod dialect;
 mod doctor;
 mod flags;
 mod list;
+mod overview;
 mod plan;
 mod profile;
 mod reports;
@@ -20,6 +21,7 @@ use anyhow::Result;
 use ask::Question;
 use clap::CommandFactory;
 use flags::{Cli, Command};
+use profile::Source;
 use std::ffi::OsString;
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
@@ -40,10 +42,13 @@ pub fn main() -> ExitCode {
         }
         _ => dialect::run(arguments),
     };
-    ExitCode::from(result.unwrap_or_else(|error| {
-        crate::text::warn(&format!("error: {error:#}"));
-        failure::status_of(&error)
-    }))
+    ExitCode::from(result.unwrap_or_else(|error| complain(&error)))
+}
+
+/// Returns the exit status.
+fn complain(error: &anyhow::Error) -> u8 {
+    crate::text::warn(&format!("error: {error:#}"));
+    failure::status_of(error)
 }
 
 /// Writes a report out.
@@ -68,18 +73,22 @@ fn run(cli: Cli, show: Show) -> Result<u8> {
         signal_hook::consts::SIGXFSZ,
         std::sync::Arc::<std::sync::atomic::AtomicBool>::default(),
     )?;
-    if let Some(Command::Overview(flags)) = cli.command {
-        let budget = std::time::Duration::try_from_secs_f64(flags.budget)
-            .map_err(|_| failure::usage("--budget takes a number of seconds, 0 or more"))?;
-        return profile::profile(&flags.expand(cli.cupti_dir), budget, show);
+    match cli.command {
+        Some(Command::Overview(flags)) => return overview::overview(flags, cli.cupti_dir, show),
+        Some(Command::Capture(flags)) => return overview::capture(flags, cli.cupti_dir, show),
+        Some(Command::Standby { program, .. }) => return overview::standby(program, cli.cupti_dir),
+        _ => {}
     }
     let cupti_dir = cli.cupti_dir.as_deref();
     cli.ignored.explain();
     match (&cli.command, &cli.import) {
-        (None | Some(Command::Overview(_)), None) => {
-            return profile::profile(&cli, Default::default(), show);
+        (Some(Command::Overview(_) | Command::Capture(_) | Command::Standby { .. }), _) => {
+            unreachable!()
         }
-        (None | Some(Command::Overview(_)), Some(file)) => reports::show(
+        (None, None) => {
+            return profile::profile(&cli, Source::Run(Default::default()), show);
+        }
+        (None, Some(file)) => reports::show(
             std::slice::from_ref(file),
             Question {
                 request: &cli.request,

@@ -9,16 +9,39 @@ use crate::document::run::notes;
 use crate::files;
 use crate::output::Format;
 use crate::store::{Report, ReportWriter};
+use crate::supervisor::capture::Order;
+use crate::supervisor::standby::Program;
 use crate::supervisor::workspace::Workspace;
 use crate::supervisor::{self, Profile, Settings};
 use crate::text::warn;
 use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
-/// `budget` is how long an overview may replay.
-pub fn profile(cli: &Cli, budget: std::time::Duration, show: super::Show) -> Result<u8> {
+/// A window's set-up begins this long before it.
+const SET_UP: Duration = Duration::from_secs(2);
+
+/// What is profiled.
+#[derive(Clone, Copy)]
+pub enum Source {
+    /// Whole runs of the program. An overview may replay for this long.
+    Run(Duration),
+    /// A part of one run.
+    Window { delay: Duration, duration: Option<Duration>, kill: bool },
+    /// The next seconds of a job on standby.
+    Job { root: u32, duration: Duration },
+}
+
+/// The files that the results go to.
+struct Targets {
+    export: Option<PathBuf>,
+    replace: bool,
+    log: Option<PathBuf>,
+}
+
+pub fn profile(cli: &Cli, source: Source, show: super::Show) -> Result<u8> {
     cli.output.check()?;
-    let mut settings = Settings { budget, ..settings::settings(cli)? };
+    let mut settings = settings::settings(cli)?;
     let resumed = cli
         .run
         .resume
@@ -63,12 +86,40 @@ pub fn profile(cli: &Cli, budget: std::time::Duration, show: super::Show) -> Res
     if settings.command == [crate::nvperf::own_program().into_os_string(), "demo".into()] {
         supervisor::causes::require_driver()?;
     }
-    let mut workspace = Workspace::create(export.as_deref(), cli.output.force)?;
+    let workspace = Workspace::create(export.as_deref(), cli.output.force)?;
     if let Some(path) = &resumed {
         Report::open(path)?.copy_to(&workspace.report())?;
     }
+    let targets = Targets { export, replace, log };
+    match source {
+        Source::Run(budget) => settings.budget = budget,
+        Source::Job { root, duration } => {
+            settings.capture = Some(Order { root, from: Instant::now(), duration: Some(duration) })
+        }
+        Source::Window { delay, duration, kill } => {
+            let program = Program::start(&settings)?;
+            let order = Order { root: program.root(), from: Instant::now() + delay, duration };
+            program.let_run(Instant::now() + delay.saturating_sub(SET_UP));
+            settings.capture = Some(order);
+            // Whatever became of the capture, the program is waited for.
+            let status = collect_and_show(cli, &settings, workspace, targets, show)
+                .unwrap_or_else(|error| super::complain(&error));
+            let own = program.wait(&Settings { kill, ..settings })?;
+            return Ok(if status == 0 { own } else { status });
+        }
+    }
+    collect_and_show(cli, &settings, workspace, targets, show)
+}
+
+fn collect_and_show(
+    cli: &Cli,
+    settings: &Settings,
+    mut workspace: Workspace,
+    Targets { export, replace, log }: Targets,
+    show: super::Show,
+) -> Result<u8> {
     let Profile { mut report, status, interrupted, error } =
-        supervisor::profile(&settings, &mut workspace)?;
+        supervisor::profile(settings, &mut workspace)?;
     error.iter().for_each(|error| warn(&format!("error: {error:#}")));
     let has_results = report.launch_count()? > 0 && (report.has_plan() || report.info.is_traced());
     if has_results || !report.timing(crate::store::timing::COPIES)?.is_empty() {

@@ -444,6 +444,7 @@ pub fn settings(cli: &Cli) -> Result<Settings> {
         verbose: run.verbose,
         sampling: sampling(&run.tracing)?,
         budget: Duration::ZERO,
+        capture: None,
         keep_journals: run.keep_journals,
         watches_output: cli.output.options().format == Format::Csv
             && cli.output.log_file.as_deref().is_none_or(|it| it == "stdout"),

@@ -147,6 +147,19 @@ pub fn hide_thread() {
     }
 }
 
+/// The user and the process at the other end of a Unix socket. Unlike rustix's, this allows for the
+/// ID 0 of a process in another namespace.
+pub fn peer_of(socket: &std::fs::File) -> std::io::Result<(u32, u32)> {
+    use std::os::fd::AsRawFd;
+    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+    let (place, mut size) = ((&raw mut peer).cast(), size_of_val(&peer) as libc::socklen_t);
+    // SAFETY: the option fills the struct, whose size is given.
+    let status = unsafe {
+        libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, place, &mut size)
+    };
+    (status == 0).then_some((peer.uid, peer.pid as u32)).ok_or_else(std::io::Error::last_os_error)
+}
+
 /// The calling thread, as `pthread_self` and Python name it.
 pub fn thread_handle() -> u64 {
     // SAFETY: the function cannot fail.

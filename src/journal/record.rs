@@ -55,6 +55,9 @@ pub fn traced_key(mangled: &[u8]) -> u64 {
 /// The name of an `Event::SlowCall` that is Python's.
 pub const GARBAGE_COLLECTION: &str = "garbage collection";
 
+/// PyTorch's ranges around collectives that run on the host begin like this.
+pub const HOST_COLLECTIVE: &str = "gloo:";
+
 /// The key of a text in `Record::Label`.
 pub fn label_key(text: &str) -> u64 {
     xxhash_rust::xxh3::xxh3_64(text.as_bytes())

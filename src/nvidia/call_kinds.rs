@@ -115,6 +115,16 @@ pub fn classify(id: u32, name: &str) -> Kind {
     }
 }
 
+pub fn ends_a_context(name: &str) -> bool {
+    name.starts_with("CtxDestroy")
+        || name.starts_with("DevicePrimaryCtxRel")
+        || name.starts_with("DevicePrimaryCtxRes")
+}
+
+pub fn ends_a_capture(name: &str) -> bool {
+    name == "StreamEndCapture"
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -9,6 +9,7 @@ use cudarc::cupti::sys::CUpti_GraphData;
 use cudarc::driver::sys::CUgraphNode;
 use std::ffi::{c_char, c_void};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub(super) const DRIVER_DOMAIN: u32 = 1;
 pub(super) const RUNTIME_DOMAIN: u32 = 2;
@@ -151,7 +152,8 @@ unsafe extern "C" fn receive(_: *mut c_void, domain: u32, id: u32, data: *const 
 
 pub struct Subscriber {
     cupti: &'static Cupti,
-    handle: usize,
+    /// 0 while it is not subscribed.
+    handle: AtomicUsize,
 }
 
 impl Subscriber {
@@ -171,20 +173,44 @@ impl Subscriber {
             handler,
             calls: (0..CALLBACK_IDS).map(known).collect(),
         });
+        let subscriber = Self { cupti, handle: AtomicUsize::new(0) };
+        subscriber.subscribe().map(|()| subscriber)
+    }
+
+    pub fn subscribe(&self) -> Result<()> {
         let mut handle = 0_usize;
         let callback: unsafe extern "C" fn(_, _, _, _) = receive;
         // SAFETY: the callback is a function of this library, which is never unloaded.
-        unsafe { invoke!(cupti.cupti, cuptiSubscribe(&raw mut handle, callback, 0_usize)) }?;
-        let subscriber = Self { cupti, handle };
+        unsafe { invoke!(self.cupti.cupti, cuptiSubscribe(&raw mut handle, callback, 0_usize)) }?;
+        self.handle.store(handle, Ordering::SeqCst);
         // A CUPTI that does not know this domain has no such errors either.
-        let _ = subscriber.enable(STATE_DOMAIN, FATAL_ERROR, true);
-        Ok(subscriber)
+        let _ = self.enable(STATE_DOMAIN, FATAL_ERROR, true);
+        Ok(())
+    }
+
+    pub fn unsubscribe(&self) {
+        let handle = self.handle.swap(0, Ordering::SeqCst);
+        // SAFETY: the handle was this subscriber's, and is not used again.
+        let _ = unsafe { invoke!(self.cupti.cupti, cuptiUnsubscribe(handle)) };
+    }
+
+    /// Detaches CUPTI from the process, and returns whether that worked. Call it on the way out of a
+    /// driver call, and call CUPTI again only once that call has returned.
+    pub fn finalize(&self) -> bool {
+        let handle = self.handle.swap(0, Ordering::SeqCst);
+        // SAFETY: the function takes no arguments, and no handle of CUPTI's is used after it.
+        let is_done = unsafe { invoke!(self.cupti.cupti, cuptiFinalize()) }.is_ok();
+        self.handle.store(if is_done { 0 } else { handle }, Ordering::SeqCst);
+        is_done
     }
 
     fn enable(&self, domain: u32, id: u32, on: bool) -> Result<()> {
-        // SAFETY: the handle is this subscriber's.
-        unsafe {
-            invoke!(self.cupti.cupti, cuptiEnableCallback(u32::from(on), self.handle, domain, id))
+        match self.handle.load(Ordering::SeqCst) {
+            0 => Ok(()),
+            // SAFETY: the handle is this subscriber's.
+            handle => unsafe {
+                invoke!(self.cupti.cupti, cuptiEnableCallback(u32::from(on), handle, domain, id))
+            },
         }
     }
 

@@ -23,6 +23,11 @@ impl Cupti {
         unsafe { call!(self.cupti, cuptiProfilerInitialize {}) }.map(drop)
     }
 
+    pub fn stop_profiler(&self) {
+        // SAFETY: the struct has no fields of its own.
+        let _ = unsafe { call!(self.cupti, cuptiProfilerDeInitialize {}) };
+    }
+
     pub fn chip(&self, device: Device) -> Result<String> {
         // SAFETY: CUPTI stores a static string.
         unsafe {

@@ -75,6 +75,8 @@ pub const SERIALISED: &str = "the program failed after its measured launches had
                               time. If its kernels must run together, put an NVTX range around \
                               them and use --replay-mode range --nvtx-include NAME/";
 
+pub const IDLE: &str = "the program launched no kernel during the capture: try again while it works, or with a longer --duration";
+pub const ENDED_EARLY: &str = "nothing was captured, because no process of the program used CUDA by then: choose a shorter --delay";
 pub const NO_CUDA_YET: &str = "nothing was profiled: the program ended before any of its processes \
                                had used CUDA. To profile those that it left in the background, \
                                have it wait for them, as `wait` does in a shell script";

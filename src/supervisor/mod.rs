@@ -1,12 +1,14 @@
 //! Starts the program, holds the deadlines, reruns it where a mode needs that, and fills the
 //! report.
 
+pub mod capture;
 pub mod causes;
 mod claim;
 mod collection;
 mod deadline;
 mod history;
 mod input;
+pub mod jobs;
 mod journals;
 mod neighbours;
 pub mod planning;
@@ -16,14 +18,16 @@ pub mod recover;
 mod relay;
 mod run;
 mod signals;
+pub mod standby;
 mod strategy;
 mod tree;
 pub mod workspace;
 
 use crate::catalog::Catalog;
-use crate::config::Sampling;
+use crate::config::{self, AgentConfig, Sampling};
 use crate::failure::{self, usage};
 use crate::journal::Mode;
+use crate::nvidia::library::Offer;
 use crate::nvperf::{HostLibrary, locate};
 use crate::plan::named_passes;
 use crate::plan_file::PlanFile;
@@ -64,9 +68,29 @@ pub struct Settings {
     pub watches_output: bool,
     pub sampling: Sampling,
     pub budget: Duration,
+    /// The program already runs, on standby.
+    pub capture: Option<capture::Order>,
 }
 
 impl Settings {
+    /// What every agent is told, but for the details of one run.
+    fn agent_config(&self, info: &Info, cupti: Option<Offer>) -> AgentConfig {
+        AgentConfig {
+            cupti,
+            cache: crate::nvperf::cache::folder(),
+            selection: info.selection.clone(),
+            children: info.children,
+            cold_cache: info.cold_cache,
+            host_limit: self.host_limit,
+            timeout: self.timeout,
+            whole_graphs: info.whole_graphs,
+            sampling: self.sampling,
+            budget: self.budget,
+            visible_devices: std::env::var(config::VISIBLE_DEVICES_VARIABLE).ok(),
+            ..AgentConfig::default()
+        }
+    }
+
     /// Those of `passes` that `--only-pass` and `--skip-pass` leave.
     fn chosen(&self, mut passes: Vec<u32>) -> Vec<u32> {
         passes.retain(|pass| {
@@ -141,8 +165,13 @@ pub fn complete(
 }
 
 pub fn profile(settings: &Settings, workspace: &mut Workspace) -> Result<Profile> {
-    let cupti = locate::find(settings.cupti_dir.as_deref(), settings.info.mode.is_some())?;
-    let agent = workspace.unpack_agent()?;
+    let (cupti, agent) = match settings.capture {
+        Some(_) => Default::default(),
+        None => (
+            locate::find(settings.cupti_dir.as_deref(), settings.info.mode.is_some())?,
+            workspace.unpack_agent()?,
+        ),
+    };
     let report = match settings.resume {
         true => ReportWriter::open(&workspace.report())?,
         false => ReportWriter::create(
@@ -248,6 +277,8 @@ impl Session<'_> {
             (report.launch_count()?, report.pass_summaries()?, &report.info);
         if launches == 0 && history.problem.is_none() {
             warn(&match history.agents {
+                1.. if self.settings.capture.is_some() && info.is_whole() => causes::IDLE.into(),
+                0 if self.settings.capture.is_some() => causes::ENDED_EARLY.into(),
                 0 if history.survivors > 0 => causes::NO_CUDA_YET.into(),
                 0 => causes::require_driver().map(|()| causes::no_cuda(info.children))?,
                 _ if info.mode.is_some_and(Mode::has_ranges)

@@ -3,11 +3,12 @@
 mod answers;
 mod ending;
 
+use super::capture::Capture;
 use super::history::Outcome;
 use super::input::Input;
 use super::journals::Journals;
 use super::neighbours::Neighbours;
-use super::reaper::{self, Ending};
+use super::reaper::{self, Ending, Exit};
 use super::relay::Relay;
 use super::strategy::Task;
 use super::workspace::OS_TRACER_FILE;
@@ -15,13 +16,12 @@ use super::{Session, signals};
 use crate::config::{self, AgentConfig, Job};
 use crate::failure::{self, BAD_USAGE};
 use crate::journal::{Mode, monotonic};
-use crate::nvperf;
 use crate::plan::Schedule;
 
 use anyhow::{Context, Result};
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Child;
 use std::time::{Duration, Instant};
 
@@ -49,11 +49,18 @@ fn evaluates(job: Job, budget: Duration) -> bool {
     }
 }
 
+enum Subject {
+    /// One that gpucount has started, under this reaper.
+    Program(Child),
+    /// One on standby, which runs on.
+    Job(Capture),
+}
+
 struct Run {
     task: Task,
     folder: PathBuf,
     journals: Journals,
-    reaper: Child,
+    subject: Subject,
     relay: Option<Relay>,
     neighbours: Option<Neighbours>,
     /// By `monotonic`.
@@ -73,7 +80,10 @@ struct Run {
 impl Run {
     fn end_program(&mut self) {
         if !std::mem::replace(&mut self.outcome.stopped, true) && self.ending.is_none() {
-            reaper::end_tree(self.reaper.id());
+            match &mut self.subject {
+                Subject::Program(reaper) => reaper::end_tree(reaper.id()),
+                Subject::Job(capture) => capture.end(),
+            }
         }
     }
 
@@ -89,9 +99,16 @@ impl Run {
     }
 
     fn has_exited(&mut self) -> Result<bool> {
-        if self.ending.is_none() && self.reaper.try_wait()?.is_some() {
-            signals::pass_to(None);
-            self.ending = Some(Ending::read(&self.folder));
+        if self.ending.is_none() {
+            self.ending = match &mut self.subject {
+                Subject::Program(reaper) => reaper.try_wait()?.map(|_| {
+                    signals::pass_to(None);
+                    Ending::read(&self.folder)
+                }),
+                Subject::Job(capture) => {
+                    capture.advance()?.then_some(Ending { exit: Exit::Status(0), survivors: 0 })
+                }
+            };
             self.outcome.wall = Duration::from_nanos(monotonic() - self.start);
         }
         Ok(self.ending.is_some())
@@ -101,8 +118,10 @@ impl Run {
 impl Drop for Run {
     fn drop(&mut self) {
         self.wind_down();
-        let _ = self.reaper.wait();
-        signals::pass_to(None);
+        if let Subject::Program(reaper) = &mut self.subject {
+            let _ = reaper.wait();
+            signals::pass_to(None);
+        }
         self.relay.take().into_iter().for_each(Relay::finish);
     }
 }
@@ -158,30 +177,56 @@ impl Session<'_> {
         let folder = self.workspace.folder.join(format!("run-{:04}", self.history.started));
         fs::create_dir(&folder)?;
         let config = AgentConfig {
-            cupti: self.launcher.cupti.clone(),
-            cache: nvperf::cache::folder(),
             job: task.job,
             trace: task.traced.then_some(info.trace),
-            selection: info.selection.clone(),
-            children: info.children,
-            cold_cache: info.cold_cache,
-            host_limit: settings.host_limit,
             eager: task.eager,
-            timeout: settings.timeout,
-            whole_graphs: info.whole_graphs,
-            sampling: settings.sampling,
-            budget: settings.budget,
-            visible_devices: std::env::var(config::VISIBLE_DEVICES_VARIABLE).ok(),
+            ..settings.agent_config(info, self.launcher.cupti.clone())
         };
         File::create(folder.join(config::WANTED_FILE))?;
         config::write(&folder.join(config::CONFIG_FILE), &config)?;
+        let mut journals = Journals::new(&folder);
+        let (subject, relay) = match &settings.capture {
+            Some(order) => (Subject::Job(Capture::start(order, &folder)?), None),
+            None => {
+                let (reaper, relay) = self.start_program(&folder)?;
+                journals.reaper = Some(reaper.id());
+                signals::pass_to(Some(reaper.id()));
+                (Subject::Program(reaper), relay)
+            }
+        };
+        self.history.started += 1;
+        let mut run = Run {
+            neighbours: task.traced.then(Neighbours::watch).flatten(),
+            evaluates: evaluates(task.job, settings.budget),
+            outcome: Outcome::new(task.job),
+            task,
+            folder,
+            journals,
+            subject,
+            relay,
+            start: monotonic(),
+            winding_down: None,
+            ends_program: false,
+            ending: None,
+            told: Default::default(),
+        };
+        // It came too early to be passed on.
+        if signals::is_interrupted() {
+            run.end_program();
+        }
+        Ok(run)
+    }
+
+    /// Returns its reaper.
+    fn start_program(&mut self, folder: &Path) -> Result<(Child, Option<Relay>)> {
+        let (settings, info) = (self.settings, &self.report.info);
         if self.launcher.input.is_exhausted_terminal() && self.history.started == 1 {
             self.progress.say(
                 "a terminal's input cannot be repeated, so further runs get none; redirect it \
                  from a file if the program reads it",
             );
         }
-        let mut command = reaper::command(&folder, &settings.command)?;
+        let mut command = reaper::command(folder, &settings.command)?;
         command
             .env("CUDA_INJECTION64_PATH", &self.launcher.agent)
             .stdin(self.launcher.input.for_next_run()?);
@@ -227,34 +272,8 @@ impl Session<'_> {
         let relay = (self.history.started == 0 && settings.watches_output)
             .then(|| Relay::start(&mut command));
         let relay = relay.transpose()?.flatten();
-        self.history.started += 1;
         let reaper = command.spawn().context("gpucount could not start the program's reaper")?;
-        // It holds the other end of the relay's pipe.
-        drop(command);
-        let mut journals = Journals::new(&folder);
-        journals.reaper = Some(reaper.id());
-        let outcome = Outcome::new(task.job);
-        signals::pass_to(Some(reaper.id()));
-        let mut run = Run {
-            neighbours: task.traced.then(Neighbours::watch).flatten(),
-            evaluates: evaluates(task.job, settings.budget),
-            task,
-            folder,
-            journals,
-            reaper,
-            relay,
-            start: monotonic(),
-            winding_down: None,
-            ends_program: false,
-            ending: None,
-            told: Default::default(),
-            outcome,
-        };
-        // It came too early to be passed on.
-        if signals::is_interrupted() {
-            run.end_program();
-        }
-        Ok(run)
+        Ok((reaper, relay))
     }
 
     /// Decides which passes the run collects, once there is a plan.

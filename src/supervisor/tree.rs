@@ -8,11 +8,17 @@ struct Process {
     started: u64,
     pid: u32,
     parent: u32,
+    has_ended: bool,
 }
 
 fn read(pid: u32) -> Option<Process> {
     let facts = procfs::process::Process::new(pid as i32).ok()?.stat().ok()?;
-    Some(Process { pid, parent: facts.ppid as u32, started: facts.starttime })
+    Some(Process {
+        pid,
+        parent: facts.ppid as u32,
+        started: facts.starttime,
+        has_ended: facts.state == 'Z' && facts.num_threads == 1,
+    })
 }
 
 fn descendants(root: u32) -> Vec<Process> {
@@ -27,6 +33,15 @@ fn descendants(root: u32) -> Vec<Process> {
         }
     }
     found
+}
+
+/// The process, its parent, and so on.
+pub fn lineage(pid: u32) -> Vec<u32> {
+    std::iter::successors(read(pid), |it| read(it.parent)).map(|it| it.pid).collect()
+}
+
+pub fn has_ended(pid: u32) -> bool {
+    read(pid).is_none_or(|it| it.has_ended)
 }
 
 pub fn count_descendants(root: u32) -> usize {

@@ -3,13 +3,13 @@
 
 use super::claim::{Claim, is_claimed};
 use crate::failure::usage;
-use crate::files::with_suffix;
+use crate::files::{allows_programs, with_suffix};
 use anyhow::{Context, Result};
 use std::fs;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-const AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent.so"));
+pub const AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent.so"));
 const OS_TRACER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/osrt.so"));
 pub const OS_TRACER_FILE: &str = "osrt.so";
 const PREFIX: &str = "gpucount-journal-";
@@ -127,15 +127,11 @@ impl Workspace {
 
     /// Writes the agent to a file system from which libraries can be loaded.
     pub fn unpack_agent(&mut self) -> Result<PathBuf> {
-        let executable = |folder: &PathBuf| {
-            rustix::fs::statvfs(folder)
-                .is_ok_and(|disk| !disk.f_flag.contains(rustix::fs::StatVfsMountFlags::NOEXEC))
-        };
-        if !executable(&self.folder) {
+        if !allows_programs(&self.folder) {
             let mut others = [Some(std::env::temp_dir()), std::env::home_dir()]
                 .into_iter()
                 .flatten()
-                .filter(executable);
+                .filter(|it| allows_programs(it));
             let folder = others.find_map(|parent| private_folder(".gpucount-agent-", &parent).ok());
             self.agent_folder = Some(folder.context(
                 "the agent needs a folder that is not mounted noexec: set TMPDIR to one",

@@ -20,6 +20,7 @@ mod replay;
 mod sampled;
 mod signals;
 mod slurm;
+mod standby;
 mod steps;
 
 use serde_json::Value;

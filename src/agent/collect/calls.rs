@@ -18,7 +18,7 @@ static MADE: Mutex<Vec<(&str, Event)>> = Mutex::new(Vec::new());
 
 thread_local! {
     static ARRIVAL: Cell<u64> = const { Cell::new(0) };
-    static START: Cell<u64> = const { Cell::new(0) };
+    static START: Cell<u64> = const { Cell::new(u64::MAX) };
     static OWN: Cell<u64> = const { Cell::new(0) };
 }
 
@@ -39,9 +39,10 @@ pub fn add_own_time(since: u64) {
     OWN.set(OWN.get() + link::now().saturating_sub(since));
 }
 
-/// On the way out of a call.
+/// On the way out of a call. One whose entry was not seen has no duration.
 pub fn time() -> Interval {
-    Interval::between(START.get(), link::now())
+    let now = link::now();
+    Interval::between(START.replace(u64::MAX).min(now), now)
 }
 
 pub fn note(call: &Call, time: Interval) {

@@ -23,7 +23,7 @@ use super::state::State;
 use super::state::selector::Pick;
 use crate::config::Job;
 use crate::journal::Mode;
-use crate::nvidia::call_kinds::Kind;
+use crate::nvidia::call_kinds::{Kind, ends_a_context};
 use crate::nvidia::calls::Call;
 use crate::nvidia::driver::Context;
 use std::sync::Arc;
@@ -87,12 +87,6 @@ impl Needs {
             _ => self.kernels || ends_a_context(name),
         }
     }
-}
-
-fn ends_a_context(name: &str) -> bool {
-    name.starts_with("CtxDestroy")
-        || name.starts_with("DevicePrimaryCtxRel")
-        || name.starts_with("DevicePrimaryCtxRes")
 }
 
 /// Every method runs under the call lock.

@@ -5,7 +5,7 @@ pub mod interval;
 pub mod rhythm;
 mod rota;
 
-use super::{Collector, Needs, Next, counters, ends_a_context, timing};
+use super::{Collector, Needs, Next, counters, timing};
 use crate::agent::helper::{Helper, Inside, Promise};
 use crate::agent::link;
 use crate::agent::process::Agent;
@@ -13,7 +13,7 @@ use crate::agent::state::State;
 use crate::config::SAMPLING_EXTENSION;
 use crate::journal::{Interval, Record, Stage};
 use crate::nvidia::Result;
-use crate::nvidia::call_kinds::Kind;
+use crate::nvidia::call_kinds::{Kind, ends_a_context};
 use crate::nvidia::calls::Call;
 use crate::nvidia::driver;
 pub use rota::is_ready;
@@ -53,10 +53,14 @@ impl Sampled {
         Ok(Box::new(Rota::new(agent, device, plan)))
     }
 
+    pub fn can_resume(&self) -> bool {
+        matches!(self.phase, Phase::New | Phase::Resting(_))
+    }
+
     /// Starts sampling unless it runs, and returns once the first burst has begun. Where another
     /// process has the counters, the program goes on, and sampling starts when it is this one's turn.
     pub fn resume(&mut self) {
-        if matches!(self.phase, Phase::Running(_) | Phase::Failed) {
+        if !self.can_resume() {
             return;
         }
         let (link, since) = (self.agent.link, link::now());
@@ -79,6 +83,18 @@ impl Sampled {
         self.agent.renew_exit_handler();
         link.write(&Record::Disturbed(Interval::between(since, link::now())));
         link.stage(Stage::Idle);
+    }
+
+    pub fn want(&self, is_wanted: bool) {
+        self.signals.wanted.store(is_wanted, Relaxed);
+    }
+
+    /// Rests, and forgets the plan and any failure.
+    pub fn reset(&mut self) {
+        self.rest();
+        if !matches!(std::mem::replace(&mut self.phase, Phase::New), Phase::New) {
+            self.agent.cupti.stop_profiler();
+        }
     }
 
     /// Journals the burst in progress, and gives the counters back.
@@ -113,7 +129,7 @@ impl Collector for Sampled {
             state.selector.filter.started,
             matches!(call.kind(), Kind::Launch | Kind::GraphLaunch),
         );
-        self.signals.wanted.store(started, Relaxed);
+        self.want(started);
         let on_chosen_device = || {
             let devices = &state.agent.config.selection.devices;
             devices.is_empty()

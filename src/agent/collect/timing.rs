@@ -6,16 +6,18 @@ pub use super::calls::{add_own_time, arrived, entered};
 use super::timeline::{Ledger, Load, Timeline, Verdict, is_later};
 use crate::agent::helper::{Inside, lock};
 use crate::agent::link;
-use crate::agent::process::{AGENT, Agent, guarded, own_agent};
+use crate::agent::process::{AGENT, Agent, guarded, is_active, own_agent};
 use crate::agent::state::host;
 use crate::agent::state::pace::Level;
 use crate::agent::state::ranges::{self, Range, Source};
 use crate::agent::state::sites::{self, Sites};
 use crate::config::{Job, Tracing};
 use crate::ffi::os::OsTracer;
-use crate::journal::{Event, Interval, Mode, Record, label_key, traced_key};
+use crate::journal::{Event, HOST_COLLECTIVE, Interval, Mode, Record, label_key, traced_key};
 use crate::nvidia::activity_records::{self as records, Activity};
-use crate::nvidia::call_kinds::{Kind, allocates, begins_a_capture, starts_a_context};
+use crate::nvidia::call_kinds::{
+    Kind, allocates, begins_a_capture, ends_a_capture, starts_a_context,
+};
 use crate::nvidia::calls::Call;
 use crate::nvidia::driver::{Device, Handle};
 use crate::nvidia::library::version_name;
@@ -77,6 +79,14 @@ impl Tracer {
         work.into_iter()
             .chain(calls)
             .try_for_each(|kind| self.agent.cupti.record_activity(kind, on))
+    }
+
+    fn begin(&self, on: bool) -> Result<()> {
+        let cupti = self.agent.cupti;
+        cupti.use_system_thread_ids();
+        cupti.receive_activity(|activities, lost| guarded(|| receive(activities, lost)))?;
+        self.hold(!self.agent.link.forked);
+        self.switch(on)
     }
 
     /// Tells the supervisor whether a sudden end would lose records.
@@ -142,7 +152,8 @@ impl Tracer {
             lock(self.sites).give_up_drafts();
         }
         self.write(&mut lock(&self.timeline));
-        file.into_iter().for_each(|path| self.agent.link.write(&Record::Operators(path)));
+        let file = file.into_iter().filter_map(|path| host::hand_over(path, self.agent.link));
+        file.for_each(|path| self.agent.link.write(&Record::Operators(path)));
     }
 
     fn is_overview(&self) -> bool {
@@ -197,7 +208,8 @@ pub fn start(agent: &'static Agent, trace: Tracing) -> Result<()> {
         number_of,
     )
     .map_err(Error::Other)?;
-    let (started, uses_ranges) = (timeline.filter.started, timeline.filter.uses_ranges());
+    let (started, uses_ranges) =
+        (timeline.filter.started && is_active(), timeline.filter.uses_ranges());
     let tracer = TRACER.get_or_init(|| Tracer {
         agent,
         trace,
@@ -225,23 +237,54 @@ pub fn start(agent: &'static Agent, trace: Tracing) -> Result<()> {
                 .into(),
         );
     }
-    cupti.use_system_thread_ids();
-    cupti.receive_activity(|activities, lost| guarded(|| receive(activities, lost)))?;
-    agent.injection.iter().try_for_each(|(subscriber, _)| subscriber.listen_to_start())?;
-    tracer.hold(!agent.link.forked);
-    tracer.switch(started || always_on)
+    if !is_active() {
+        return Ok(());
+    }
+    agent.subscriber().iter().try_for_each(|subscriber| subscriber.listen_to_start())?;
+    tracer.begin(started || always_on)
+}
+
+/// Before a capture, forgets all that earlier journals were told.
+pub fn prepare_capture() -> Result<()> {
+    let Some(tracer) = TRACER.get() else { return Ok(()) };
+    let timeline =
+        Timeline::new(&tracer.agent.config.selection, number_of).map_err(Error::Other)?;
+    // What came too late for the capture before is thrown away.
+    host::take(&mut lock(tracer.sites));
+    calls::take(&mut lock(tracer.sites));
+    sites::shrink();
+    *lock(&tracer.timeline) = timeline;
+    *lock(&tracer.finished) = false;
+    lock(&tracer.names).clear();
+    lock(&tracer.devices).clear();
+    tracer.holding.store(false, Ordering::Relaxed);
+    describe_devices(tracer);
+    Ok(())
+}
+
+pub fn begin_capture() -> Result<()> {
+    let Some(tracer) = TRACER.get() else { return Ok(()) };
+    tracer.started.store(true, Ordering::Relaxed);
+    tracer.begin(true)
+}
+
+/// Work that has been queued still gives its records, until `finish`.
+pub fn end_capture() {
+    switch(false);
+    TRACER.get().into_iter().for_each(|it| it.started.store(false, Ordering::Relaxed));
 }
 
 fn receive(activities: &mut dyn Iterator<Item = Activity>, mut lost: u64) {
-    let Some(tracer) = TRACER.get() else { return };
+    // A graph that has been traced may go on giving records after its capture.
+    let Some(tracer) = TRACER.get().filter(|it| it.agent.link.folder().is_some()) else { return };
     sites::catch_up();
     let mut timeline = lock(&tracer.timeline);
     for activity in activities {
         // Locked for one record at a time, since launches need it.
         let sites = &mut lock(tracer.sites);
-        lost += u64::from(
-            !timeline.add(activity, sites, |runtime, id| tracer.agent.cupti.api_name(runtime, id)),
-        );
+        let name = |runtime, id| tracer.agent.cupti.api_name(runtime, id);
+        // Work that has not ended with a capture is simply no part of it.
+        lost += u64::from(!timeline.add(activity, sites, name) && is_active());
     }
     timeline.records.extend((lost > 0).then_some(Record::Lost(lost)));
     tracer.has_lost.fetch_or(lost > 0, Ordering::Relaxed);
@@ -271,11 +314,14 @@ pub fn wants(kind: Kind, name: &str) -> bool {
     TRACER.get().is_some_and(|tracer| {
         let forked = tracer.agent.link.forked;
         let is_quiet = Level::current() == Level::Quiet;
-    matches!(kind, Kind::Launch | Kind::ProfilerStart | Kind::ProfilerStop)
+        if !is_active() {
+            return begins_a_capture(name) || ends_a_capture(name) || queues_work(kind, name) && !is_quiet;
+        }
+        matches!(kind, Kind::Launch | Kind::ProfilerStart | Kind::ProfilerStop)
             // An overview says which calls the host spent its time in.
             || tracer.is_overview() && (kind == Kind::GraphLaunch || kind != Kind::Harmless && !is_quiet)
             || begins_a_capture(name)
-            || name == "StreamEndCapture"
+            || ends_a_capture(name)
             || queues_work(kind, name) && !is_quiet && (tracer.uses_ranges || forked || sites::are_followed())
             || matches!(kind, Kind::Wait | Kind::Download) && forked
             || name == "MemAllocManaged"
@@ -372,7 +418,7 @@ pub fn leaving(call: &Call) {
         return;
     } else if begins_a_capture(call.name()) && call.result() == Some(0) {
         tracer.captures.fetch_add(1, Ordering::Relaxed);
-    } else if call.name() == "StreamEndCapture" {
+    } else if ends_a_capture(call.name()) {
         let _ = tracer
             .captures
             .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |it| it.checked_sub(1));
@@ -411,7 +457,10 @@ fn describe_devices(tracer: &Tracer) {
 pub fn range_ended(range: &Range) {
     // The operators that gpucount itself has asked for are in the sites.
     let Some(tracer) = TRACER.get() else { return };
-    if range.source != Source::Program && tracer.trace.python {
+    if range.source != Source::Program
+        && tracer.trace.python
+        && !range.label.starts_with(HOST_COLLECTIVE)
+    {
         return;
     }
     if Level::current() != Level::Quiet && own_agent().is_some() {
@@ -466,7 +515,7 @@ pub fn tick() {
 pub fn finish() {
     if let Some(tracer) = TRACER.get() {
         tracer.flush(true);
-        if tracer.selects {
+        if tracer.selects && is_active() {
             tracer.check_last_launch();
         }
         if tracer.uses_ranges {

@@ -1,7 +1,7 @@
 //! Runs `host.py` in a Python program, and `pytorch.py` and `compiled.py` once it has imported PyTorch.
 
 use super::compiled::Origins;
-use super::host;
+use super::{host, sites};
 use crate::agent::process::{guarded, own_agent};
 
 use crate::ffi::python::{Gil, Python, Receiver};
@@ -18,6 +18,15 @@ impl Receiver for Notes {
     fn receive(text: String) -> u64 {
         guarded(|| own_agent().map(|agent| agent.link.note(text)));
         0
+    }
+}
+
+/// The program starts a profiler of its own, which gets CUPTI if the answer is 1.
+struct Yield;
+
+impl Receiver for Yield {
+    fn receive(_: String) -> u64 {
+        guarded(|| own_agent().is_some_and(|agent| agent.yield_cupti())).into()
     }
 }
 
@@ -40,7 +49,9 @@ pub fn install(gil: &Gil) {
         return;
     }
 
-    let call = format!("install({}, bool({}))", Notes::address(), u8::from(follows));
+    let (notes, yields, file) = (Notes::address(), Yield::address(), host::lasting_descriptor());
+    let call =
+        format!("install({notes}, {yields}, {}, bool({}))", file.unwrap_or(-1), u8::from(follows));
     if !run(gil, include_str!("pytorch.py"), call) && follows {
         let text = "launches have no operators, because this PyTorch lacks a function that \
                     gpucount uses to follow them";
@@ -48,12 +59,14 @@ pub fn install(gil: &Gil) {
     }
     if follows {
         run(gil, include_str!("compiled.py"), format!("follow_compiler({})", Origins::address()));
+        follow_operators(gil, sites::follows_operators());
     }
 }
 
 /// Call it on the main thread. No Python code runs, since `torch.compile` may be tracing.
 pub fn follow_operators(gil: &Gil, follows: bool) {
     gil.call(if follows { c"unmute" } else { c"mute" });
+    gil.call(if follows { c"name_kernels" } else { c"hide_kernels" });
 }
 
 /// Has the main thread call `install` before its next bytecode.

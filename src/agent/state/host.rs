@@ -5,15 +5,16 @@ use super::pace::Level;
 use super::ranges;
 use super::sites::{self, Sites};
 use crate::agent::helper::lock;
-use crate::agent::link;
-use crate::agent::process::{AGENT, guarded, is_off};
+use crate::agent::link::{self, Link};
+use crate::agent::process::{AGENT, guarded, is_active, is_off};
 use crate::config::Job;
 use crate::ffi::os;
 use crate::ffi::python::{CollectionReceiver, Frame, Gil, Object, Python, Receiver};
 use crate::journal::{Event, GARBAGE_COLLECTION, Interval, Mode};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{LazyLock, Mutex, OnceLock};
 use std::time::Duration;
 
 /// As in `host.py`.
@@ -41,6 +42,7 @@ static MAIN_THREAD: AtomicU64 = AtomicU64::new(0);
 static HAS_BACKWARD: AtomicBool = AtomicBool::new(false);
 static HAS_THREADS: AtomicBool = AtomicBool::new(false);
 static MAY_DESCRIBE: AtomicBool = AtomicBool::new(true);
+static HAS_RESTED: AtomicBool = AtomicBool::new(false);
 static IS_WATCHING: AtomicBool = AtomicBool::new(false);
 /// What the thread was last told, and what it has done.
 static TOLD_TO_DESCRIBE: AtomicBool = AtomicBool::new(false);
@@ -50,6 +52,13 @@ static TOLD_TO_FOLLOW: Mutex<Option<bool>> = Mutex::new(None);
 static NEW_THREADS: Mutex<Vec<u64>> = Mutex::new(Vec::new());
 static COLLECTION_START: AtomicU64 = AtomicU64::new(0);
 static STACK_COUNT: AtomicU64 = AtomicU64::new(0);
+static WATCHER: OnceLock<std::thread::Thread> = OnceLock::new();
+/// On standby PyTorch's file must outlast each capture's folder, so it is one in memory.
+static LASTING_FILE: LazyLock<Option<std::fs::File>> = LazyLock::new(|| {
+    AGENT.get().filter(|agent| agent.is_on_standby())?;
+    let file = rustix::fs::memfd_create("gpucount", rustix::fs::MemfdFlags::CLOEXEC).ok()?;
+    Some(file.into())
+});
 
 #[derive(Default)]
 struct Seen {
@@ -60,6 +69,30 @@ struct Seen {
 
 static SEEN: Mutex<Seen> =
     Mutex::new(Seen { stacks: Vec::new(), collections: Vec::new(), files: Vec::new() });
+
+pub fn lasting_descriptor() -> Option<i32> {
+    LASTING_FILE.as_ref().map(AsRawFd::as_raw_fd)
+}
+
+/// The path at which the supervisor can read what PyTorch has written to this one.
+pub fn hand_over(written: PathBuf, link: &Link) -> Option<PathBuf> {
+    let Some(mut lasting) = LASTING_FILE.as_ref() else { return Some(written) };
+    // The program may have closed the descriptor, and opened a file of its own.
+    written.read_link().ok().filter(|it| it.to_string_lossy().starts_with("/memfd:gpucount"))?;
+    let path = link.folder()?.join(format!("operators-{}.json", std::process::id()));
+    let mut copy = std::fs::File::options().create(true).append(true).open(&path).ok()?;
+    std::io::copy(&mut lasting, &mut copy).ok()?;
+    lasting.set_len(0).ok().map(|()| path)
+}
+
+/// The level has changed.
+pub fn wake() {
+    WATCHER.get().into_iter().for_each(std::thread::Thread::unpark);
+    if !is_active() {
+        DEADLINE.store(u64::MAX, Relaxed);
+        STACK_COUNT.store(0, Relaxed);
+    }
+}
 
 pub fn expect_call_by(time: u64) {
     DEADLINE.store(time, Relaxed);
@@ -128,11 +161,21 @@ impl Receiver for Wait {
     fn receive(_: String) -> u64 {
         os::hide_thread();
         IS_WATCHING.store(true, Relaxed);
+        WATCHER.get_or_init(std::thread::current);
+        let order = Self::next_order(HAS_RESTED.load(Relaxed));
+        HAS_RESTED.store(order == REST, Relaxed);
+        order
+    }
+}
 
+impl Wait {
+    /// A dormant agent does not even take the interpreter's lock, once it has rested.
+    fn next_order(has_rested: bool) -> u64 {
         let since = link::now();
         let rest = POLL * (1 + STACK_COUNT.load(Relaxed) / THINNING);
         loop {
-            std::thread::sleep(Duration::from_nanos(if is_off() { CALM } else { POLL }));
+            let is_idle = is_off() || !is_active() && Level::current() == Level::Quiet;
+            std::thread::park_timeout(Duration::from_nanos(if is_idle { CALM } else { POLL }));
             let (now, level) = (link::now(), Level::current());
             let (describes, was_told) = (should_describe(), TOLD_TO_DESCRIBE.load(Relaxed));
             IS_DESCRIBING.store(was_told && describes, Relaxed);
@@ -146,9 +189,9 @@ impl Receiver for Wait {
             // A long pause is read less often.
             let due = |age: u64| now >= since + rest.max(age / 8);
             let is_overdue = now.checked_sub(DEADLINE.load(Relaxed)).is_some_and(due);
-            if is_overdue && level != Level::Annotated && !is_off() {
+            if is_overdue && level != Level::Annotated && !is_idle {
                 return READ_STACK;
-            } else if now > since + CALM.max(rest) {
+            } else if now > since + CALM.max(rest) && !(is_idle && has_rested) {
                 return REST;
             }
         }
@@ -198,6 +241,7 @@ impl CollectionReceiver for Collection {
             && time.duration >= LEAST_COLLECTION
             && time.start > 0
             && !is_off()
+            && is_active()
             && AGENT.get().is_some_and(|it| it.config.job == Job::Count(Mode::Overview))
         {
             guarded(|| lock(&SEEN).collections.push((ranges::thread(), time)));

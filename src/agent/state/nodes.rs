@@ -34,6 +34,13 @@ impl Nodes {
         self.makers.get(&node).or(self.older.get(&node)).copied()
     }
 
+    pub fn sites(&self) -> impl Iterator<Item = u64> {
+        self.makers.values().chain(self.older.values()).filter_map(|maker| match maker {
+            Maker::Site(Origin::Known(site)) => Some(*site),
+            _ => None,
+        })
+    }
+
     /// Replaces calls by their sites, where those are known.
     pub fn settle(&mut self, origin: impl Fn(u32) -> Origin) {
         for node in std::mem::take(&mut self.unsettled) {

@@ -124,7 +124,7 @@ struct Loop {
 
 #[derive(Default)]
 pub struct Pace {
-    may_be_quiet: bool,
+    pub may_be_quiet: bool,
     numbers: HashMap<u64, usize>,
     /// By number: each kernel's key, and whether a described loop has had it.
     kernels: Vec<(u64, bool)>,

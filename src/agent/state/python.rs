@@ -6,6 +6,7 @@ use crate::journal::{Frame, FrameKind, label_key};
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 /// Lines in these are the machinery between a user's code and the GPU.
 const MACHINERY: [&str; 8] = [
@@ -23,6 +24,14 @@ const DEEPEST: usize = 200;
 /// The labels of the modules down to each one, by its ID, from the latest forward pass.
 static ANCESTRY: Mutex<BTreeMap<usize, Vec<Frame>>> = Mutex::new(BTreeMap::new());
 
+static GENERATION: AtomicU32 = AtomicU32::new(0);
+
+/// Has every thread give all its labels as new ones again.
+pub fn forget() {
+    GENERATION.fetch_add(1, Ordering::Relaxed);
+    lock(&ANCESTRY).clear();
+}
+
 enum Code {
     /// The file and the function, and the label of each line seen.
     Shown(String, String, HashMap<i32, u64>),
@@ -35,6 +44,7 @@ enum Code {
 
 #[derive(Default)]
 pub struct PythonStacks {
+    generation: u32,
     /// By the ID of a code object, which is kept alive.
     codes: HashMap<usize, Code>,
     /// The path of a module and its label, by its caller's label, its own ID and its class's.
@@ -87,6 +97,10 @@ impl PythonStacks {
     /// The calling thread's lines and modules, outermost first, and the labels that are new. A
     /// module that is run again in the backward pass lacks its callers, and gets those that it had.
     pub fn read(&mut self, gil: &Gil, is_backward: bool) -> (Vec<Frame>, Vec<String>) {
+        let generation = GENERATION.load(Ordering::Relaxed);
+        if self.generation != generation {
+            *self = Self { generation, ..Self::default() };
+        }
         let (mut frames, mut modules, mut new) = (Vec::new(), Vec::new(), Vec::new());
         let mut compiled = Vec::new();
         for frame in std::iter::successors(gil.frame(), Object::caller).take(DEEPEST) {

@@ -2,7 +2,7 @@
 
 It uses the PyTorch that the program has imported. PyTorch has room for one profiler on a thread, and CUPTI for one
 tool in a process. So gpucount's operator ranges make way for the program's own profiler, and that profiler does
-without the GPU's activity.
+without the GPU's activity, unless the agent is dormant.
 """
 
 import atexit
@@ -32,17 +32,23 @@ OPERATORS_YIELDED = (
 )
 
 
-# The agent calls these two on the main thread, so that repeated steps run at full speed. Neither may be Python code,
-# which torch.compile would trace.
+# The agent calls these on the main thread, so that repeated steps run at full speed. None may be Python code, which
+# torch.compile would trace.
 mute: Function = bool
 unmute: Function = bool
+hide_kernels: Function = bool
+name_kernels: Function = bool
 
 
 def allow_muting(is_allowed: bool) -> None:
     """A profiler of the program's own must see every operator."""
-    global mute, unmute
+    global mute, unmute, hide_kernels, name_kernels
     unmute = functools.partial(torch.autograd._enable_record_function, True)
     mute = functools.partial(torch.autograd._enable_record_function, not is_allowed)
+    # Compiled code takes a slower path, on which it names its kernels, while this flag is set.
+    hide_kernels, name_kernels = (
+        functools.partial(setattr, profiler, "_is_profiler_enabled", it) if is_allowed else bool for it in (False, True)
+    )
 
 
 def nvtx_config() -> Any:
@@ -113,6 +119,7 @@ class Threads:
 
     def follow(self, new: "int | None", follows: "bool | None") -> None:
         self.follows = self.follows if follows is None else follows
+        (name_kernels if self.follows else hide_kernels)()
         self.launching = {it.ident for it in threading.enumerate() if it.ident and it.ident in {new, *self.launching}}
         # It came with Python 3.12.
         visit_all = getattr(threading, "setprofile_all_threads", None)
@@ -155,9 +162,10 @@ class Describer:
     end, since a new one would crash on leaving an operator that the old one had entered.
     """
 
-    def __init__(self, is_wanted: bool) -> None:
+    def __init__(self, is_wanted: bool, descriptor: int) -> None:
         self.is_wanted, self.is_added, self.is_on, self.lock = False, False, False, threading.Lock()
         self.path = os.path.join(os.environ.get("GPUCOUNT_RUN", ""), f"operators-{os.getpid()}.json")
+        self.path = self.path if descriptor < 0 else f"/proc/self/fd/{descriptor}"
         with contextlib.suppress(Exception):
             self.add, self.enable, self.disable, self.remove = (
                 getattr(torch._C._profiler, f"_{name}_execution_trace_observer")
@@ -215,15 +223,19 @@ class Describer:
         self.stop()
 
 
-def install(note_address: int, follows_operators: bool) -> None:
+def install(note_address: int, yield_address: int, descriptor: int, follows_operators: bool) -> None:
     write_note = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(note_address)
-    observer, describer = Observer(follows_operators), Describer(follows_operators)
+    agent_yields = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_char_p)(yield_address)
+    observer, describer = Observer(follows_operators), Describer(follows_operators, descriptor)
     threads = Threads(observer)
     globals().update(describe=describer.start, stop_describing=describer.stop, follow_threads=threads.follow)
     cpu, cuda = torch.autograd.ProfilerActivity.CPU, torch.autograd.ProfilerActivity.CUDA
 
     def without_cuda(argument: Any) -> Any:
         if not isinstance(argument, set) or cuda not in argument:
+            return argument
+        if agent_yields(b""):
+            observer.end()
             return argument
         write_note(PROFILER_YIELDED.encode())
         return argument - {cuda} or {cpu}

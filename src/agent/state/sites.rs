@@ -50,7 +50,7 @@ struct Draft {
 
 #[derive(Default)]
 pub struct Sites {
-    labels: HashSet<u64>,
+    labels: HashMap<u64, String>,
     /// The key of each site's code, which is its frames without the ranges.
     sites: HashMap<u64, u64>,
     codes: HashMap<u64, Code>,
@@ -209,6 +209,7 @@ pub fn context() -> u64 {
 
 /// Has PyTorch follow operators, or stop.
 pub fn follow_level() {
+    host::wake();
     FOLLOWING.get().into_iter().for_each(Following::ask_main_thread);
 }
 
@@ -255,6 +256,27 @@ pub fn catch_up() {
     let mut nodes = std::mem::take(&mut sites.nodes);
     nodes.settle(|call| sites.origin(call));
     sites.nodes = nodes;
+}
+
+/// Forgets all but the sites of graphs' nodes, which the next journal is told of anew.
+pub fn shrink() {
+    let Some(following) = FOLLOWING.get() else { return };
+    lock(&following.sites).give_up_drafts();
+    catch_up();
+    following.repetition.iter().for_each(|it| *lock(it) = Repetition::default());
+    lock(&following.inbox).latest = None;
+    let mut sites = lock(&following.sites);
+    let old = std::mem::take(&mut *sites);
+    super::python::forget();
+    for site in HashSet::<u64>::from_iter(old.nodes.sites()) {
+        let code = old.sites.get(&site).and_then(|code| old.codes.get(code));
+        let ranges = old.ranges_of.get(&site).into_iter().flatten();
+        let frames = Vec::from_iter(ranges.chain(code.iter().flat_map(|it| it.iter())).copied());
+        let texts = frames.iter().filter_map(|(_, label)| old.labels.get(label));
+        texts.for_each(|text| _ = sites.label(text));
+        sites.intern(frames);
+    }
+    sites.nodes = old.nodes;
 }
 
 /// Call it just before a range ends, holding no lock.
@@ -450,7 +472,8 @@ impl Following {
 impl Sites {
     pub fn label(&mut self, text: &str) -> u64 {
         let key = label_key(text);
-        if self.labels.insert(key) {
+        if let Entry::Vacant(entry) = self.labels.entry(key) {
+            entry.insert(text.into());
             self.records.push(Record::Label(key, text.into()));
         }
         key

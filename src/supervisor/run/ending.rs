@@ -1,6 +1,6 @@
 //! How a run ends: interrupts, deadlines, and which launch is to blame.
 
-use super::{OUTPUT_FILE, Run};
+use super::{OUTPUT_FILE, Run, Subject};
 use crate::config::Job;
 use crate::failure::usage;
 use crate::journal::{Mode, Stage, Wait};
@@ -103,7 +103,10 @@ impl Session<'_> {
     /// Acts on interrupts, and on deadlines that have passed.
     pub(super) fn watch(&mut self, run: &mut Run) -> Result<()> {
         run.notice_interrupts();
-        if signals::is_interrupted() && run.told.insert("interrupt".into()) {
+        if signals::is_interrupted()
+            && matches!(run.subject, Subject::Program(_))
+            && run.told.insert("interrupt".into())
+        {
             self.progress.say("waiting for the program to end; a second Ctrl-C kills it");
         }
         let finished = run.journals.all.iter().all(|journal| journal.ended);

@@ -4,7 +4,9 @@
 #include "tool.h"
 
 static CUpti_CallbackFunc subscriber;
-static std::atomic<bool> enabled[8][2048], recorded[64], system_ids;
+static std::atomic<bool> enabled[8][2048], recorded[64], system_ids, subscribed;
+static std::atomic<int> finalizing;
+static thread_local bool is_leaving;
 static CUpti_BuffersCallbackRequestFunc give;
 static CUpti_BuffersCallbackCompleteFunc take;
 union Record { CUpti_ActivityKernel10 kernel; CUpti_ActivityMemcpy6 copy; CUpti_ActivityAPI call; };
@@ -22,7 +24,9 @@ static void call(unsigned id, bool leaving, const void* parameters, int* result,
   cuCtxGetCurrent(&data.context);
   data.contextUid = data.context ? data.context->device + 1 : 0, data.correlationId = correlation;
   if (leaving && start) keep({.call = {CUPTI_ACTIVITY_KIND_DRIVER, id, start, now(), unsigned(getpid()), system_ids ? unsigned(gettid()) : unsigned(pthread_self()), correlation}});
+  is_leaving = leaving;
   if (enabled[CUPTI_CB_DOMAIN_DRIVER_API][id]) subscriber(nullptr, CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
+  if (finalizing && finalizing == gettid()) finalizing = 0;
   start = now();
 }
 
@@ -78,10 +82,25 @@ CUptiResult cuptiActivityConfigureUnifiedMemoryCounter(CUpti_ActivityUnifiedMemo
 
 extern "C++" void attach() { hooks = {call, resource, launching, ran, fatal, node}; }
 
-CUptiResult cuptiSubscribe(CUpti_SubscriberHandle*, CUpti_CallbackFunc callback, void*) {
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc callback, void*) {
   if (int planned = planned_failure(__func__)) return CUptiResult(planned);
-  subscriber = callback, attach();
-  return CUPTI_SUCCESS;
+  if (subscribed.exchange(true)) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+  if (finalizing) broken("CUPTI was subscribed to within the call that finalised it");
+  return subscriber = callback, *handle = CUpti_SubscriberHandle(&subscriber), attach(), CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
+  for (auto& domain : enabled)
+    for (auto& it : domain) it = false;
+  return subscribed = false, CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiFinalize() {
+  if (!is_leaving) broken("CUPTI was finalised other than on the way out of a call");
+  finalizing = gettid(), cuptiUnsubscribe(nullptr), wait_for_device();
+  for (auto& it : recorded) it = false;
+  std::lock_guard guard(lock);
+  return records.clear(), give = nullptr, system_ids = false, CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle, CUpti_CallbackDomain domain, CUpti_CallbackId id) {

@@ -122,3 +122,27 @@ CASE(mischief) {
   }
   return true;
 }
+
+// Until the file `stop` appears, one thread launches a graph that was captured in a range, and two launch kernels.
+// Each round takes `number` milliseconds more on the host.
+CASE(serves) {
+  nvtxRangePushA("recording");
+  const CUgraphExec graph = instantiated(captured("count_threads"));
+  nvtxRangePop();
+  std::atomic<bool> right{true};
+  auto serve = [&](bool has_graph) {
+    cuCtxSetCurrent(context);
+    const CUstream own = stream();
+    CUdeviceptr cell;
+    cuMemAlloc(&cell, 8);
+    u64 rounds = 0, sum = 0;
+    for (; access("stop", F_OK); rounds++, usleep(number * 1000)) {
+      has_graph ? (void)cuGraphLaunch(graph, own) : launch("spin_fma", cell, 0, 0, own);
+      launch("foo", cell, 1, 0, own), cuStreamSynchronize(own);
+    }
+    cuMemcpyDtoH(&sum, cell, 8), right = right && sum == rounds;
+  };
+  std::thread first(serve, false), second(serve, false);
+  announce("up"), serve(true), first.join(), second.join();
+  return right;
+}

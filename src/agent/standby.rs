@@ -1,0 +1,332 @@
+//! An agent that is dormant until a capture wakes it, and goes back afterwards, any number of times.
+//!
+//! Its own thread does all the setting up and taking down. The program's threads only say where
+//! they launch, and one of them finalises CUPTI, whose records would otherwise slow every later launch.
+
+mod stream_captures;
+
+use super::collect::sampled::Sampled;
+use super::collect::{Collector, timing};
+use super::helper::{self, Inside, lock};
+use super::process::{Agent, Session, before_exit, give_up, is_off};
+use super::state::pace::Level;
+use super::state::sites;
+use super::subscription::{listen, listen_anew};
+use super::{numbering, pacing};
+use crate::journal::{Record, monotonic};
+use crate::nvidia::call_kinds::{Kind, ends_a_context};
+use crate::nvidia::calls::Call;
+use crate::nvidia::driver::{Context, Event};
+use crate::socket::{self, Order, Reply, Socket};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+const POLL: Duration = Duration::from_millis(2);
+const TICK: Duration = Duration::from_millis(50);
+/// How long set-up waits for a launch, and the end of a capture for queued work.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// A capture that has been stopped, as by Ctrl-Z, is given up after this long.
+const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+/// How often a dormant agent forgets what stream captures have left behind.
+const TIDYING: Duration = Duration::from_secs(10);
+
+struct Standby {
+    agent: &'static Agent,
+    sampler: Mutex<Sampled>,
+    has_launched: Arc<AtomicBool>,
+    /// That of the latest launch, or 0.
+    context: AtomicUsize,
+    /// From when CUPTI may be finalised after a launch, and not only after a wait, by `monotonic`.
+    impatient_from: AtomicU64,
+    /// The thread that has finalised it.
+    finalizer: AtomicI32,
+}
+
+static STANDBY: OnceLock<Standby> = OnceLock::new();
+
+/// Answers captures from now on. Without an agent, each is told the problem.
+pub fn serve(build: u64, agent: Result<&'static Agent, Record>) -> std::io::Result<()> {
+    let name = format!("{}{}-{}", socket::prefix_of(build), std::process::id(), monotonic());
+    let listener = Socket::listen(&name)?;
+    let standby = agent.map(|agent| STANDBY.get_or_init(|| Standby::new(agent)));
+    helper::spawn("gpucount", move || {
+        let _inside = Inside::enter();
+        let mut tidied = Instant::now();
+        loop {
+            let is_detaching = !matches!(Session::current(), Session::Dormant | Session::Yielded);
+            let Ok(caller) = listener.accept(if is_detaching { 5 * POLL } else { 4 * TICK }) else {
+                return standby.iter().for_each(|it| it.stop_for_good());
+            };
+            standby.iter().for_each(|it| before_exit(|| it.rest(&mut tidied)));
+            let Some(caller) = caller.map(Arc::new) else { continue };
+            let Some(Order::Prepare(folder)) = caller.receive(PATIENCE) else { continue };
+            let refusal = match &standby {
+                Ok(standby) => standby.capture(&listener, &caller, &folder).err(),
+                Err(problem) => Some(Reply::Unusable(problem.clone())),
+            };
+            refusal.iter().for_each(|reply| caller.send(reply));
+            caller.close();
+        }
+    })
+}
+
+/// Call it on the way into and out of every call. Returns whether the rest of the agent needs to.
+pub fn see(call: &Call) -> bool {
+    let Some(standby) = STANDBY.get() else { return Session::current() == Session::Active };
+    let (session, is_entering) = (Session::current(), call.result().is_none());
+    stream_captures::see(call);
+    if matches!(call.kind(), Kind::Launch | Kind::GraphLaunch) {
+        standby.context.store(call.context.0, Relaxed);
+        standby.has_launched.store(true, Relaxed);
+    } else if is_entering && ends_a_context(call.name()) {
+        let (_inside, mut sampler) = (Inside::enter(), lock(&standby.sampler));
+        standby.context.store(0, Relaxed);
+        sampler.rest();
+    }
+    if session == Session::Active {
+        return true;
+    }
+    if is_entering {
+        timing::entering(call);
+    } else {
+        timing::leaving(call);
+        standby.follow_stream_captures();
+        standby.finalize_if_due(call);
+    }
+    false
+}
+
+/// At exit.
+pub fn stop_sampling() {
+    STANDBY.get().into_iter().for_each(|it| lock(&it.sampler).rest());
+}
+
+fn wait_until(patience: Duration, mut is_over: impl FnMut() -> bool) -> bool {
+    let start = Instant::now();
+    while !is_off() && start.elapsed() < patience {
+        if is_over() {
+            return true;
+        }
+        std::thread::sleep(POLL);
+    }
+    false
+}
+
+impl Standby {
+    fn new(agent: &'static Agent) -> Self {
+        let sampler = Sampled::new(agent);
+        Self {
+            agent,
+            has_launched: sampler.mute().unwrap_or_default(),
+            sampler: Mutex::new(sampler),
+            context: AtomicUsize::new(0),
+            impatient_from: AtomicU64::new(0),
+            finalizer: AtomicI32::new(0),
+        }
+    }
+
+    fn stop_for_good(&self) {
+        before_exit(|| _ = self.agent.yield_cupti());
+    }
+
+    /// Outside captures, launches are annotated only around stream captures.
+    fn follow_stream_captures(&self) {
+        let level = if stream_captures::are_recent() { Level::Annotated } else { Level::Quiet };
+        if Session::current() != Session::Active && level.make_current() != level {
+            let _ = listen(self.agent);
+            sites::follow_level();
+        }
+    }
+
+    /// Finalising waits for the GPU, which is safest where the program has just done that itself.
+    fn finalize_if_due(&self, call: &Call) {
+        let is_due = Session::current() == Session::Detaching
+            && (matches!(call.kind(), Kind::Wait | Kind::Download)
+                || monotonic() > self.impatient_from.load(Relaxed));
+        let finalize = || {
+            if Session::Detaching.change_to(Session::Finalizing) {
+                let _inside = Inside::enter();
+                let is_done = self.agent.subscriber().is_some_and(|it| it.finalize());
+                self.finalizer.store(rustix::thread::gettid().as_raw_pid(), Relaxed);
+                if is_done { Session::Finalized } else { Session::Dormant }.make_current();
+            }
+        };
+        is_due.then(|| stream_captures::hold_back(finalize));
+    }
+
+    /// Subscribing before the finalising call has returned would crash the program.
+    fn subscribe_again(&self) {
+        let own = procfs::process::Process::myself().ok();
+        let thread = own.and_then(|it| it.task_from_tid(self.finalizer.load(Relaxed)).ok());
+        let state = || thread.as_ref()?.stat().ok().map(|it| (it.state, it.utime + it.stime));
+        let (_, ticks) = state().unwrap_or_default();
+        std::thread::sleep(10 * POLL);
+        wait_until(LONGEST_SILENCE, || state().is_none_or(|it| it.0 == 'S' || it.1 > ticks + 1));
+        // Correlation IDs begin again.
+        sites::shrink();
+        Session::Dormant.make_current();
+        let subscribed = self.agent.subscriber().iter().try_for_each(|it| it.subscribe());
+        if subscribed.and_then(|()| listen(self.agent)).is_err() {
+            self.agent.yield_cupti();
+        }
+    }
+
+    /// What the agent's thread does between captures.
+    fn rest(&self, tidied: &mut Instant) {
+        match Session::current() {
+            Session::Finalized => self.subscribe_again(),
+            Session::Dormant => {
+                self.follow_stream_captures();
+                if Level::current() == Level::Quiet && tidied.elapsed() > TIDYING {
+                    stream_captures::hold_back(sites::shrink);
+                    sites::follow_level();
+                    *tidied = Instant::now();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn capture(
+        &self,
+        listener: &Socket,
+        caller: &Arc<Socket>,
+        folder: &std::path::Path,
+    ) -> Result<(), Reply> {
+        let Agent { link, cupti, .. } = self.agent;
+        self.wake()?;
+        let deadline = Arc::new(Mutex::new(Instant::now().checked_add(LONGEST_SILENCE)));
+        let (line, end) = (caller.clone(), deadline.clone());
+        let is_wanted =
+            move || !line.is_closed() && lock(&end).is_none_or(|it| Instant::now() < it);
+        link.connect(folder, is_wanted).map_err(|error| {
+            Session::Dormant.make_current();
+            Reply::CannotWrite(error.to_string())
+        })?;
+        caller.send(&Reply::Accepted);
+        link.write(&Record::Library { folder: cupti.folder.clone(), version: cupti.version });
+        let (mut is_prepared, mut ticked) = (false, Instant::now());
+        let mut ready_by = Some(Instant::now() + PATIENCE);
+        while link.is_wanted() && !is_off() {
+            let other = listener.accept(POLL).ok().flatten();
+            other
+                .into_iter()
+                .filter(|it| it.receive::<Order>(TICK).is_some())
+                .for_each(|it| it.send(&Reply::Busy));
+            before_exit(|| {
+                is_prepared =
+                    is_prepared || stream_captures::hold_back(|| self.prepare()).is_some();
+                let is_sampling = is_prepared && self.keep_sampling();
+                if ready_by
+                    .take_if(|by| is_sampling || is_prepared && *by < Instant::now())
+                    .is_some()
+                {
+                    caller.send(&Reply::Ready);
+                }
+                if let Some(Order::Start(duration)) = caller.receive(Duration::ZERO) {
+                    self.begin();
+                    *lock(&deadline) = duration.and_then(|it| Instant::now().checked_add(it));
+                }
+                if ticked.elapsed() > TICK {
+                    self.tick();
+                    ticked = Instant::now();
+                }
+            });
+        }
+        before_exit(|| self.end(caller));
+        Ok(())
+    }
+
+    fn wake(&self) -> Result<(), Reply> {
+        // A program that makes no call leaves CUPTI as the capture before had it.
+        let idle_from = Instant::now() + PATIENCE;
+        let is_awake = wait_until(LONGEST_SILENCE, || {
+            before_exit(|| self.rest(&mut Instant::now()));
+            Session::current() == Session::Yielded
+                || Session::Dormant.change_to(Session::Preparing)
+                || Instant::now() > idle_from && Session::Detaching.change_to(Session::Preparing)
+        });
+        match Session::current() {
+            Session::Preparing if is_awake => Ok(()),
+            Session::Yielded => Err(Reply::Yielded),
+            _ => Err(Reply::Failed),
+        }
+    }
+
+    fn prepare(&self) {
+        numbering::forget();
+        self.context.store(0, Relaxed);
+        let prepared = timing::prepare_capture().and_then(|()| listen_anew(self.agent));
+        prepared.unwrap_or_else(|error| self.fail(&error));
+    }
+
+    fn fail(&self, error: &crate::nvidia::Error) {
+        self.agent.link.problem(error);
+        give_up(self.agent.link, "the capture could not begin".into());
+    }
+
+    /// Sets the sampler up where the program launches. Returns whether that is known.
+    fn keep_sampling(&self) -> bool {
+        let resume = || {
+            let mut sampler = lock(&self.sampler);
+            let context = Context(self.context.load(Relaxed));
+            context.exists()
+                && (!sampler.can_resume() || context.enter(|| sampler.resume()).is_ok())
+        };
+        stream_captures::hold_back(resume) == Some(true)
+    }
+
+    fn begin(&self) {
+        Session::Active.make_current();
+        Level::Annotated.make_current();
+        sites::follow_level();
+        lock(&self.sampler).want(true);
+        let begun = listen(self.agent).and_then(|()| timing::begin_capture());
+        begun.unwrap_or_else(|error| self.fail(&error));
+    }
+
+    fn tick(&self) {
+        self.agent.link.heartbeat();
+        if Session::current() == Session::Active {
+            timing::tick();
+            pacing::tick();
+        }
+    }
+
+    /// Whether the work that has been queued ends soon. A kernel that never ends would make
+    /// finalising wait for ever.
+    fn drain(&self) -> bool {
+        let context = Context(self.context.load(Relaxed));
+        let mut end = None;
+        let mut has_ended = || {
+            end = end.take().or_else(|| Event::after_everything(context).ok());
+            end.as_ref().is_some_and(|it| it.has_happened() == Ok(true))
+        };
+        let mut ask = || stream_captures::hold_back(|| context.enter(&mut has_ended));
+        !context.exists() || wait_until(2 * PATIENCE, || matches!(ask(), Some(Ok(true))))
+    }
+
+    fn end(&self, caller: &Socket) {
+        Session::Preparing.make_current();
+        pacing::finish();
+        timing::end_capture();
+        self.follow_stream_captures();
+        lock(&self.sampler).want(false);
+        let is_drained = self.drain();
+        lock(&self.sampler).reset();
+        timing::finish();
+        self.agent.link.end();
+        caller.close();
+        self.impatient_from.store(monotonic() + PATIENCE.as_nanos() as u64 / 2, Relaxed);
+        let may_finalize = is_drained && std::env::var_os("GPUCOUNT_NOFIN").is_none();
+        // From here on another thread may finalise, so nothing else calls CUPTI.
+        if may_finalize {
+            let _ = listen_anew(self.agent);
+            Session::Detaching.make_current();
+        } else {
+            Session::Dormant.make_current();
+            let _ = listen(self.agent);
+        }
+    }
+}

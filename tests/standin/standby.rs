@@ -1,0 +1,151 @@
+//! Captures of jobs that keep running.
+
+use crate::*;
+
+/// Runs `work` while `job` is on standby as process `$J`, and checks that the job ends well.
+#[track_caller]
+pub fn beside(scratch: &Scratch, job: &str, work: &str) -> Ran {
+    let start =
+        format!("rm -f up stop; {job} > job.log & J=$!; until [ -e up ]; do sleep 0.02; done");
+    let ran = scratch.shell(&format!("{start}; ({work}); s=$?; touch stop; wait $J && exit $s"));
+    assert!(
+        scratch.read("job.log").contains("result ok"),
+        "{}{}",
+        scratch.read("job.log"),
+        ran.err
+    );
+    ran
+}
+
+const SERVER: &str = "$G standby ./app serves 2";
+
+fn count(report: &Value, kernel: &str) -> u64 {
+    named(&report["kernels"], kernel)["count"].as_u64().unwrap()
+}
+
+#[test]
+fn a_job_is_captured_again_and_again_and_its_graph_keeps_its_origin() {
+    let scratch = stand_in();
+    let captures = "for n in 1 2 3 4 5; do $G capture --duration 0.4 -o run$n $J || exit; done";
+    beside(&scratch, SERVER, captures).expect(0).says("app serves 2");
+    for number in 1..=5 {
+        let report = scratch.report(&format!("run{number}"));
+        assert!(
+            report["incomplete"] == false && list(&report["notes"]).is_empty(),
+            "{}",
+            report["notes"]
+        );
+        assert!(count(&report, "foo") > 10 && count(&report, "count_threads") > 5);
+        assert!(entry(&report["ranges"], "recording")["count"].as_u64() > Some(5));
+        assert!(
+            named(&report["kernels"], "foo")["metrics"]["dram__bytes_read.sum"]["value"]
+                .is_number()
+        );
+    }
+}
+
+#[test]
+fn a_dormant_agent_holds_no_counters_and_takes_no_signal() {
+    let scratch = stand_in();
+    let other = format!("timeout 20 $G {TWO_PASSES} --pass-timeout 2 ./app loop > /dev/null");
+    let caught = "grep SigCgt /proc/$J/status";
+    let work =
+        format!("{other} && $G capture --duration 0.1 $J > /dev/null && {other} && {caught}");
+    let plain = beside(&scratch, "./app serves 2", caught).expect(0);
+    assert_eq!(beside(&scratch, SERVER, &work).expect(0).out, plain.out);
+    scratch.gpucount("standby sh -c 'exit 7'").expect(7);
+    scratch.gpucount("standby ./nothing").expect(2).says("could not be started");
+}
+
+#[test]
+fn a_second_capture_is_told_so_and_a_killed_one_frees_the_job() {
+    let scratch = stand_in();
+    let work = "$G capture --duration 100 -o first $J & until [ -s first*/run-0000/*.journal ]; do sleep 0.02; done 2> /dev/null; \
+                $G capture $J; kill -KILL $!; wait; sleep 3; ls -l /proc/$J/fd | grep -c journal; \
+                $G capture --duration 0.2 -o next $J > /dev/null";
+    let ran = beside(&scratch, SERVER, work).expect(0).says("another capture of process");
+    assert_eq!(ran.out, "0\n");
+    assert!(count(&scratch.report("next"), "foo") > 0);
+}
+
+#[test]
+fn ctrl_c_ends_a_capture_early_and_saves_it() {
+    let scratch = stand_in();
+    let work = "set -m; $G capture --duration 100 -o run $J & set +m; \
+                until grep -qs spin_fma run*/run-0000/*.journal; do sleep 0.02; done; kill -INT $!; wait $!";
+    beside(&scratch, SERVER, work).expect(0);
+    assert_eq!(scratch.report("run")["incomplete"], false);
+}
+
+#[test]
+fn one_capture_takes_all_of_a_launchers_ranks() {
+    let scratch = stand_in();
+    let ranks = "for n in 0 1; do RANK=$n CUDA_VISIBLE_DEVICES=$n ./app serves 2 --token=hidden & done; wait";
+    let job = format!("env $($G standby --print-env) sh -c '{ranks}'");
+    // Other tests have jobs too, so this one is named.
+    let work = "sleep 1; $G capture --duration 0.3 -o run $J";
+    beside(&scratch, &job, work).expect(0);
+    let file = rusqlite::Connection::open(scratch.path("run.gpucount")).unwrap();
+    let sql = "SELECT count(DISTINCT pid), count(DISTINCT device) FROM launches";
+    assert_eq!(file.query_row(sql, (), |row| <(u32, u32)>::try_from(row)).unwrap(), (2, 2));
+    assert!(!scratch.report("run")["command"].to_string().contains("hidden"));
+}
+
+#[test]
+fn with_no_id_it_takes_the_only_job_or_lists_them() {
+    let scratch = stand_in();
+    // Sockets without files belong to a network namespace.
+    let script = "touch stop; rm stop; $G capture; $G standby ./app serves 2 & until [ -e up ]; do sleep 0.02; done; \
+                  $G capture --duration 0.2 --brief; rm up; $G standby ./app serves 3 & until [ -e up ]; do sleep 0.02; done; \
+                  $G capture; s=$?; touch stop; wait; exit $s";
+    scratch.write("script", script);
+    let ran = scratch.shell("unshare --map-root-user --net bash script").expect(2);
+    ran.says("no job of yours")
+        .says("The kernels with the most time")
+        .says("several jobs")
+        .says("./app serves 3");
+}
+
+#[test]
+fn a_process_that_cannot_be_captured_is_told_why() {
+    let scratch = stand_in();
+    scratch
+        .gpucount("capture $$")
+        .expect(2)
+        .says("is not on standby: start it with `gpucount standby");
+    scratch.gpucount("capture 4194305").expect(2).says("there is no process");
+    scratch.gpucount("capture --duration 0 1").expect(2).says("seconds above 0");
+    let asleep = "$G standby sleep 9 & until grep -q sleep /proc/$!/comm; do sleep 0.02; done; $G capture $!; kill $!";
+    scratch.shell(asleep).says("capture it once it uses CUDA");
+    let refused = format!("STANDIN_FAIL=cuptiSubscribe=39 {SERVER}");
+    beside(&scratch, &refused, "$G capture $J").expect(1).says("cannot be captured");
+}
+
+#[test]
+fn a_windows_report_comes_while_the_program_runs_on() {
+    let scratch = stand_in();
+    let window = "$G overview --delay 0.5 --duration 0.3 -f -o run --log-file results";
+    let job = format!(
+        "{window} sh -c './app serves 2; exit 6' & until [ -s results ]; do sleep 0.02; done; touch stop; wait $!"
+    );
+    scratch.shell(&job).expect(6).says("result ok");
+    let report = scratch.report("run");
+    assert!(count(&report, "foo") > 10 && report["incomplete"] == false);
+    let killed = scratch.shell(&format!("rm stop; {window} --kill ./app serves 2")).expect(0);
+    assert!(killed.out.is_empty() && count(&scratch.report("run"), "foo") > 10);
+}
+
+#[test]
+fn a_window_ends_with_its_program_or_says_that_it_came_too_late() {
+    let scratch = stand_in();
+    let job = "$G overview --delay 0 -o run ./app serves 2 & until grep -qs spin_fma run*/run-0000/*.journal; do sleep 0.02; done; touch stop; wait $!";
+    scratch.shell(job).expect(0).says("result ok");
+    assert_eq!(scratch.report("run")["incomplete"], false);
+    scratch
+        .gpucount("overview --delay 60 ./app loop")
+        .expect(4)
+        .says("result ok")
+        .says("shorter --delay");
+    scratch.gpucount("overview --duration 1 --budget 1 ./app loop").expect(2);
+    scratch.gpucount("overview --kill ./app loop").expect(2).says("--duration");
+}
