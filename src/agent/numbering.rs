@@ -51,7 +51,7 @@ impl Agent {
         }
         // A program of one process keeps the numbers that it knows its GPUs by.
         let parent = std::os::unix::process::parent_id().to_string();
-        let is_child = std::env::var(REAPER_VARIABLE) != Ok(parent);
+        let is_child = self.injection.is_some() && std::env::var(REAPER_VARIABLE) != Ok(parent);
         let own = std::env::var(VISIBLE_DEVICES_VARIABLE).ok().filter(|_| is_child);
         let wanted = place(device.0, own.as_deref(), self.config.visible_devices.as_deref());
         let wanted = wanted.unwrap_or(device.0);

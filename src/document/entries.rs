@@ -216,6 +216,10 @@ impl Document<'_> {
             Some(program) => {
                 (of(program.total.steady.time), false, super::attribution::whole(program).into())
             }
+            None if self.function.is_some() => {
+                let whole = kernels.iter().map(|it| it.steady.time).sum();
+                (of(whole), false, "the function's GPU time".into())
+            }
             None if !self.timed.is_empty() => {
                 let share = |it: &KernelTotal| Some(self.timed.get(&it.kernel.mangled)?.share);
                 let whole = "the whole program's kernel time, in the timing run";

@@ -30,7 +30,7 @@ use crate::catalog::diagnoses;
 use crate::failure::usage;
 use crate::journal::Mode;
 use crate::names::NameBase;
-use crate::trace::{Kernel, Trace};
+use crate::trace::{Kernel, Launch, Trace};
 use anyhow::Result;
 use commands::Commands;
 use kernel_findings::BlamedLines;
@@ -67,6 +67,8 @@ pub struct Document<'a> {
     /// About the program as a whole, largest gain first.
     pub findings: Vec<Finding>,
     pub conclusion: Conclusion,
+    /// The row of a Python function, where the other launches are its own kernels.
+    pub function: Option<Launch>,
     /// The kernels of a run without counters, by their mangled names.
     timed: HashMap<String, Statistics>,
     kernels: OnceCell<Vec<KernelTotal>>,
@@ -82,7 +84,13 @@ impl<'a> Document<'a> {
         }
         let is_whole_program = info.samples() || info.is_traced() && report.has_sites()?;
         let timed = report.timing(timing::KERNELS)?.into_iter();
+        let mut function = None;
+        if info.of_function && report.launch_count()? > 1 {
+            trace
+                .each_launch(|it| Ok(function = function.take().or(it.is_range().then_some(it))))?;
+        }
         let mut document = Self {
+            function,
             trace,
             choices,
             run: Run::new(trace, choices)?,
@@ -124,7 +132,11 @@ impl<'a> Document<'a> {
         }
         let kernels = match &self.program {
             Some(program) => program.kernels()?,
-            None => self.trace.groups()?.into_iter().map(KernelTotal::from).collect(),
+            None => {
+                let mut groups = self.trace.groups()?;
+                groups.retain(|group| !(self.function.is_some() && group.first.is_range()));
+                groups.into_iter().map(KernelTotal::from).collect()
+            }
         };
         Ok(self.kernels.get_or_init(|| kernels))
     }

@@ -55,7 +55,7 @@ pub mod call_kinds;
 pub mod callbacks;
 pub mod calls;
 pub mod clock;
-
+pub mod combiner;
 #[cfg(feature = "cli")]
 pub mod counter_config;
 pub mod cubin;

@@ -100,6 +100,9 @@ fn counters(document: &Document, options: &Options, object: &mut Object) -> Resu
     if trace.pools_launches() {
         return object.items("launches", kernels()?);
     }
+    if let Some(function) = &document.function {
+        return object.items("launches", [document.entry(Subject::Launch(function))].iter());
+    }
     object.list("launches", |list| {
         let add = |launch| list.item(&document.entry(Subject::Launch(&launch)));
         // An overview is about kernels, and lists only the launches that it replayed.

@@ -217,7 +217,7 @@ impl ReportWriter {
             (Mode::Cupti, _) => given,
             (Mode::Range, own) if own.reruns() => Mode::AppRange,
             (Mode::Range, _) => given,
-            (_, Mode::Overview) => Mode::Kernel,
+            (_, own) if own == Mode::Overview || self.info.of_function => Mode::Kernel,
             (_, own) => own,
         }
     }

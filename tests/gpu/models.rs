@@ -53,11 +53,12 @@ on_gpu! {
             &format!("PYTHONPATH={} GPUCOUNT_BINARY=$G python3 measured.py", package.display())
         ).expect(0);
         println!("{}", ran.err);
-        let counts = ran.json();
-        list(&counts["products"])
-            .iter()
-            .for_each(|it| assert_near(it.as_f64().unwrap(), 2.0 * 4096_f64.powi(3), 2.0));
-        assert_eq!(counts["sectors"], 4096 * 4096 * 2 / 32);
+        let results = ran.json();
+        for (result, size) in list(&results).iter().zip([2048_f64, 4096.0, 12288.0]) {
+            assert_near(number(result, "flop_tensor"), 2.0 * size.powi(3), 2.0);
+        }
+        assert_eq!(number(&results[3], SECTORS), 4096.0 * 4096.0 * 2.0 / 32.0);
+        assert_eq!(results[3]["kernels"][0]["kernel"], "double");
     }
 
     fn multiplex_finishes_a_model_or_points_to_sampling(scratch) {

@@ -142,3 +142,21 @@ fn conda_pytorch_modules_are_found_in_threads_graphs_compiled_code_and_checkpoin
         );
     }
 }
+
+#[test]
+#[ignore = "needs micromamba"]
+fn conda_pytorch_modules_are_named_in_each_capture_of_a_server() {
+    let python = format!("{}/bin/python", conda("pytorch-cpu=2.14 numpy"));
+    let (scratch, job) =
+        (stand_in(), format!("$G standby {python} {}/serving.py", programs().display()));
+    for way in ["main", "worker", "graph"] {
+        let captures = "for n in 1 2; do $G capture --duration 1 -f -o run$n $J || exit; done";
+        crate::standby::beside(&scratch, &format!("{job} {way}"), captures).expect(0);
+        for report in ["run1", "run2"].map(|it| scratch.report(it)) {
+            let count = |name| entry(&report["modules"], name)["count"].as_f64().unwrap();
+            assert_near(count("large") / count("small"), 3.0, 10.0);
+        }
+    }
+    let own = crate::standby::beside(&scratch, &format!("{job} profiler"), "$G capture $J");
+    own.expect(1).says("a profiler of its own");
+}

@@ -58,7 +58,8 @@ def twice():
     calls.append("call"), launch(), launch()
 def count():
     report = gpucount.measure(twice, metrics=metrics, reset=lambda: calls.append("reset"))
-    assert report.launches[0]["kernel"] == "twice"
+    assert [it["kernel"] for it in report.launches] == ["twice"]
+    assert [(it["kernel"], it["count"], it["metrics"][SECTORS]["value"]) for it in report.kernels] == [("foo", 2, 1048576)]
     return report.launches[0]["metrics"][SECTORS]["value"], len(os.listdir("/proc/self/fd"))
 first = count()
 assert first[0] == 2 * 1048576 and calls[:4] == ["reset", "call"] * 2
@@ -88,4 +89,28 @@ print(gpucount.measure(launch, metrics=[SECTORS, "l1tex__data_bank_reads.sum"]))
 "#,
     );
     assert!(!ran.says("n/a").says("pass 2").out.contains("--resume"));
+}
+
+#[test]
+fn a_function_is_the_sum_of_its_kernels_unless_they_cannot_be_counted_apart() {
+    let ran = python(
+        r#"
+import ctypes, itertools
+from driver import cuda, launch, word
+def show(function):
+    report = gpucount.measure(function, metrics=[SECTORS, "l1tex__data_bank_reads.sum"])
+    print(report.launches[0]["metrics"][SECTORS]["value"] // 1048576, report.kernels[0]["kernel"], report.data["notes"])
+stream, calls = word(), itertools.count()
+cuda.cuStreamCreate(ctypes.byref(stream), 1)
+show(lambda: [launch() for _ in range(1100)])
+show(lambda: [launch() for _ in range(50 if next(calls) == 0 else 3)])
+show(lambda: (launch(), launch(stream)))
+show(lambda: [launch() for _ in range(1 + next(calls) % 2)])
+"#,
+    );
+    let ran = ran
+        .says("1100 foo []")
+        .says("3 foo []")
+        .says("2 <lambda> ['The function uses several streams");
+    ran.says("launches other kernels from call to call");
 }

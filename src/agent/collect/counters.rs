@@ -253,6 +253,45 @@ impl Counters {
         self.ahead = next.filter(|_| ranges > FIRST_CAPACITY).and_then(prepare);
         Ok(Some(image))
     }
+
+    /// Closes the open pass, and returns an image of this many ranges with the passes that it holds.
+    /// Without a number, what was counted is discarded.
+    pub fn decode(&mut self, ranges: Option<usize>) -> Result<Option<(Vec<u32>, Vec<u8>)>> {
+        let Some(pass) = self.open.take() else { return Ok(None) };
+        let (Agent { link, cupti, .. }, earlier) = (self.agent, std::mem::take(&mut self.shared));
+        let (profiler, plan) = self.parts()?;
+        link.timed("close passes", || profiler.stop())?;
+        let passes = match (&plan.layout, profiler.replay) {
+            (ImageLayout::Prefixes { .. }, Replay::ByUs | Replay::Whole) => vec![pass],
+            (ImageLayout::Metrics(_), Replay::ByUs | Replay::Whole)
+                if ranges.is_some() && earlier + 1 < plan.passes.len() =>
+            {
+                self.shared = earlier + 1;
+                return Ok(None);
+            }
+            _ => plan.passes.clone(),
+        };
+        let image = link.timed("close passes", || profiler.decode())?;
+        let Some(ranges) = ranges else { return Ok(None) };
+        // Ranges carry no kernel's name, so their order is all that ties them to launches.
+        let counted = cupti.range_count(&image)?;
+        if counted == 0 {
+            let error = Error::Other(
+                "CUPTI counted no launch at all, as one older than the driver does: name a newer \
+                 one with --cupti-dir"
+                    .into(),
+            );
+            link.problem(&error);
+            self.plan = Some(Err(error.clone()));
+            return Err(error);
+        }
+        if counted != ranges {
+            return Err(Error::Other(format!(
+                "CUPTI counted {counted} ranges for {ranges} launches"
+            )));
+        }
+        Ok(Some((passes, image)))
+    }
 }
 
 impl Recorder for Counters {
@@ -288,41 +327,10 @@ impl Recorder for Counters {
     }
 
     fn close(&mut self, ranges: Option<Vec<Option<LaunchId>>>) -> Result<()> {
-        let Some(pass) = self.open.take() else { return Ok(()) };
-        let (Agent { link, cupti, .. }, earlier) = (self.agent, std::mem::take(&mut self.shared));
-        let (profiler, plan) = self.parts()?;
-        link.timed("close passes", || profiler.stop())?;
-        let passes = match (&plan.layout, profiler.replay) {
-            (ImageLayout::Prefixes { .. }, Replay::ByUs | Replay::Whole) => vec![pass],
-            (ImageLayout::Metrics(_), Replay::ByUs | Replay::Whole)
-                if ranges.is_some() && earlier + 1 < plan.passes.len() =>
-            {
-                self.shared = earlier + 1;
-                return Ok(());
-            }
-            _ => plan.passes.clone(),
-        };
-        let image = link.timed("close passes", || profiler.decode())?;
-        let Some(ranges) = ranges else { return Ok(()) };
-        // Ranges carry no kernel's name, so their order is all that ties them to launches.
-        let counted = cupti.range_count(&image)?;
-        if counted == 0 {
-            let error = Error::Other(
-                "CUPTI counted no launch at all, as one older than the driver does: name a newer \
-                 one with --cupti-dir"
-                    .into(),
-            );
-            link.problem(&error);
-            self.plan = Some(Err(error.clone()));
-            return Err(error);
+        let decoded = self.decode(ranges.as_ref().map(Vec::len))?;
+        if let Some(((passes, image), ranges)) = decoded.zip(ranges) {
+            self.agent.link.counters(passes, ranges, image);
         }
-        if counted != ranges.len() {
-            return Err(Error::Other(format!(
-                "CUPTI counted {counted} ranges for {} launches",
-                ranges.len()
-            )));
-        }
-        link.counters(passes, ranges, image);
         Ok(())
     }
 

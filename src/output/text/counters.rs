@@ -20,6 +20,11 @@ pub fn write(document: &Document, options: &Options, printer: &mut Printer) -> R
     notices::findings(&document.findings, printer)?;
     if options.page == Page::Source {
         source::write(document, printer)?;
+    } else if let (Some(function), None) = (&document.function, options.per_kernel) {
+        printer.blank()?;
+        printer.paragraph(Tone::Strong, 0, &document.name_of(&function.kernel))?;
+        sections::write(document, options, Subject::Launch(function), printer)?;
+        summary(document, printer)?;
     } else if sections::are_per_kernel(document, options) {
         top_of_timing_run(document, options, printer)?;
         summary(document, printer)?;

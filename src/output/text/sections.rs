@@ -30,6 +30,7 @@ pub fn of_each_launch(document: &Document, options: &Options, printer: &mut Prin
             &format!("[{id}] {}", document.name_of(&launch.kernel)),
         )?;
         let size = match launch.is_range() {
+            true if document.function.is_some() => "the sum of its kernels".into(),
             true => "measured as a whole, with any time that the GPU waits for the host".into(),
             false => {
                 format!(

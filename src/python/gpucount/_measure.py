@@ -4,7 +4,6 @@ import ctypes
 import os
 import subprocess
 import threading
-import time
 from collections.abc import Callable, Iterable
 
 from ._command import Error, binary, environment, request
@@ -17,26 +16,22 @@ agents: list[ctypes.CDLL] = []
 busy = threading.Lock()
 
 
-def run_passes(agent: ctypes.CDLL, folder: bytes, name: str, function: Action, reset: Action | None) -> list[float]:
-    """Returns how long each call took on the host."""
-    times = []
+def make_calls(agent: ctypes.CDLL, folder: bytes, name: str, function: Action, reset: Action | None) -> None:
     try:
-        for index in map(ctypes.c_size_t, range(agent.gpucount_open(folder, name.encode()))):
+        agent.gpucount_open(folder, name.encode())
+        while agent.gpucount_needs_call():
             if reset is not None:
                 reset()
-            if agent.gpucount_begin(index):
-                start = time.perf_counter()
-                function()
-                times.append(time.perf_counter() - start)
-                agent.gpucount_end(index)
+            agent.gpucount_begin()
+            function()
+            agent.gpucount_end()
     finally:
         agent.gpucount_close()
-    return times
 
 
-def measure_once(function: Action, flags: list[str], reset: Action | None) -> tuple[Scratch, list[float]]:
-    scratch, name, times = Scratch(), getattr(function, "__name__", "function"), []
-    fixed = ["--replay-mode=range", "--cache-control=none", "--log-file", os.devnull]
+def collect(function: Action, flags: list[str], reset: Action | None) -> Scratch:
+    scratch, name = Scratch(), getattr(function, "__name__", "function")
+    fixed = ["--replay-mode=range", "--log-file", os.devnull]
     words = [binary(), *flags, *fixed, scratch.flag, f"--for-function={name}"]
     pipe = subprocess.PIPE
     # In a session of its own, it is not ended by the Ctrl-C that ends the function.
@@ -47,12 +42,12 @@ def measure_once(function: Action, flags: list[str], reset: Action | None) -> tu
         if library:
             if not agents:
                 agents.append(ctypes.CDLL(os.fsdecode(library)))
-            times = run_passes(agents[0], folder, name, function, reset)
+            make_calls(agents[0], folder, name, function, reset)
     finally:
         said = process.communicate(b"\n")[1]
     if process.returncode not in (0, 3):
         raise Error(said.decode(errors="replace").strip())
-    return scratch, times
+    return scratch
 
 
 def measure(
@@ -61,10 +56,10 @@ def measure(
     metrics: Iterable[str] | str = (),
     reset: Action | None = None,
 ) -> Report:
-    """Counts all GPU work of a function as one range, by calling it once for each pass, after `reset`.
+    """Counts a function's GPU work, and each of its kernels, by calling it once for each pass, after `reset`.
 
-    The default is SpeedOfLight and `flop_tensor`. This thread must have used CUDA before. If the first
-    call is much slower than the others, as when it compiles or tunes, all passes are made again.
+    Two or more calls come first, in which it may compile and tune. The default is SpeedOfLight and `flop_tensor`.
+    This thread must have used CUDA before.
     """
     if "GPUCOUNT_RUN" in os.environ:
         raise Error("this process already runs under gpucount, which holds the counters")
@@ -72,9 +67,6 @@ def measure(
         raise Error("another measurement is in progress in this process")
     try:
         flags = request(sections, metrics) or request("SpeedOfLight", "flop_tensor")
-        scratch, times = measure_once(function, flags, reset)
-        if len(times) > 1 and times[0] > 3 * max(times[1:]) + 0.02:
-            scratch, _ = measure_once(function, flags, reset)
-        return scratch.report()
+        return collect(function, flags, reset).report()
     finally:
         busy.release()

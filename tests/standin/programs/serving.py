@@ -1,0 +1,63 @@
+"""Serves a model on a worker thread, or on the main one, until the file `stop` appears: serving.py worker|main|graph
+
+With `profiler` it first profiles a request itself.
+"""
+
+import ctypes
+import os
+import sys
+import threading
+import time
+from collections import OrderedDict
+
+import torch
+
+# PyTorch must load its own C++ library before the stand-in loads the system's.
+# isort: split
+import driver
+
+stream = None
+
+
+@torch.library.custom_op("test::layer", mutates_args=())
+def layer(x: torch.Tensor) -> torch.Tensor:
+    driver.launch(stream)
+    return x + 1
+
+
+class Layer(torch.nn.Module):
+    def forward(self, x):
+        return layer(x)
+
+
+def serve(request):
+    driver.cuda.cuCtxSetCurrent(driver.context)
+    open("up", "w").close()
+    while not os.path.exists("stop"):
+        request()
+        driver.cuda.cuCtxSynchronize()
+        time.sleep(0.002)
+
+
+parts = {"small": 2, "large": 6}
+model = torch.nn.Sequential(OrderedDict((k, torch.nn.Sequential(*(Layer() for _ in range(n)))) for k, n in parts.items()))
+x = torch.ones(3)
+if sys.argv[1] == "graph":
+    stream, graph, executable = driver.word(), driver.word(), driver.word()
+    driver.cuda.cuStreamCreate(ctypes.byref(stream), 1)
+    driver.cuda.cuStreamBeginCapture_v2(stream, 0)
+    model(x)
+    driver.cuda.cuStreamEndCapture(stream, ctypes.byref(graph))
+    driver.cuda.cuGraphInstantiateWithFlags(ctypes.byref(executable), graph, driver.word(0))
+    serve(lambda: driver.cuda.cuGraphLaunch(executable, stream))
+elif sys.argv[1] == "worker":
+    worker = threading.Thread(target=serve, args=[lambda: model(x)])
+    worker.start()
+    worker.join()
+else:
+    if sys.argv[1] == "profiler":
+        kinds = torch.profiler.ProfilerActivity
+        with torch.profiler.profile(activities=[kinds.CPU, kinds.CUDA]):
+            model(x)
+    serve(lambda: model(x))
+print("result ok")
