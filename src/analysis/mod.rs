@@ -10,6 +10,7 @@ pub mod kernels;
 pub mod pairs;
 mod phases;
 mod quiet;
+pub mod ranks;
 pub mod schedule;
 mod simulator;
 pub mod source;
@@ -43,6 +44,8 @@ pub struct Program<'a> {
     pub only_phase: Option<usize>,
     /// A step of each of the longest phases, with what its operators need.
     pub typical_steps: Vec<(TypicalStep, Costs)>,
+    /// Those of an overview's processes that are ranks, or else its busiest one.
+    pub ranks: Vec<ranks::RankStep>,
 }
 
 impl<'a> Program<'a> {
@@ -50,19 +53,19 @@ impl<'a> Program<'a> {
         let (report, sites) = (trace.report, trace.report.sites()?);
         let mut tally = Tally::new(report.disturbances()?);
         let mut typical_steps = Vec::new();
-        let (phases, idle) = if report.info.mode == Some(Mode::Overview) {
+        let (phases, idle, ranks) = if report.info.mode == Some(Mode::Overview) {
             let schedule = Schedule::new(trace, &sites, &mut tally, only_phase)?;
             for step in schedule.typical_steps {
                 let costs = Costs::new(trace, &step)?;
                 typical_steps.push((step, costs));
             }
-            (schedule.phases, Some(schedule.idle))
+            (schedule.phases, Some(schedule.idle), schedule.ranks)
         } else {
             match trace.info.samples() {
                 true => report.each_work(|it| tally.add(&it, true))?,
                 false => report.work_totals()?.into_iter().for_each(|it| tally.add_total(it)),
             }
-            (Vec::new(), None)
+            (Vec::new(), None, Vec::new())
         };
         let site_totals = tally.finish(trace)?;
         Ok(Self {
@@ -74,6 +77,7 @@ impl<'a> Program<'a> {
             phases,
             only_phase,
             typical_steps,
+            ranks,
         })
     }
 

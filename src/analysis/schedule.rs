@@ -2,6 +2,7 @@
 
 use super::idle::Idle;
 use super::phases::{Level, Phase, Sequence, Step};
+use super::ranks::{self, RankStep};
 use super::tally::Tally;
 use super::typical::{Recording, TypicalStep};
 use crate::failure::usage;
@@ -31,6 +32,9 @@ pub struct PhaseSummary {
     pub outliers: Vec<Outlier>,
     pub file: Option<String>,
     pub line: Option<u32>,
+    /// Where a launcher has given its process one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rank: Option<u32>,
     #[serde(skip)]
     pub label: Option<String>,
     #[serde(skip)]
@@ -77,6 +81,8 @@ pub struct Schedule {
     pub idle: Idle,
     /// Of the longest shown phases of the process that `idle` is of.
     pub typical_steps: Vec<TypicalStep>,
+    /// By rank.
+    pub ranks: Vec<RankStep>,
 }
 
 /// The line of a step's first launch, in the innermost function that runs the whole step.
@@ -110,7 +116,16 @@ fn step_summary(step: &Step, plainest: Level) -> StepSummary {
     }
 }
 
-fn summary(phase: &Phase, sequence: &Sequence, sites: &HashMap<i64, Site>) -> PhaseSummary {
+fn rank_of(trace: &Trace, sequence: &Sequence) -> Option<u32> {
+    trace.processes.get(&sequence.work[0].process.into())?.rank
+}
+
+fn summary(
+    trace: &Trace,
+    phase: &Phase,
+    sequence: &Sequence,
+    sites: &HashMap<i64, Site>,
+) -> PhaseSummary {
     let step = &phase.plainest().launches;
     let quiet = phase.steps.iter().filter(|it| it.level == Level::Quiet).map(|it| it.count);
     let label = line_of(&sequence.work[step.clone()], sites);
@@ -131,6 +146,7 @@ fn summary(phase: &Phase, sequence: &Sequence, sites: &HashMap<i64, Site>) -> Ph
             .collect(),
         file: place.map(|(file, ..)| file.into()),
         line: place.map(|(_, line, _)| line),
+        rank: rank_of(trace, sequence),
         label: label.map(String::from),
         pid: sequence.pid,
         each_step: phase.steps.iter().map(|it| step_summary(it, phase.plainest().level)).collect(),
@@ -281,14 +297,39 @@ impl Schedule {
             }
         }
         let summaries =
-            phases.iter().map(|(index, phase)| summary(phase, &sequences[*index], sites));
+            phases.iter().map(|(index, phase)| summary(trace, phase, &sequences[*index], sites));
         let mut schedule = Self { phases: summaries.collect(), ..Self::default() };
         let busy = |&index: &usize| {
             of_process(index, only)
                 .map(|(_, it)| it.step_gpu_time as u64 * it.count() as u64)
                 .sum::<u64>()
         };
-        if let Some(index) = (0..sequences.len()).max_by_key(busy) {
+        let (mut members, on_host) =
+            (Vec::from_iter(0..sequences.len()), ranks::host_collectives(trace)?);
+        let busiest = members.iter().copied().max_by_key(busy);
+        members.retain(|&it| {
+            rank_of(trace, &sequences[it]).is_some() && of_process(it, None).next().is_some()
+        });
+        // A rank's helpers have its number too.
+        members.sort_by_key(|it| (rank_of(trace, &sequences[*it]), std::cmp::Reverse(busy(it))));
+        members.dedup_by_key(|it| rank_of(trace, &sequences[*it]));
+        members.extend(busiest.filter(|_| members.is_empty()));
+        for (&index, sequence) in members.iter().map(|it| (it, &sequences[*it])) {
+            let Some((number, phase)) = of_process(index, None).next() else { continue };
+            let on_host = on_host.get(&sequence.pid).map_or(&[][..], Vec::as_slice);
+            let mut rank = RankStep::new(trace, sequence, (number, phase), on_host);
+            if rank.collectives.is_some() {
+                let step =
+                    Recording::new(report, sequence, &calls[index])?.typical_step(number, phase)?;
+                rank.add_lines(trace, &step, sites);
+            }
+            schedule.ranks.push(rank);
+        }
+        // The others would only show their waiting.
+        let slow = ranks::slow_rank(&schedule.ranks)
+            .map(|it| members[it.index])
+            .filter(|_| only.is_none());
+        if let Some(index) = slow.or(busiest) {
             let recording = Recording::new(report, &sequences[index], &calls[index])?;
             let longest = of_process(index, only).take(MOST_SIMULATED);
             schedule.typical_steps = longest

@@ -71,6 +71,11 @@ impl Rates {
         Ok(Self { curves, is_measured })
     }
 
+    /// The highest that it reaches at any size, for each second.
+    pub fn best(&self, rate: &str) -> Option<f64> {
+        self.curves.get(rate)?.iter().map(|(work, time)| 1e9 * work / time).max_by(f64::total_cmp)
+    }
+
     /// In nanoseconds.
     pub fn time(&self, rate: &str, work: f64) -> Option<f64> {
         let curve = self.curves.get(rate)?;

@@ -93,7 +93,7 @@ pub enum Command {
     Plan(PlanFlags),
     /// Show a report, or build one from the journal of a killed run
     Report {
-        /// With several, one for each rank, their kernels are compared; with none, the journal of
+        /// With several, from the hosts or ranks of a job, they are joined; with none, the journal of
         /// the latest killed run that had no -o
         #[arg(value_name = "FILE")]
         files: Vec<PathBuf>,

@@ -7,6 +7,7 @@ use crate::catalog::Catalog;
 use crate::document::diff::{Diff, Gate};
 use crate::document::ranks::Ranks;
 use crate::document::run::notes;
+use crate::document::{Choices, Document};
 use crate::failure::{self, usage};
 use crate::files::{self, EXTENSION};
 use crate::output::table::Style;
@@ -76,6 +77,14 @@ fn blame(path: &Path, error: anyhow::Error) -> anyhow::Error {
     }
 }
 
+fn joined_timeline(reports: &[(String, Report)], out: &mut dyn std::io::Write) -> Result<()> {
+    let origins = reports.iter().map(|(_, it)| it.first_moment()).collect::<Result<Vec<_>>>()?;
+    let choices = Choices { no_findings: true, ..Choices::default() };
+    output::perfetto::write_all(origins.into_iter().min().unwrap_or(0), out, &mut |add| {
+        reports.iter().try_for_each(|(_, it)| add(&Document::new(&Trace::new(it)?, &choices)?))
+    })
+}
+
 pub fn show(
     names: &[PathBuf],
     question: Question,
@@ -102,13 +111,16 @@ pub fn show(
         super::ask::narrow(&mut report, &question).map_err(|error| blame(path, error))?;
         Ok((path.with_extension("").to_string_lossy().into_owned(), report))
     };
-    let reports = paths.iter().map(open).collect::<Result<Vec<_>>>()?;
+    let mut reports = paths.iter().map(open).collect::<Result<Vec<_>>>()?;
     let mut options = flags.options();
     let ([path], [(_, report)]) = (&paths[..], &reports[..]) else {
         if options.brief {
             return Err(usage("--brief sums up one report: name only one"));
         }
-        let ranks = Ranks::new(&reports, &options.choices)?;
+        if options.format == Format::Perfetto {
+            return print(log.as_deref(), |out| joined_timeline(&reports, out));
+        }
+        let ranks = Ranks::new(&mut reports, &options.choices)?;
         return print(log.as_deref(), |out| output::ranks::write(&ranks, &options, out));
     };
     options.choices.path = Some(path.clone());

@@ -6,6 +6,7 @@ pub mod commands;
 pub mod diff;
 pub mod entries;
 mod finding;
+pub mod job;
 mod kernel_findings;
 pub mod overview;
 pub mod phases;
@@ -67,6 +68,8 @@ pub struct Document<'a> {
     /// About the program as a whole, largest gain first.
     pub findings: Vec<Finding>,
     pub conclusion: Conclusion,
+    /// Where the report has several.
+    pub ranks: Vec<job::Rank>,
     /// The row of a Python function, where the other launches are its own kernels.
     pub function: Option<Launch>,
     /// The kernels of a run without counters, by their mangled names.
@@ -97,11 +100,15 @@ impl<'a> Document<'a> {
             program: is_whole_program.then(|| Program::new(trace, choices.phase)).transpose()?,
             findings: Vec::new(),
             conclusion: Conclusion::default(),
+            ranks: Vec::new(),
             timed: timed.map(|it| (it.name.clone(), it)).collect(),
             kernels: OnceCell::new(),
             blamed: BlamedLines::default(),
             commands: Commands::new(trace)?,
         };
+        let job = document.program.as_ref().map(|it| job::Job::new(&it.ranks, |_| String::new()));
+        let job::Job { ranks, finding } = job.unwrap_or_default();
+        document.ranks = ranks;
         if !choices.no_findings {
             document.blamed = BlamedLines::new(trace, choices)?;
             (document.findings, document.conclusion) = match &document.program {
@@ -109,6 +116,7 @@ impl<'a> Document<'a> {
                     program,
                     &document.commands,
                     &diagnoses::load(&choices.diagnoses)?,
+                    finding.filter(|_| choices.phase.is_none()),
                 ),
                 None => (document.common_findings()?, Conclusion::default()),
             };

@@ -29,13 +29,17 @@ pub fn sentence(number: usize, phase: &PhaseSummary) -> String {
         phase.outliers.iter().map(|it| format!("step {} took {}", it.step, duration(it.time)));
     let slow = Vec::from_iter(slow).join(", ");
     let slow = if slow.is_empty() { slow } else { format!(" Slowest: {slow}.") };
-    format!("Phase {number}{at}: {what}. The GPU works for {at_least}{busy} of that.{slow}")
+    let rank = phase.rank.map(|it| format!(" of rank {it}")).unwrap_or_default();
+    format!("Phase {number}{rank}{at}: {what}. The GPU works for {at_least}{busy} of that.{slow}")
 }
 
 /// With their numbers.
 pub fn shown<'a>(program: &'a Program) -> impl Iterator<Item = (usize, &'a PhaseSummary)> {
-    let is_shown = |number| program.only_phase.map_or(number < MOST_SHOWN, |it| it == number);
-    program.phases.iter().enumerate().filter(move |&(number, _)| is_shown(number))
+    // Ranks have a table, and their phases are alike.
+    let own = program.typical_steps.first().and_then(|(step, _)| program.phases[step.phase].rank);
+    let is_own = move |number: usize| program.ranks.len() < 2 || program.phases[number].rank == own;
+    let is_shown = move |number| program.only_phase.map_or(is_own(number), |it| it == number);
+    program.phases.iter().enumerate().filter(move |&(number, _)| is_shown(number)).take(MOST_SHOWN)
 }
 
 /// How a training program's GPU time divides.

@@ -118,12 +118,21 @@ pub fn of(
     program: &Program,
     commands: &Commands,
     diagnoses: &[Diagnosis],
+    slow_rank: Option<Finding>,
 ) -> (Vec<Finding>, Conclusion) {
     let Some((bottlenecks, outlook)) = program.bottlenecks(diagnoses) else {
         return Default::default();
     };
     let combined_gain = gain(outlook.saves).filter(|_| bottlenecks.iter().all(|it| !it.is_guess));
     let findings = Vec::from_iter(bottlenecks.iter().map(|it| finding(program, commands, it)));
+    if let Some(first) = slow_rank {
+        let sentence = "The other findings are about that rank. Their gains end where another rank becomes the slowest.";
+        let conclusion = Conclusion {
+            combined_gain: None,
+            sentence: (!findings.is_empty()).then(|| sentence.into()),
+        };
+        return ([vec![first], findings].concat(), conclusion);
+    }
     let about = if findings.iter().any(|it| it.is_upper_bound) { "up to" } else { "about" };
     let sentence = match findings.len() {
         0 => Some(nothing_found(program, diagnoses.len())),

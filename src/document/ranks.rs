@@ -1,10 +1,14 @@
-//! The reports of several ranks together: for each kernel, the slowest rank and the spread.
+//! The reports of several ranks together: their steps, and for each kernel the slowest rank and the spread.
 
-use super::Choices;
+use super::job::{Job, Rank};
 use super::run::{cache_policy, notes};
+use super::{Choices, Finding, Program};
+use crate::analysis::ranks::RankStep;
+use crate::journal::Mode;
 use crate::store::{Report, timing};
 use crate::trace::Trace;
 use anyhow::Result;
+use rayon::prelude::*;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -12,6 +16,9 @@ use std::collections::BTreeMap;
 pub struct Ranks<'a> {
     format: u32,
     pub notes: Vec<String>,
+    /// Of overviews.
+    pub ranks: Vec<Rank>,
+    pub findings: Vec<Finding>,
     pub kernels: Vec<Row<'a>>,
     #[serde(skip)]
     pub count: usize,
@@ -29,6 +36,8 @@ pub struct Share<'a> {
 pub struct Row<'a> {
     kernel: String,
     pub label: String,
+    /// Its time is longest on the rank that waited.
+    pub is_collective: bool,
     pub slowest: Option<&'a str>,
     pub maximum: Option<f64>,
     pub median: Option<f64>,
@@ -63,6 +72,7 @@ fn row<'a>(mangled: &str, label: String, ranks: Vec<Share<'a>>) -> Row<'a> {
     Row {
         kernel: crate::names::function(mangled),
         label,
+        is_collective: crate::names::is_collective(mangled),
         slowest: timed.last().map(|it| it.1),
         median: at(timed.len() / 2)
             .zip(at(timed.len().saturating_sub(1) / 2))
@@ -77,9 +87,28 @@ fn row<'a>(mangled: &str, label: String, ranks: Vec<Share<'a>>) -> Row<'a> {
     }
 }
 
+fn steps(report: &Report) -> Result<Vec<RankStep>> {
+    if report.info.mode != Some(Mode::Overview) {
+        return Ok(Vec::new());
+    }
+    Ok(Program::new(&Trace::new(report)?, None)?.ranks)
+}
+
 impl<'a> Ranks<'a> {
     /// Each report comes with the name of its rank.
-    pub fn new(reports: &'a [(String, Report)], choices: &Choices) -> Result<Self> {
+    pub fn new(reports: &'a mut [(String, Report)], choices: &Choices) -> Result<Self> {
+        let each: Vec<_> = reports.par_iter_mut().map(|it| steps(&it.1)).collect::<Result<_>>()?;
+        let reports = &*reports;
+        let named = reports
+            .iter()
+            .zip(each)
+            .flat_map(|(it, steps)| steps.into_iter().map(|step| (&it.0, step)));
+        let mut named = Vec::from_iter(named);
+        named.sort_by_key(|(_, step)| step.process.rank);
+        let (names, steps): (Vec<_>, Vec<_>) = named.into_iter().unzip();
+        let Job { ranks, finding } = Job::new(&steps, |index| names[index].clone());
+        let findings =
+            finding.filter(|_| !choices.no_findings).map(|it| Finding { phase: None, ..it });
         let (mut all, mut remarks): (BTreeMap<String, Vec<Share>>, Vec<String>) =
             Default::default();
         for (rank, report) in reports {
@@ -100,6 +129,13 @@ impl<'a> Ranks<'a> {
         };
         let mut kernels: Vec<Row> = all.into_iter().zip(labels).map(named).collect();
         kernels.sort_by(|a, b| b.maximum.unwrap_or(0.0).total_cmp(&a.maximum.unwrap_or(0.0)));
-        Ok(Self { format: 1, notes: remarks, kernels, count: reports.len() })
+        Ok(Self {
+            format: 1,
+            notes: remarks,
+            ranks,
+            findings: findings.into_iter().collect(),
+            kernels,
+            count: reports.len(),
+        })
     }
 }

@@ -18,6 +18,9 @@ pub struct ShapeTotal {
     pub operator: String,
     #[serde(skip)]
     pub text: String,
+    /// The name of the rate at which it can compute.
+    #[serde(skip)]
+    pub rate: &'static str,
     pub phase: usize,
     inputs: Vec<Vec<u64>>,
     dtypes: Vec<String>,
@@ -74,6 +77,7 @@ pub fn totals(program: &Program) -> Vec<ShapeTotal> {
             totals.push(ShapeTotal {
                 operator: first.name.clone(),
                 text: inputs_text(&first.inputs),
+                rate: first.rate,
                 phase: step.phase,
                 inputs: inputs.clone().map(|it| it.shape.clone()).collect(),
                 dtypes: inputs.clone().map(|it| it.dtype.clone()).collect(),
@@ -89,6 +93,23 @@ pub fn totals(program: &Program) -> Vec<ShapeTotal> {
     }
     totals.sort_by(|a, b| b.time.total_cmp(&a.time));
     totals
+}
+
+/// The best rates that the GPU reaches: that of its memory, and those of the arithmetic that these operators use.
+pub fn roofs(program: &Program, totals: &[ShapeTotal]) -> Option<(f64, Vec<(&'static str, f64)>)> {
+    let rates = &program.typical_steps.first()?.1.rates;
+    let names = [
+        ("half", "16-bit tensor cores"),
+        ("tf32", "TF32"),
+        ("float64", "FP64"),
+        ("float32", "FP32"),
+    ];
+    let is_used = |rate: &str| totals.iter().any(|it| it.rate == rate && it.flops > Some(0.0));
+    let used = names.into_iter().filter(|&(rate, _)| rate == "half" || is_used(rate));
+    Some((
+        rates.best("memory")?,
+        used.filter_map(|(rate, name)| Some((name, rates.best(rate)?))).collect(),
+    ))
 }
 
 /// As `totals`, for a reader who has asked for them.

@@ -165,6 +165,11 @@ impl Pattern {
     }
 }
 
+/// Whether a kernel exchanges data with other ranks, and so waits for them.
+pub fn is_collective(mangled: &str) -> bool {
+    function(mangled).starts_with("nccl") || mangled.contains("nvshmem")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

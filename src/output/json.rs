@@ -85,6 +85,7 @@ fn counters(document: &Document, options: &Options, object: &mut Object) -> Resu
     if let Some(program) = overview {
         object.field("combined_gain", &document.conclusion.combined_gain)?;
         object.items("phases", program.phases.iter())?;
+        object.items("ranks", document.ranks.iter())?;
         object.field("parts", &program.parts())?;
         object.field("steady", &overview::steady(program))?;
     }

@@ -5,7 +5,7 @@ pub mod diff;
 mod html;
 mod json;
 mod options;
-mod perfetto;
+pub mod perfetto;
 pub mod plan;
 pub mod ranks;
 pub mod table;

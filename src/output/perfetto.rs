@@ -17,6 +17,9 @@ const OVERLAPS: i64 = STREAMS + (1 << 28);
 /// Those of the tracks for steps, modules and the like.
 const EXPLANATIONS: i64 = STREAMS + (1 << 29);
 
+/// Linux has no higher process ID.
+const PROCESSES: i64 = 1 << 22;
+
 /// A process ID and a thread ID.
 type Track = (i64, i64);
 
@@ -24,6 +27,8 @@ struct Export<'a> {
     out: &'a mut dyn Write,
     /// Times count from the first event, since a JSON number cannot hold nanoseconds since 1970.
     origin: i64,
+    /// Added to process IDs, which the hosts of several reports may share.
+    offset: i64,
     named: HashSet<Track>,
     overlaps: IndexSet<Lane>,
     /// The thread and the start of each call, by its process and correlation ID.
@@ -32,7 +37,8 @@ struct Export<'a> {
 }
 
 impl Export<'_> {
-    fn event(&mut self, event: Value) -> Result<()> {
+    fn event(&mut self, mut event: Value) -> Result<()> {
+        event["pid"] = (event["pid"].as_i64().unwrap_or(0) + self.offset).into();
         Ok(write!(self.out, ",\n{event}")?)
     }
 
@@ -217,24 +223,40 @@ fn arguments(document: &Document, keys: &[&str], launch: &Launch) -> Value {
     args.into()
 }
 
+fn process(pid: i64, name: &str) -> Value {
+    json!({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}})
+}
+
 pub fn write(document: &Document, out: &mut dyn Write) -> Result<()> {
-    let trace = document.trace;
-    let process = |pid: i64, name: &str| {
-        json!({
-            "ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}
-        })
-    };
+    write_all(document.trace.origin()?, out, &mut |add| add(document))
+}
+
+/// Takes one report's document.
+pub type Add<'a> = &'a mut dyn FnMut(&Document) -> Result<()>;
+
+/// One timeline of the reports that `each` adds, from the earliest of their origins.
+pub fn write_all(
+    origin: i64,
+    out: &mut dyn Write,
+    each: &mut dyn FnMut(Add) -> Result<()>,
+) -> Result<()> {
     write!(out, "{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{}", process(0, "gpucount"))?;
-    let mut export = Export {
-        out,
-        origin: trace.origin()?,
-        named: HashSet::new(),
-        overlaps: IndexSet::new(),
-        calls: HashMap::new(),
-        next_id: 0,
-    };
+    let (mut offset, mut next_id) = (0, 0);
+    each(&mut |document| {
+        let (named, overlaps, calls) = Default::default();
+        let mut export = Export { out, origin, offset, named, overlaps, calls, next_id };
+        add(document, &mut export)?;
+        (offset, next_id) = (offset + PROCESSES, export.next_id);
+        Ok(())
+    })?;
+    Ok(writeln!(out, "\n]}}")?)
+}
+
+fn add(document: &Document, export: &mut Export) -> Result<()> {
+    let trace = document.trace;
     for it in trace.processes.values() {
-        export.event(process(it.pid.into(), &it.name))?;
+        let rank = it.rank.map(|rank| format!(", rank {rank} on {}", it.host));
+        export.event(process(it.pid.into(), &(it.name.clone() + &rank.unwrap_or_default())))?;
     }
     let (mut open, keys) = (HashMap::new(), trace.layout.keys());
     trace.each_span(&tracks::HOST, |it| {
@@ -246,6 +268,5 @@ pub fn write(document: &Document, out: &mut dyn Write) -> Result<()> {
     trace.each_gpu_work(true, |lane, work| export.gpu(document, &keys, lane, work))?;
     let memory = [Category::GpuFault, Category::Migration, Category::CpuFault];
     trace.each_span(&memory, |it| export.asynchronous(&it))?;
-    export.counters(&trace.counter_tracks()?)?;
-    Ok(writeln!(out, "\n]}}")?)
+    export.counters(&trace.counter_tracks()?)
 }

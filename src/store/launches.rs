@@ -6,11 +6,13 @@ use crate::journal::Shape;
 use anyhow::Result;
 use std::collections::{BTreeMap, HashMap};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Process {
     pub pid: u32,
     pub name: String,
     pub host: String,
+    /// Its place in a job, where a launcher has given it one.
+    pub rank: Option<u32>,
 }
 
 pub struct Device {
@@ -122,9 +124,11 @@ impl Report {
     }
 
     pub fn processes(&self) -> Result<Vec<(i64, Process)>> {
-        self.all("SELECT id, pid, name, host FROM processes", (), |row| {
-            let (id, pid, name, host) = row.try_into()?;
-            Ok((id, Process { pid, name, host }))
+        self.all("SELECT id, pid, name, host, role FROM processes", (), |row| {
+            let (id, pid, name, host, role): (_, _, _, _, String) = row.try_into()?;
+            // A role is NAME@RANK#NUMBER.
+            let rank = role.rsplit_once('@').and_then(|it| it.1.split('#').next()?.parse().ok());
+            Ok((id, Process { pid, name, host, rank }))
         })
     }
 

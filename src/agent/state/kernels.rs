@@ -180,7 +180,7 @@ impl Kernels {
         let kernel = Arc::new(Kernel {
             traced: traced_key(mangled.as_bytes()),
             name_accepted: filter.accepts_name(&mangled),
-            collective: is_collective(&mangled),
+            collective: crate::names::is_collective(&mangled),
             device,
             parameters: function.parameters(),
             declared: OnceLock::new(),
@@ -195,10 +195,6 @@ impl Kernels {
         self.by_handle.insert((context, handle), kernel.clone());
         Ok(kernel)
     }
-}
-
-fn is_collective(mangled: &str) -> bool {
-    crate::names::function(mangled).starts_with("nccl") || mangled.contains("nvshmem")
 }
 
 /// Adds a module's variables to the memory map. No driver call lists them.

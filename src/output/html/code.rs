@@ -1,12 +1,13 @@
-//! The data of the page's views by operator, module, line and range.
+//! The data of the page's views by operator, module, line and range, and of the model's roofline.
 
 use super::block::{self, compact};
 use crate::document::attribution::{Branch, name};
-use crate::document::{Document, Node, Program, sampling};
+use crate::document::{Document, Node, Program, sampling, shapes};
 use crate::numbers::Number;
 use crate::trace::Axis;
 use anyhow::Result;
 use serde::Serialize;
+use serde_json::json;
 use std::io::Write;
 
 /// A name, its steady time, the kernels of its own work, and its children.
@@ -47,5 +48,23 @@ pub fn write(document: &Document, program: &Program, out: &mut dyn Write) -> Res
         let tree = twig(axis, document.branch(&program.tree(axis)));
         block::write(out, axis.name(), &Data { rows, tree })?;
     }
-    Ok(())
+    roofline(program, out)
+}
+
+fn roofline(program: &Program, out: &mut dyn Write) -> Result<()> {
+    let mut totals = shapes::totals(program);
+    totals.retain(|it| it.bytes.is_some());
+    let Some((bandwidth, roofs)) = shapes::roofs(program, &totals).filter(|_| !totals.is_empty())
+    else {
+        return Ok(());
+    };
+    let row = |it: &shapes::ShapeTotal| {
+        let [rate, moves] = it.rates().map(|it| it.map(compact));
+        json!({
+            "name": it.operator, "inputs": it.text, "count": it.count, "time": it.time, "flops": it.flops,
+            "bytes": it.bytes, "rate": rate, "moves": moves, "possible": it.possible().map(compact),
+        })
+    };
+    let rows = Vec::from_iter(totals.iter().map(row));
+    block::write(out, "roofline", &json!({"bandwidth": bandwidth, "roofs": roofs, "rows": rows}))
 }

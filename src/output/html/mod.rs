@@ -36,6 +36,7 @@ const SCRIPT: &str = concat!(
     include_str!("page/tracks.js"),
     include_str!("page/timeline.js"),
     include_str!("page/code.js"),
+    include_str!("page/roofline.js"),
     include_str!("page/search.js"),
     include_str!("page/diff.js"),
     include_str!("page/page.js"),

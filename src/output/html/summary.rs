@@ -1,7 +1,9 @@
 //! The data that the page opens with.
 
 use super::block;
-use crate::document::{Document, Finding, PhaseSummary, Program, overview, phases, sampling};
+use crate::document::{
+    Document, Finding, PhaseSummary, Program, job, overview, phases, sampling, shapes,
+};
 use anyhow::Result;
 use serde_json::{Value, json};
 use std::io::Write;
@@ -30,8 +32,9 @@ fn program_finding(document: &Document, own: &Finding, origin: i64) -> Result<Va
 
 fn phase(number: usize, phase: &PhaseSummary, origin: i64) -> Value {
     let steps = phase.each_step.iter();
-    let steps = steps
-        .map(|it| (it.span.start - origin, it.span.end - it.span.start, it.time as i64, it.kind));
+    let steps = steps.map(|it| {
+        (it.span.start - origin, it.span.end - it.span.start, it.time as i64, it.kind, it.count)
+    });
     let mut shown = json!(phase);
     shown["number"] = number.into();
     shown["sentence"] = phases::sentence(number, phase).into();
@@ -44,6 +47,9 @@ fn of_overview(document: &Document, program: &Program, origin: i64) -> Result<Va
     Ok(json!({
         "phases": Vec::from_iter(shown),
         "conclusion": document.conclusion.sentence,
+        "ranks": document.ranks,
+        "ranks_legend": job::LEGEND,
+        "utilisation": shapes::utilisation_sentence(program),
         "parts": phases::parts_sentence(program),
         "scope": phases::scope(program),
         "steady": overview::steady(program),

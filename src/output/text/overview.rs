@@ -100,6 +100,10 @@ impl Screen<'_> {
     ) -> Result<()> {
         let (document, trace) = (self.document, self.document.trace);
         self.opening.iter().try_for_each(|(tone, text)| printer.paragraph(*tone, 0, text))?;
+        if !document.ranks.is_empty() {
+            printer.blank()?;
+            crate::output::ranks::steps(&document.ranks, printer)?;
+        }
         if !document.findings.is_empty() {
             printer.blank()?;
         }

@@ -4,6 +4,7 @@ const VIEWS = [
   ["summary", "Summary", summaryView, has("timeline")],
   ["timeline", "Timeline", timelineView, has("timeline")],
   ["code", "Code", codeView, AXES.some(has)],
+  ["roofline", "Roofline", rooflineView, has("roofline")],
   ["kernels", "Kernels", kernelsView, has("kernels")],
   ["passes", "Passes", passesView, has("kernels") && !has("timeline")],
 ].filter(([, , , exists]) => exists);

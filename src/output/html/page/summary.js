@@ -32,6 +32,14 @@ function portionBar({ portions, steady }) {
   ];
 }
 
+function rankTable({ ranks, ranks_legend: legend }) {
+  const times = Object.entries({ "Each step": "step_time", "GPU work": "step_gpu_time", Waits: "collective_wait", Transfers: "collective_transfer" });
+  return ranks.length > 0 && [el("h2", {}, "Ranks"), table([
+    { title: "Rank", value: (row) => +row.rank }, { title: "Host", value: (row) => row.host },
+    ...times.map(([title, key]) => ({ title, unit: "ns", value: (row) => row[key] })),
+  ], ranks, { key: "ranks", page: 8 }), el("p", { class: "faint" }, legend)];
+}
+
 function timingTables() {
   const column = (title, key, unit) => ({ title, unit, value: (row) => row[key] });
   const titled = (title, columns, rows, key) => rows.length > 0 && [el("h2", {}, title), table(columns, rows, { key, page: 15 })];
@@ -58,7 +66,8 @@ function summaryView() {
     notes(run.notes),
     overview && [
       first && phaseCard(first, !others.length), others.map((phase) => phaseCard(phase, false)),
-      overview.scope && el("p", { class: "faint" }, overview.scope), portionBar(overview), overview.parts && el("p", { class: "faint" }, overview.parts),
+      overview.scope && el("p", { class: "faint" }, overview.scope), rankTable(overview), portionBar(overview),
+      el("p", { class: "faint" }, overview.parts, " ", overview.utilisation),
       (findings.length > 0 || overview.conclusion) && el("h2", {}, "What to change"),
       findings.map((finding, index) => findingCard(finding, { rank: index + 1 })), overview.conclusion && el("p", {}, overview.conclusion),
     ],
