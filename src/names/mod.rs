@@ -205,4 +205,13 @@ mod tests {
         assert!(Pattern::new("regex:^fo").unwrap().matches("foo"));
         assert!(Pattern::new("regex:(").is_err());
     }
+
+    #[test]
+    fn collectives_are_known_by_name() {
+        assert!(is_collective(
+            "_Z40ncclDevKernel_AllReduce_Sum_f32_RING_LL_24ncclDevKernelArgsStorageILm4096EE"
+        ));
+        assert!(is_collective("_Z24barrier_on_stream_kernelP13nvshmemi_team"));
+        assert!(!is_collective("_Z3fooPf"));
+    }
 }

@@ -56,7 +56,7 @@ pub fn write(ranks: &Ranks, options: &Options, out: &mut dyn Write) -> Result<()
             }
             printer.line(
                 Tone::Strong,
-                &format!("Each kernel's GPU time over {} reports", ranks.count),
+                &format!("Each kernel's GPU time over {} ranks", ranks.count),
             )?;
             let rows = Vec::from_iter(rows.iter().map(|row| cells(row, quantity)));
             printer.table(0, "rrrrrlL", &heading, &rows)?;

@@ -35,7 +35,7 @@ if sys.argv[1:]:
             function()
     sys.exit(torch.cuda.synchronize())
 
-import gpucount  # noqa: E402
+import gpucount
 
 results = []
 for name, function in functions.items():

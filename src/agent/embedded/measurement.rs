@@ -247,7 +247,7 @@ impl Measurement {
             self.agent.link.lost(&launches, &[pass], error);
         }
         self.is_open = false;
-        self.rounds.iter_mut().for_each(|rounds| drop(rounds.pop_front()));
+        self.rounds.iter_mut().for_each(|rounds| _ = rounds.pop_front());
     }
 
     fn end_listing(&mut self, seen: Listing) {

@@ -18,9 +18,9 @@ NEW_THREAD = 1 << 63
 SWITCH_INTERVAL = 1e-4
 
 # pytorch.py, which shares this namespace, replaces these.
-follow_threads: "Callable[[int | None, bool | None], None]" = lambda new, follows: None  # noqa: E731
+follow_threads: "Callable[[int | None, bool | None], None]" = lambda new, follows: None
 describe: "Callable[[], object]" = bool
-stop_describing: "Callable[[], str | None]" = lambda: None  # noqa: E731
+stop_describing: "Callable[[], str | None]" = lambda: None
 
 
 def watch_host(wait_address: int, stack_address: int, file_address: int, collection_address: int) -> None:

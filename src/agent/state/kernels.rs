@@ -215,15 +215,3 @@ fn scan(context: Context, module: Module, code: Option<&Code>, memory: &mut Memo
         memory.add_global(context, span, false);
     }
 }
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn collectives_are_known_by_name() {
-        assert!(super::is_collective(
-            "_Z40ncclDevKernel_AllReduce_Sum_f32_RING_LL_24ncclDevKernelArgsStorageILm4096EE"
-        ));
-        assert!(super::is_collective("_Z24barrier_on_stream_kernelP13nvshmemi_team"));
-        assert!(!super::is_collective("_Z3fooPf"));
-    }
-}

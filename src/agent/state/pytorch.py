@@ -97,7 +97,7 @@ class ThreadObserver:
     """The same for a thread other than the main one. It ends with the thread, which must take its observer along."""
 
     def __init__(self, enable: Function, disable: Function) -> None:
-        self.disable: "Function | None" = None
+        self.disable: Function | None = None
         with contextlib.suppress(Exception):
             if not torch.autograd._profiler_enabled():
                 enable(nvtx_config(), set())
@@ -123,7 +123,7 @@ class Threads:
         self.launching = {it.ident for it in threading.enumerate() if it.ident and it.ident in {new, *self.launching}}
         # It came with Python 3.12.
         visit_all = getattr(threading, "setprofile_all_threads", None)
-        if self.launching and self.may_visit and visit_all and not threading._profile_hook:  # type: ignore[attr-defined]
+        if self.launching and self.may_visit and visit_all and not threading.getprofile():
             visit_all(self.visit)
             threading.setprofile(None)
 
