@@ -91,7 +91,7 @@ struct Anchor {
 }
 
 impl Anchor {
-    fn new(places: Vec<usize>) -> Option<Self> {
+    fn new(places: Vec<usize>, cuts: &[usize]) -> Option<Self> {
         let length = |index: usize| places[index + 1] - places[index];
         let mut rounds = Vec::from_iter(0..places.len() - 1);
         rounds.sort_by_key(|&round| length(round));
@@ -107,18 +107,28 @@ impl Anchor {
             }
         }
         let even = &rounds[best.1];
-        let outermost = [*even.iter().min()?, even.iter().max()? + 1];
+        let mut outermost = [*even.iter().min()?, even.iter().max()? + 1];
         let middle = even[even.len() / 2];
         // One that comes several times in a step has short rounds between its long ones.
         let short =
             (outermost[0]..outermost[1]).filter(|&round| 2 * length(round) < length(middle));
         (2 * short.count() < even.len()).then_some(())?;
-        Some(Self {
-            typical: places[middle]..places[middle + 1],
-            outermost,
-            covered: best.0,
-            places,
-        })
+        // Where the record breaks off, the parts of two steps may make one uneven round.
+        let (lengths, mut covered) = (length(even[0])..=length(even[even.len() - 1]), best.0);
+        let mut cut = Vec::from_iter(
+            cuts.iter().filter_map(|&cut| places.partition_point(|&it| it < cut).checked_sub(1)),
+        );
+        cut.dedup();
+        cut.retain(|&it| {
+            it + 1 < places.len()
+                && !lengths.contains(&length(it))
+                && length(it) < 2 * length(middle)
+        });
+        for round in cut {
+            covered += length(round);
+            outermost = [outermost[0].min(round), outermost[1].max(round + 1)];
+        }
+        Some(Self { typical: places[middle]..places[middle + 1], outermost, covered, places })
     }
 
     /// How many launches from this occurrence on are those of a typical step.
@@ -182,7 +192,11 @@ impl Anchor {
     }
 }
 
-fn best_anchor(kernels: &[u32], weight: impl Fn(Range<usize>) -> f64) -> Option<Anchor> {
+fn best_anchor(
+    kernels: &[u32],
+    cuts: &[usize],
+    weight: impl Fn(Range<usize>) -> f64,
+) -> Option<Anchor> {
     let mut places: HashMap<(u32, Option<u32>), Vec<usize>> = HashMap::new();
     for (place, &kernel) in kernels.iter().enumerate() {
         places.entry((kernel, None)).or_default().push(place);
@@ -190,7 +204,7 @@ fn best_anchor(kernels: &[u32], weight: impl Fn(Range<usize>) -> f64) -> Option<
             places.entry((kernel, Some(next))).or_default().push(place);
         }
     }
-    let mut anchors = Vec::from_iter(places.into_values().filter_map(Anchor::new));
+    let mut anchors = Vec::from_iter(places.into_values().filter_map(|it| Anchor::new(it, cuts)));
     anchors.sort_by_key(|it| {
         (std::cmp::Reverse(it.covered + it.typical.len()), it.places[0], it.places.len())
     });
@@ -224,11 +238,13 @@ pub fn find(
     while let Some(part) = parts.pop() {
         let own = &kernels[part.clone()];
         // A part that is made of many small loops is no loop itself.
-        let anchor = best_anchor(own, |it| weight(part.start + it.start..part.start + it.end))
-            .filter(|it| EVENNESS * it.covered >= own.len());
+        let own_cuts = Vec::from_iter(cuts.iter().filter_map(|it| it.checked_sub(part.start)));
+        let anchor =
+            best_anchor(own, &own_cuts, |it| weight(part.start + it.start..part.start + it.end))
+                .filter(|it| EVENNESS * it.covered >= own.len());
         let mut free = part.start;
         for Loop { bounds, typical, end } in
-            anchor.iter().flat_map(|it| it.loops(own, |end| cuts.contains(&(part.start + end))))
+            anchor.iter().flat_map(|it| it.loops(own, |end| own_cuts.contains(&end)))
         {
             let bounds = Vec::from_iter(bounds.iter().map(|bound| part.start + bound));
             parts.extend(Some(free..bounds[0]).filter(|it| matters(it.clone())));

@@ -17,7 +17,7 @@ use crate::nvidia::calls::Call;
 use crate::nvidia::driver::{Context, Event};
 use crate::selection::Selection;
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -29,6 +29,8 @@ const GPU_BOUND: f64 = 0.93;
 const SAMPLED_WINDOW: [u64; 2] = [3_000_000_000, 300_000_000];
 /// A shorter delay is not journalled, in nanoseconds.
 const NOTICEABLE: u64 = 100_000;
+/// With no launch for this many nanoseconds after a renewal, the records are turned on again.
+const SILENCE: u64 = 50_000_000;
 
 struct Pacing {
     agent: &'static Agent,
@@ -41,6 +43,8 @@ struct Pacing {
     has_been_quiet: AtomicBool,
     /// Records have been turned off, and the callbacks have not been renewed since.
     needs_renewal: AtomicBool,
+    /// When they were renewed, until a launch has shown that they work. Otherwise 0.
+    unproven_since: AtomicU64,
     thread: Helper,
 }
 
@@ -50,6 +54,8 @@ thread_local! {
     /// Of the launch that this thread is in.
     static IS_QUIET: Cell<bool> = const { Cell::new(false) };
     static ENDS_ROUND: Cell<bool> = const { Cell::new(false) };
+    /// Since this thread's last launch.
+    static HAS_COPIED: Cell<bool> = const { Cell::new(false) };
 }
 
 pub fn start(agent: &'static Agent) {
@@ -71,6 +77,7 @@ pub fn start(agent: &'static Agent) {
         is_delicate: AtomicBool::new(false),
         has_been_quiet: AtomicBool::new(false),
         needs_renewal: AtomicBool::new(false),
+        unproven_since: AtomicU64::new(0),
     });
 }
 
@@ -142,9 +149,7 @@ impl Pacing {
         }
         match (before, level) {
             // Later quiet stretches keep their records on, and throw them away.
-            (_, Level::Quiet) if !self.has_been_quiet.swap(true, Relaxed) => {
-                self.turn_records_off()
-            }
+            (_, Level::Quiet) if self.may_turn_records_off() => self.turn_records_off(),
             (Level::Quiet, _) | (_, Level::Quiet) => {
                 self.needs_renewal.store(false, Relaxed);
                 timing::switch(true);
@@ -155,11 +160,19 @@ impl Pacing {
         drop(pace);
         sites::follow_level();
         if (before, level) == (Level::Described, Level::Traced) {
-            wait_briefly(sampled::is_ready);
+            // A server's requests must not stall.
+            wait_briefly(|| sampled::is_ready() || self.agent.is_on_standby());
             timing::measure_load_anew();
         }
         self.note_delay(since);
         result
+    }
+
+    /// Renewing the callbacks has been seen to work only once in a process, and not for Python's
+    /// other threads.
+    fn may_turn_records_off(&self) -> bool {
+        let is_worker = Python::get().is_some() && ranges::thread() != self.agent.pid;
+        !(self.has_been_quiet.swap(true, Relaxed) || is_worker || self.agent.is_on_standby())
     }
 
     /// That also stops the callbacks of launches, until they are enabled anew outside any callback.
@@ -168,8 +181,7 @@ impl Pacing {
         self.needs_renewal.store(true, Relaxed);
         // Python's main thread can do it before it goes on, and so hides no launch.
         let on_main_thread = || guarded(|| PACING.get().into_iter().for_each(|it| it.renew(false)));
-        let python = Python::get().filter(|_| ranges::thread() == self.agent.pid);
-        if !python.is_some_and(|it| it.soon(on_main_thread)) {
+        if !Python::get().is_some_and(|it| it.soon(on_main_thread)) {
             self.thread.run(|| self.renew(true));
         }
     }
@@ -187,6 +199,7 @@ impl Pacing {
             }
             Ok(()) => self.note_delay(since),
         }
+        self.unproven_since.store(link::now(), Relaxed);
     }
 
     fn write(&self) {
@@ -202,20 +215,26 @@ pub fn entering(call: &Call) -> bool {
     if is_capture || call.kind() == Kind::GraphLaunch {
         pacing.is_delicate.store(true, Relaxed);
         host::forgo_description();
-        // Once finalised, CUPTI before 13.1 gives a graph's records wrong correlation IDs.
-        if pacing.agent.is_on_standby() {
-            lock(&pacing.pace).may_be_quiet = false;
-        }
     }
     if is_capture || call.kind() == Kind::ProfilerStop {
         pacing.update(call.correlation, |pace| pace.end(link::now()));
     }
+    if call.name().starts_with("Memcpy") && !call.name().contains("DtoD") {
+        HAS_COPIED.set(true);
+    }
     let Some((what, size)) = timing::running_launch(call) else { return false };
+    pacing.unproven_since.store(0, Relaxed);
     if ![0, call.context.0].contains(&pacing.context.swap(call.context.0, Relaxed)) {
         pacing.is_delicate.store(true, Relaxed);
     }
     let is_on_main_thread = ranges::thread() == pacing.agent.pid;
-    let launch = Launch { what, size, correlation: call.correlation, is_on_main_thread };
+    let launch = Launch {
+        what,
+        size,
+        correlation: call.correlation,
+        is_on_main_thread,
+        follows_copy: HAS_COPIED.replace(false),
+    };
     let (ends_round, level) =
         pacing.update(call.correlation, |pace| (pace.launch(launch, pacing), pace.level()));
     ENDS_ROUND.set(ends_round);
@@ -244,6 +263,10 @@ pub fn tick() {
     if let Some(pacing) = PACING.get() {
         // The main thread may not have come back to Python.
         pacing.renew(true);
+        if (1..link::now() - SILENCE).contains(&pacing.unproven_since.load(Relaxed)) {
+            pacing.unproven_since.store(0, Relaxed);
+            timing::switch(true);
+        }
         pacing.write();
     }
 }
@@ -254,7 +277,5 @@ pub fn finish() {
         pacing.write();
         // The next capture begins as a program does.
         *lock(&pacing.pace) = Pace::new(pacing.may_be_quiet);
-        pacing.has_been_quiet.store(false, Relaxed);
-        pacing.needs_renewal.store(false, Relaxed);
     }
 }

@@ -1,7 +1,10 @@
 //! An agent that is dormant until a capture wakes it, and goes back afterwards, any number of times.
 //!
 //! Its own thread does all the setting up and taking down. The program's threads only say where
-//! they launch, and one of them finalises CUPTI, whose records would otherwise slow every later launch.
+//! they launch.
+//!
+//! CUPTI's records slow every later launch a little, until it is finalised. That kills a program whose
+//! other threads or graphs are at work, so it is done only where one thread makes all the calls.
 
 mod stream_captures;
 
@@ -10,15 +13,15 @@ use super::collect::{Collector, timing};
 use super::helper::{self, Inside, lock};
 use super::process::{Agent, Session, before_exit, give_up, is_off};
 use super::state::pace::Level;
-use super::state::sites;
+use super::state::{ranges, sites};
 use super::subscription::{listen, listen_anew};
 use super::{numbering, pacing};
 use crate::journal::{Record, monotonic};
-use crate::nvidia::call_kinds::{Kind, ends_a_context};
+use crate::nvidia::call_kinds::{Kind, begins_a_capture, ends_a_context};
 use crate::nvidia::calls::Call;
 use crate::nvidia::driver::{Context, Event};
 use crate::socket::{self, Order, Reply, Socket};
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -31,16 +34,21 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 /// How often a dormant agent forgets what stream captures have left behind.
 const TIDYING: Duration = Duration::from_secs(10);
 
+/// After a capture every call is watched for this many nanoseconds, for those of other threads.
+const PROBATION: u64 = 400_000_000;
+const CROWD: u32 = u32::MAX;
+
 struct Standby {
     agent: &'static Agent,
     sampler: Mutex<Sampled>,
     has_launched: Arc<AtomicBool>,
     /// That of the latest launch, or 0.
     context: AtomicUsize,
-    /// From when CUPTI may be finalised after a launch, and not only after a wait, by `monotonic`.
-    impatient_from: AtomicU64,
-    /// The thread that has finalised it.
-    finalizer: AtomicI32,
+    /// The one thread that has called the driver since the capture began: 0, its ID, or `CROWD`.
+    caller: AtomicU32,
+    has_graphs: AtomicBool,
+    /// From when CUPTI may be finalised, by `monotonic`.
+    finalize_from: AtomicU64,
 }
 
 static STANDBY: OnceLock<Standby> = OnceLock::new();
@@ -76,6 +84,7 @@ pub fn see(call: &Call) -> bool {
     let Some(standby) = STANDBY.get() else { return Session::current() == Session::Active };
     let (session, is_entering) = (Session::current(), call.result().is_none());
     stream_captures::see(call);
+    standby.note_caller(call);
     if matches!(call.kind(), Kind::Launch | Kind::GraphLaunch) {
         standby.context.store(call.context.0, Relaxed);
         standby.has_launched.store(true, Relaxed);
@@ -121,8 +130,9 @@ impl Standby {
             has_launched: sampler.mute().unwrap_or_default(),
             sampler: Mutex::new(sampler),
             context: AtomicUsize::new(0),
-            impatient_from: AtomicU64::new(0),
-            finalizer: AtomicI32::new(0),
+            caller: AtomicU32::new(0),
+            has_graphs: AtomicBool::new(false),
+            finalize_from: AtomicU64::new(0),
         }
     }
 
@@ -139,16 +149,29 @@ impl Standby {
         }
     }
 
-    /// Finalising waits for the GPU, which is safest where the program has just done that itself.
+    fn note_caller(&self, call: &Call) {
+        let (own, known) = (ranges::thread(), self.caller.load(Relaxed));
+        if known != own && self.caller.compare_exchange(0, own, Relaxed, Relaxed).is_err() {
+            self.caller.store(CROWD, Relaxed);
+        }
+        if call.kind() == Kind::GraphLaunch || begins_a_capture(call.name()) {
+            self.has_graphs.store(true, Relaxed);
+        }
+    }
+
+    fn may_finalize(&self) -> bool {
+        self.caller.load(Relaxed) != CROWD && !self.has_graphs.load(Relaxed)
+    }
+
+    /// Finalising waits for the GPU, which is safe where the program has just done that itself.
     fn finalize_if_due(&self, call: &Call) {
-        let is_due = Session::current() == Session::Detaching
-            && (matches!(call.kind(), Kind::Wait | Kind::Download)
-                || monotonic() > self.impatient_from.load(Relaxed));
+        let is_due = matches!(call.kind(), Kind::Wait | Kind::Download)
+            && monotonic() > self.finalize_from.load(Relaxed)
+            && self.may_finalize();
         let finalize = || {
             if Session::Detaching.change_to(Session::Finalizing) {
                 let _inside = Inside::enter();
                 let is_done = self.agent.subscriber().is_some_and(|it| it.finalize());
-                self.finalizer.store(rustix::thread::gettid().as_raw_pid(), Relaxed);
                 if is_done { Session::Finalized } else { Session::Dormant }.make_current();
             }
         };
@@ -158,7 +181,7 @@ impl Standby {
     /// Subscribing before the finalising call has returned would crash the program.
     fn subscribe_again(&self) {
         let own = procfs::process::Process::myself().ok();
-        let thread = own.and_then(|it| it.task_from_tid(self.finalizer.load(Relaxed)).ok());
+        let thread = own.and_then(|it| it.task_from_tid(self.caller.load(Relaxed) as i32).ok());
         let state = || thread.as_ref()?.stat().ok().map(|it| (it.state, it.utime + it.stime));
         let (_, ticks) = state().unwrap_or_default();
         std::thread::sleep(10 * POLL);
@@ -176,6 +199,14 @@ impl Standby {
     fn rest(&self, tidied: &mut Instant) {
         match Session::current() {
             Session::Finalized => self.subscribe_again(),
+            Session::Detaching => {
+                let is_late = monotonic() > self.finalize_from.load(Relaxed) + 10 * PROBATION;
+                if (is_late || !self.may_finalize())
+                    && Session::Detaching.change_to(Session::Dormant)
+                {
+                    let _ = listen(self.agent);
+                }
+            }
             Session::Dormant => {
                 self.follow_stream_captures();
                 if Level::current() == Level::Quiet && tidied.elapsed() > TIDYING {
@@ -239,13 +270,11 @@ impl Standby {
     }
 
     fn wake(&self) -> Result<(), Reply> {
-        // A program that makes no call leaves CUPTI as the capture before had it.
-        let idle_from = Instant::now() + PATIENCE;
         let is_awake = wait_until(LONGEST_SILENCE, || {
             before_exit(|| self.rest(&mut Instant::now()));
             Session::current() == Session::Yielded
                 || Session::Dormant.change_to(Session::Preparing)
-                || Instant::now() > idle_from && Session::Detaching.change_to(Session::Preparing)
+                || Session::Detaching.change_to(Session::Preparing)
         });
         match Session::current() {
             Session::Preparing if is_awake => Ok(()),
@@ -256,7 +285,7 @@ impl Standby {
 
     fn prepare(&self) {
         numbering::forget();
-        self.context.store(0, Relaxed);
+        self.caller.store(0, Relaxed);
         let prepared = timing::prepare_capture().and_then(|()| listen_anew(self.agent));
         prepared.unwrap_or_else(|error| self.fail(&error));
     }
@@ -313,20 +342,13 @@ impl Standby {
         timing::end_capture();
         self.follow_stream_captures();
         lock(&self.sampler).want(false);
-        let is_drained = self.drain();
+        let may_finalize = self.may_finalize() && self.drain();
         lock(&self.sampler).reset();
         timing::finish();
         self.agent.link.end();
         caller.close();
-        self.impatient_from.store(monotonic() + PATIENCE.as_nanos() as u64 / 2, Relaxed);
-        let may_finalize = is_drained && std::env::var_os("GPUCOUNT_NOFIN").is_none();
-        // From here on another thread may finalise, so nothing else calls CUPTI.
-        if may_finalize {
-            let _ = listen_anew(self.agent);
-            Session::Detaching.make_current();
-        } else {
-            Session::Dormant.make_current();
-            let _ = listen(self.agent);
-        }
+        self.finalize_from.store(monotonic() + PROBATION, Relaxed);
+        if may_finalize { Session::Detaching } else { Session::Dormant }.make_current();
+        let _ = listen_anew(self.agent);
     }
 }

@@ -8,11 +8,9 @@ use crate::nvidia::Result;
 use crate::nvidia::call_kinds::{Kind, ends_a_context, starts_a_context};
 
 fn standby_wants(session: Session, kind: Kind, name: &str) -> bool {
-    match kind {
-        Kind::Launch | Kind::GraphLaunch => session != Session::Dormant,
-        Kind::Wait | Kind::Download => !matches!(session, Session::Dormant | Session::Active),
-        _ => ends_a_context(name),
-    }
+    session == Session::Detaching
+        || ends_a_context(name)
+        || session != Session::Dormant && matches!(kind, Kind::Launch | Kind::GraphLaunch)
 }
 
 /// Asks CUPTI for the calls that anything in the agent needs now.

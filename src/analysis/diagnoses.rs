@@ -193,6 +193,16 @@ impl<'a> Examination<'a> {
         (0..step.tasks.len()).filter(is_selected).collect()
     }
 
+    /// Whether the host spends the time before a copy on that copy's own line, as in filling a buffer.
+    fn is_staging(&self, task: usize) -> bool {
+        let (step, program) = (self.figures.step, self.figures.program);
+        let line = |site| program.site(site).and_then(lines_of).map(|it| it.own);
+        let (work, stacks) =
+            (step.tasks[task].work, &step.calls[step.tasks[task].call].before.stacks);
+        let same = stacks.iter().filter(|&&it| line(Some(it)) == line(work.site)).count();
+        matches!(work.what, WorkKind::Copy { .. }) && 2 * same > stacks.len()
+    }
+
     /// The launches that a diagnosis is about, for each of its findings.
     fn work_cases(&self, diagnosis: &Diagnosis) -> IndexMap<&'a str, Case<'a>> {
         let (step, mut cases, mut taken) = (self.figures.step, IndexMap::new(), HashSet::new());
@@ -224,11 +234,9 @@ impl<'a> Examination<'a> {
                 // A launch that goes takes the host's work for it along. A graph's is for many.
                 if (remains == 0.0 || diagnosis.fuses) && step.calls[call].tasks.len() == 1 {
                     case.edits.calls[call] = remains;
-                    case.edits.before[call] = if step.calls[call].before.cause == Cause::Launching {
-                        remains
-                    } else {
-                        1.0
-                    };
+                    let is_for_it = step.calls[call].before.cause == Cause::Launching
+                        || remains == 0.0 && self.is_staging(task);
+                    case.edits.before[call] = if is_for_it { remains } else { 1.0 };
                 }
                 let saved = (1.0 - remains) * work.duration as f64;
                 case.note(self.site(task), false, saved);

@@ -27,6 +27,8 @@ pub struct RankStep {
     pub gpu_time: f64,
     /// The time in collectives while the GPU has no other work: the steps' quartiles.
     pub collectives: Option<[f64; 3]>,
+    /// Some of them run on the host.
+    pub is_on_host: bool,
     /// GPU time by mangled name, and the host's long stretches by the user's line.
     pub kernels: BTreeMap<String, f64>,
     pub host_work: BTreeMap<String, f64>,
@@ -118,6 +120,7 @@ impl RankStep {
             time: phase.step_time,
             gpu_time: median(times.iter().map(|it| it.0)).unwrap_or(phase.step_gpu_time),
             collectives: (!exposed.is_empty()).then(|| [1, 2, 3].map(quartile)),
+            is_on_host: !on_host.is_empty(),
             kernels,
             host_work: BTreeMap::new(),
             lines: HashMap::new(),

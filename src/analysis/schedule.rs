@@ -153,10 +153,10 @@ fn summary(
     }
 }
 
-/// For each piece of work a number that stands for its kernel's name, whatever its grid.
+/// For each piece of work a number that stands for its kernel's name, whatever its grid, or for its kind of copy.
 fn kernels(trace: &Trace, work: &[Work]) -> Vec<u32> {
     let (mut names, mut numbers) = (IndexSet::new(), HashMap::<WorkKind, u32>::new());
-    let mut number = |what| names.insert_full(super::kernel_name(trace, what)).0 as u32;
+    let mut number = |what| names.insert_full(super::kernel_name(trace, what).ok_or(what)).0 as u32;
     work.iter().map(|it| *numbers.entry(it.what).or_insert_with(|| number(it.what))).collect()
 }
 

@@ -11,7 +11,15 @@ use std::collections::BTreeMap;
 
 /// A line with no more of its file's path than tells it apart.
 pub fn short_line(label: &str) -> String {
-    let Some((file, line, function)) = place(label) else { return label.into() };
+    let Some((file, line, function)) = place(label) else {
+        // A library with no lines has its path, and then a function or an offset.
+        return label
+            .strip_prefix('/')
+            .map_or(label, |path| {
+                &path[path.split(' ').next().and_then(|it| it.rfind('/')).map_or(0, |it| it + 1)..]
+            })
+            .into();
+    };
     let (package, name) =
         (file.rsplit_once("-packages/").and_then(|it| it.1.split_once('/')), file_name(file));
     let package = package

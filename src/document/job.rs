@@ -2,6 +2,7 @@
 
 use super::Finding;
 use super::attribution::short_line;
+use crate::analysis::diagnoses::WORTH_SAYING;
 use crate::analysis::ranks::{Excess, RankStep, SlowRank, slow_rank, transfer};
 use crate::numbers::{MISSING, duration, percent, rounded};
 use crate::trace::place;
@@ -99,6 +100,35 @@ fn finding(slow: &RankStep, name: &str, SlowRank { wait, excess, .. }: SlowRank)
         phase: Some(slow.phase),
         ..Finding::default()
     }
+}
+
+/// Where no rank is known to be slow, the collectives themselves may cost much.
+pub fn collectives_finding(step: &RankStep, is_alone: bool) -> Option<Finding> {
+    let exposed = step.collectives?[1].min(step.time - step.gpu_time);
+    let compare = "Another rank may be slow: `gpucount report` with the reports of all ranks says so. If none is, exchange less";
+    let first = if is_alone { compare } else { "No one rank is slow, so exchange less" };
+    let gloo = if step.is_on_host {
+        " Gloo copies GPU tensors through the host, which NCCL does not."
+    } else {
+        ""
+    };
+    (exposed >= 2.0 * WORTH_SAYING * step.time).then(|| Finding {
+        id: "collectives".into(),
+        title: "The GPU waits in collectives".into(),
+        evidence: format!(
+            "It has no other work for {} of a step, which is {}.",
+            duration(exposed),
+            percent(exposed, step.time)
+        ),
+        advice: format!(
+            "{first} or less often, as by accumulating gradients or sending them in 16 bits.{gloo}"
+        ),
+        gain: Some(step.time / (step.time - exposed).max(1.0)),
+        is_upper_bound: true,
+        weight: 100.0 * exposed / step.time,
+        phase: Some(step.phase),
+        ..Finding::default()
+    })
 }
 
 impl Job {

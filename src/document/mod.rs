@@ -89,8 +89,10 @@ impl<'a> Document<'a> {
         let timed = report.timing(timing::KERNELS)?.into_iter();
         let mut function = None;
         if info.of_function && report.launch_count()? > 1 {
-            trace
-                .each_launch(|it| Ok(function = function.take().or(it.is_range().then_some(it))))?;
+            trace.each_launch(|launch| {
+                function = function.take().or(launch.is_range().then_some(launch));
+                Ok(())
+            })?;
         }
         let mut document = Self {
             function,

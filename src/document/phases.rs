@@ -77,11 +77,14 @@ pub fn scope(program: &Program) -> Option<String> {
                 rounded(total.all.count as f64)
             )
         }),
-        program.phases.iter().any(|it| it.quiet_steps > 0).then(|| {
-            let quiet =
-                rounded(program.phases.iter().map(|it| it.quiet_steps).sum::<usize>() as f64);
-            format!("{quiet} steps were timed but not traced, and take after the traced ones.")
-        }),
+        match program.phases.iter().map(|it| it.quiet_steps).sum::<usize>() {
+            0 => None,
+            1 => Some("One step was timed but not traced, and takes after the traced ones.".into()),
+            count => Some(format!(
+                "{} steps were timed but not traced, and take after the traced ones.",
+                rounded(count as f64)
+            )),
+        },
         idle.is_slowed.then(|| {
             "Where it says \"at most\", the GPU waits for the host, which tracing slows.".into()
         }),

@@ -3,10 +3,11 @@
 use super::Finding;
 use super::attribution::short_lines;
 use super::commands::Commands;
-use super::shapes;
+use super::{job, shapes};
 use crate::analysis::Program;
 use crate::analysis::diagnoses::{Bottleneck, Outlook, WORTH_SAYING};
 use crate::analysis::figures::TENSOR_BUSY;
+use crate::analysis::ranks::RankStep;
 use crate::catalog::diagnoses::{Diagnosis, Each, FIGURES, NAME, SHAPES};
 use crate::catalog::layout;
 use crate::numbers::{MISSING, quantity, times_faster};
@@ -14,6 +15,9 @@ use crate::trace::{Axis, place};
 
 /// Where the GPU works for less than this share of a step, the host is the limit.
 const GPU_BOUND: f64 = 0.8;
+
+/// What a collective that runs on the host looks like.
+const HOST_SYMPTOMS: [&str; 4] = ["host_computes", "host_waits", "host_copies", "round_trips"];
 
 /// What the findings come to.
 #[derive(Default)]
@@ -124,7 +128,7 @@ pub fn of(
         return Default::default();
     };
     let combined_gain = gain(outlook.saves).filter(|_| bottlenecks.iter().all(|it| !it.is_guess));
-    let findings = Vec::from_iter(bottlenecks.iter().map(|it| finding(program, commands, it)));
+    let mut findings = Vec::from_iter(bottlenecks.iter().map(|it| finding(program, commands, it)));
     if let Some(first) = slow_rank {
         let sentence = "The other findings are about that rank. Their gains end where another rank becomes the slowest.";
         let conclusion = Conclusion {
@@ -132,6 +136,18 @@ pub fn of(
             sentence: (!findings.is_empty()).then(|| sentence.into()),
         };
         return ([vec![first], findings].concat(), conclusion);
+    }
+    let own =
+        |rank: &&RankStep| program.typical_steps.iter().any(|(step, _)| step.phase == rank.phase);
+    let rank = program.ranks.iter().find(own);
+    if let Some(waiting) =
+        rank.and_then(|it| job::collectives_finding(it, program.ranks.len() == 1))
+    {
+        findings.retain(|it| {
+            !(rank.is_some_and(|it| it.is_on_host) && HOST_SYMPTOMS.contains(&&*it.id))
+        });
+        findings.insert(findings.partition_point(|it| it.weight > waiting.weight), waiting);
+        return (findings, Conclusion::default());
     }
     let about = if findings.iter().any(|it| it.is_upper_bound) { "up to" } else { "about" };
     let sentence = match findings.len() {

@@ -19,5 +19,6 @@ mod models;
 mod replay;
 mod scripts;
 mod sections;
+mod standby;
 mod streams;
 mod timing;

@@ -160,3 +160,14 @@ fn conda_pytorch_modules_are_named_in_each_capture_of_a_server() {
     let own = crate::standby::beside(&scratch, &format!("{job} profiler"), "$G capture $J");
     own.expect(1).says("a profiler of its own");
 }
+
+#[test]
+#[ignore = "needs micromamba"]
+fn conda_pytorch_a_wait_for_workers_is_put_down_to_the_datasets_line() {
+    let (python, scratch) = (format!("{}/bin/python", conda("pytorch-cpu=2.14 numpy")), stand_in());
+    scratch
+        .shell(&saved("overview", &format!("{python} {}/loading.py", programs().display())))
+        .expect(0);
+    let first = &scratch.report("run")["findings"][0];
+    assert!(first["id"] == "data_loading" && first["line"] == 17, "{first}");
+}

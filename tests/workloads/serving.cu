@@ -1,10 +1,10 @@
 // Three threads launch kernels and graphs until the file `stop` appears, and then check their sums.
-// Each second it prints the kernels so far, the GPU's free memory and its own resident memory.
+// Each second it prints the kernels so far, the slowest round, the GPU's free memory and its own resident memory.
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
 #include <thread>
-#include <vector>
 
 #include "check.h"
 
@@ -12,6 +12,7 @@ __global__ void in_graph(unsigned long long* sum) { ++*sum; }
 __global__ void by_itself(unsigned long long* sum) { ++*sum; }
 
 static std::atomic<unsigned long long> total;
+static std::atomic<long> slowest;
 static std::atomic<bool> stopped, wrong;
 
 static cudaGraphExec_t capture(cudaStream_t stream, unsigned long long* sum, int nodes) {
@@ -38,9 +39,11 @@ static void serve(int nodes, bool renews) {
       CHECK(cudaGraphExecDestroy(graph));
       graph = capture(stream, sum, nodes);
     }
+    const auto start = std::chrono::steady_clock::now();
     CHECK(cudaGraphLaunch(graph, stream));
     for (int count = 0; count < 8; count++) by_itself<<<1, 1, 0, stream>>>(sum);
     CHECK(cudaStreamSynchronize(stream));
+    slowest = std::max<long>(slowest, (std::chrono::steady_clock::now() - start) / std::chrono::milliseconds(1));
   }
   CHECK(cudaMemcpy(&found, sum, sizeof found, cudaMemcpyDeviceToHost));
   if (found != expected) wrong = true;
@@ -57,7 +60,8 @@ int main() {
     CHECK(cudaMemGetInfo(&free, &all));
     FILE* sizes = fopen("/proc/self/statm", "r");
     if (fscanf(sizes, "%*d %ld", &pages) != 1 || fclose(sizes)) return 2;
-    printf("%llu kernels, %zu MiB free, %ld MiB resident\n", total.load(), free >> 20, pages >> 8), fflush(stdout);
+    printf("%llu kernels, the slowest round %ld ms, %zu MiB free, %ld MiB resident\n", total.load(), slowest.exchange(0), free >> 20, pages >> 8);
+    fflush(stdout);
   }
   stopped = true;
   for (auto& thread : threads) thread.join();

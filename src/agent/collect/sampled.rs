@@ -8,7 +8,7 @@ mod rota;
 use super::{Collector, Needs, Next, counters, timing};
 use crate::agent::helper::{Helper, Inside, Promise};
 use crate::agent::link;
-use crate::agent::process::Agent;
+use crate::agent::process::{Agent, is_active};
 use crate::agent::state::State;
 use crate::config::SAMPLING_EXTENSION;
 use crate::journal::{Interval, Record, Stage};
@@ -33,6 +33,13 @@ pub struct Sampled {
     thread: Option<Helper>,
     signals: Arc<Signals>,
     phase: Phase,
+}
+
+/// Set-up before a capture holds up nothing that is in its report.
+fn note_delay(agent: &Agent, since: u64) {
+    if is_active() {
+        agent.link.write(&Record::Disturbed(Interval::between(since, link::now())));
+    }
 }
 
 impl Sampled {
@@ -81,7 +88,7 @@ impl Sampled {
             }));
         }
         self.agent.renew_exit_handler();
-        link.write(&Record::Disturbed(Interval::between(since, link::now())));
+        note_delay(self.agent, since);
         link.stage(Stage::Idle);
     }
 

@@ -67,6 +67,8 @@ pub struct Timeline {
     pub hidden: HashSet<u32>,
     /// From when the hardware sampler needs to know of unselected work too.
     pub sampled_since: Option<u64>,
+    /// When a capture ended. A graph that runs while the records go off gets wrong end times.
+    pub until: u64,
     pub gaps: Gaps,
     pub rhythm: Rhythm,
     pub load: Load,
@@ -98,6 +100,7 @@ impl Timeline {
             calls: HashMap::new(),
             hidden: HashSet::new(),
             sampled_since: None,
+            until: u64::MAX,
             gaps: Gaps::default(),
             rhythm: Rhythm::default(),
             load: Load::default(),
@@ -157,8 +160,8 @@ impl Timeline {
         }
         let event = match activity {
             Activity::Unfinished => return false,
-            Activity::Kernel { stream, .. } | Activity::Copy { stream, .. }
-                if self.hidden.contains(&stream) =>
+            Activity::Kernel { stream, time, .. } | Activity::Copy { stream, time, .. }
+                if self.hidden.contains(&stream) || time.end() > self.until =>
             {
                 return true;
             }

@@ -247,12 +247,13 @@ pub fn start(agent: &'static Agent, trace: Tracing) -> Result<()> {
 /// Before a capture, forgets all that earlier journals were told.
 pub fn prepare_capture() -> Result<()> {
     let Some(tracer) = TRACER.get() else { return Ok(()) };
-    let timeline =
+    let mut timeline =
         Timeline::new(&tracer.agent.config.selection, number_of).map_err(Error::Other)?;
     // What came too late for the capture before is thrown away.
     host::take(&mut lock(tracer.sites));
     calls::take(&mut lock(tracer.sites));
     sites::shrink();
+    timeline.until = 0;
     *lock(&tracer.timeline) = timeline;
     *lock(&tracer.finished) = false;
     lock(&tracer.names).clear();
@@ -264,13 +265,16 @@ pub fn prepare_capture() -> Result<()> {
 
 pub fn begin_capture() -> Result<()> {
     let Some(tracer) = TRACER.get() else { return Ok(()) };
+    lock(&tracer.timeline).until = u64::MAX;
     tracer.started.store(true, Ordering::Relaxed);
     tracer.begin(true)
 }
 
-/// Work that has been queued still gives its records, until `finish`.
 pub fn end_capture() {
-    switch(false);
+    with_timeline(|timeline| timeline.until = link::now());
+    if std::env::var_os("GPUCOUNT_KEEP").is_none() {
+        switch(false);
+    }
     TRACER.get().into_iter().for_each(|it| it.started.store(false, Ordering::Relaxed));
 }
 

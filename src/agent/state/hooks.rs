@@ -1,4 +1,4 @@
-//! Runs `host.py` in a Python program, and `pytorch.py` and `compiled.py` once it has imported PyTorch.
+//! Runs `host.py` in a Python program, and the other scripts once it has imported PyTorch.
 
 use super::compiled::Origins;
 use super::{host, sites};
@@ -59,6 +59,7 @@ pub fn install(gil: &Gil) {
     }
     if follows {
         run(gil, include_str!("compiled.py"), format!("follow_compiler({})", Origins::address()));
+        run(gil, include_str!("workers.py"), "watch_workers()".into());
         follow_operators(gil, sites::follows_operators());
     }
 }

@@ -17,10 +17,12 @@ NEW_THREAD = 1 << 63
 # A thread that runs Python must hand the lock over within this many seconds, or its stack is that of a later line.
 SWITCH_INTERVAL = 1e-4
 
-# pytorch.py, which shares this namespace, replaces these.
+# pytorch.py and workers.py, which share this namespace, replace these.
 follow_threads: "Callable[[int | None, bool | None], None]" = lambda new, follows: None
 describe: "Callable[[], object]" = bool
 stop_describing: "Callable[[], str | None]" = lambda: None
+ask_worker: "Callable[[], object]" = bool
+worker_stack: "Callable[[], bytes]" = bytes
 
 
 def watch_host(wait_address: int, stack_address: int, file_address: int, collection_address: int) -> None:
@@ -41,7 +43,8 @@ def watch_host(wait_address: int, stack_address: int, file_address: int, collect
             elif order & NEW_THREAD:
                 follow_threads(order - NEW_THREAD, None)
             elif order == READ_STACK:
-                read_stack(b"")
+                if read_stack(worker_stack()):
+                    ask_worker()
                 if sys.getswitchinterval() > 2 * SWITCH_INTERVAL:
                     own_interval = sys.getswitchinterval()
                     sys.setswitchinterval(SWITCH_INTERVAL)

@@ -217,12 +217,15 @@ fn read_stack(gil: &Gil) -> Vec<String> {
 }
 
 impl Receiver for Stack {
-    /// The caller has the interpreter's lock.
-    fn receive(_: String) -> u64 {
-        if let Some(stack) = guarded(|| Python::get()?.enter(read_stack)) {
-            lock(&SEEN).stacks.push((link::now(), stack));
-        }
-        STACK_COUNT.fetch_add(1, Relaxed)
+    /// The caller has the interpreter's lock, and gives a data-loading worker's latest stack. Returns
+    /// whether the program waits for its workers, whose lines then count as called by its own.
+    fn receive(of_worker: String) -> u64 {
+        STACK_COUNT.fetch_add(1, Relaxed);
+        let Some(mut stack) = guarded(|| Python::get()?.enter(read_stack)) else { return 0 };
+        let waits = stack.iter().any(|it| it.ends_with(" _try_get_data"));
+        stack.splice(..0, of_worker.lines().filter(|_| waits).map(String::from));
+        lock(&SEEN).stacks.push((link::now(), stack));
+        waits.into()
     }
 }
 

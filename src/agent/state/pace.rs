@@ -60,6 +60,8 @@ pub struct Launch {
     pub size: u64,
     pub correlation: u32,
     pub is_on_main_thread: bool,
+    /// One to or from the host, which may be all that ends the steps of a loop.
+    pub follows_copy: bool,
 }
 
 /// What the pace depends on besides launches.
@@ -124,7 +126,7 @@ struct Loop {
 
 #[derive(Default)]
 pub struct Pace {
-    pub may_be_quiet: bool,
+    may_be_quiet: bool,
     numbers: HashMap<u64, usize>,
     /// By number: each kernel's key, and whether a described loop has had it.
     kernels: Vec<(u64, bool)>,
@@ -338,7 +340,7 @@ impl Pace {
         let mut distinct = HashMap::new();
         let mut number = |&(launch, kernel, _): &(Launch, usize, u64)| {
             let (code, next) = (around.code_of(launch.correlation), distinct.len() as u32);
-            (*distinct.entry((kernel, code)).or_insert(next), code.is_some())
+            (*distinct.entry((kernel, code, launch.follows_copy)).or_insert(next), code.is_some())
         };
         let numbered = Vec::from_iter(self.history.iter().map(&mut number));
         let known = numbered.iter().rposition(|it| it.1)? + 1;

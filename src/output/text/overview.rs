@@ -71,7 +71,9 @@ impl Screen<'_> {
         let share = percent(amount.time, self.program.total.steady.time);
         let [dram, tensor] = sampling::BUSY.map(|(_, key)| sampling::cell(trace, values, key));
         let steps = self.program.steps().unwrap_or(1) as f64;
-        let count = rounded((10.0 * amount.count as f64 / steps).round() / 10.0);
+        let count = amount.count as f64 / steps;
+        let count =
+            rounded(if count < 9.5 { (10.0 * count).round() / 10.0 } else { count.round() });
         vec![share, duration(amount.time / steps), count, dram, tensor]
     }
 

@@ -8,7 +8,7 @@ use crate::agent::link;
 use crate::agent::process::{self, Agent};
 use crate::agent::state::pace::Level;
 use crate::config::{Job, SamplingPlan};
-use crate::journal::{Interval, Mode, Record};
+use crate::journal::{Mode, Record};
 use crate::nvidia::Error;
 use crate::nvidia::driver::Device;
 use std::collections::BTreeSet;
@@ -163,7 +163,7 @@ impl Rota {
                 let plan = &self.plan[pass as usize - 1];
                 let burst =
                     Burst::new(self.agent, self.device, pass, plan, (interval, self.halvings));
-                self.agent.link.write(&Record::Disturbed(Interval::between(since, link::now())));
+                super::note_delay(self.agent, since);
                 burst
             };
             match kept.map_or_else(new, Ok).and_then(|mut burst| burst.start().map(|()| burst)) {

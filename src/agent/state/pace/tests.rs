@@ -32,8 +32,10 @@ impl Program {
     fn run(&self, pace: &mut Pace, steps: usize, kernels: &[u64], size: u64) -> usize {
         let is_traced = |&&what: &&u64| {
             let correlation = self.correlation.replace(self.correlation.get() + 1);
-            let ends_round =
-                pace.launch(Launch { what, size, correlation, is_on_main_thread: true }, self);
+            let ends_round = pace.launch(
+                Launch { what, size, correlation, is_on_main_thread: true, follows_copy: false },
+                self,
+            );
             let level = pace.level();
             self.now.set(self.now() + MS / 10);
             if ends_round {
