@@ -249,7 +249,7 @@ impl Sequence<'_> {
         let end = if is_last { end } else { self.work[launches.end].start.max(start) };
         Step {
             span: start..end,
-            time: self.disturbances.outside(start, end) as f64,
+            time: self.disturbances.outside(start, end).max(busy.min(end - start)) as f64,
             busy: busy.min(end - start) as f64,
             // The host runs ahead of the GPU, so it takes a step for the effect to end.
             level: before.max(self.level_of(launches.clone())),

@@ -54,7 +54,12 @@ impl Sampled {
             agent.link.write(&Record::NeedSamplingPlan { chip: agent.cupti.chip(device)? });
             agent.link.answer(SAMPLING_EXTENSION)
         };
-        let plan = prepare().inspect_err(|error| counters::report(agent, device, error))?;
+        let plan = prepare().inspect_err(|error| {
+            // A capture may end before its plan has come.
+            if agent.link.is_wanted() {
+                counters::report(agent, device, error)
+            }
+        })?;
         timing::with_timeline(|timeline| timeline.sampled_since = Some(link::now()));
 
         Ok(Box::new(Rota::new(agent, device, plan)))
@@ -88,7 +93,10 @@ impl Sampled {
             }));
         }
         self.agent.renew_exit_handler();
-        note_delay(self.agent, since);
+        // On standby this is the agent's own thread.
+        if !self.agent.is_on_standby() {
+            note_delay(self.agent, since);
+        }
         link.stage(Stage::Idle);
     }
 

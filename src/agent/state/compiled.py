@@ -19,6 +19,8 @@ FRAME = re.compile(r'File "(.*)", line (\d+), in (.*)')
 # These move no data, and would only lengthen a fused kernel's name.
 VIEWS = {"view", "_unsafe_view", "t", "transpose", "permute", "expand", "unsqueeze", "squeeze", "slice", "select"}
 VIEWS |= {"split", "split_with_sizes", "detach", "alias", "as_strided"}
+NO_ORIGINS = b"With this PyTorch, kernels of torch.compile go to the compiled function, and not to its modules and lines."
+NO_BACKWARD = b"With this PyTorch, some kernels of torch.compile's backward pass have no modules."
 
 
 def module_path(source: str) -> str:
@@ -56,7 +58,9 @@ def origins(source: str, frames: "dict[str, list[str]]") -> "Iterator[list[str]]
             yield [str(number), *own, *(["operator compiled: " + " + ".join(names)] if is_fused else [])]
 
 
-def follow_compiler(origin_address: int) -> None:
+def follow_compiler(origin_address: int, note_address: int) -> None:
+    say = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_char_p)(note_address)
+    with_modules: set[bool] = set()
     note = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_char_p)(origin_address)
     backend = sys.modules["torch"]._TorchCompileInductorWrapper
     call_backend = backend.__call__
@@ -68,20 +72,29 @@ def follow_compiler(origin_address: int) -> None:
             with contextlib.suppress(Exception):
                 frames = frames_by_node(graph)
             compiled = compile_graph(graph, *arguments, **keywords)
-            with contextlib.suppress(Exception):
+            try:
                 path = importlib.import_module("torch._inductor.codecache").get_path(compiled.cache_key, "py")[2]
                 with open(path, encoding="utf-8") as file:
-                    for rows in origins(file.read(), frames):
-                        note("\n".join([os.path.basename(path), *rows]).encode())
+                    launches = list(origins(file.read(), frames))
+                for rows in launches:
+                    note("\n".join([os.path.basename(path), *rows]).encode())
+                has_modules = any(row.startswith("module") for rows in launches for row in rows)
+                if keywords.get("is_backward") and True in with_modules and not has_modules:
+                    say(NO_BACKWARD)
+                with_modules.add(has_modules)
+            except Exception:  # noqa: BLE001
+                say(NO_ORIGINS)
             return compiled
 
         return compile_and_note
 
     @functools.cache
     def prepare() -> None:
-        with contextlib.suppress(Exception):
+        try:
             inductor: Any = importlib.import_module("torch._inductor.compile_fx")
             inductor._compile_fx_inner = noting(inductor._compile_fx_inner)
+        except (ImportError, AttributeError):
+            say(NO_ORIGINS)
 
     @functools.wraps(call_backend)
     def trace_again_and_call(*arguments: Any, **keywords: Any) -> Any:

@@ -58,7 +58,11 @@ pub fn install(gil: &Gil) {
         agent.link.note(text.into());
     }
     if follows {
-        run(gil, include_str!("compiled.py"), format!("follow_compiler({})", Origins::address()));
+        run(
+            gil,
+            include_str!("compiled.py"),
+            format!("follow_compiler({}, {notes})", Origins::address()),
+        );
         run(gil, include_str!("workers.py"), "watch_workers()".into());
         follow_operators(gil, sites::follows_operators());
     }

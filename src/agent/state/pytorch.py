@@ -30,6 +30,12 @@ OPERATORS_YIELDED = (
     "gpucount's operators yielded to the program's own PyTorch profiler, so the launches made while that was on "
     "have no operator."
 )
+NO_OPERATORS = (
+    "This PyTorch cannot mark its operators with NVTX. So launches have no operators or shapes, and those of "
+    "backward passes and other threads have no modules or lines."
+)
+NO_SHAPES = "Operators have no shapes, because this PyTorch has no execution trace, or the program has its own."
+NO_THREADS = "Launches on other threads have no operators, modules or lines, which need Python 3.12 and no profile hook."
 
 
 # The agent calls these on the main thread, so that repeated steps run at full speed. None may be Python code, which
@@ -112,8 +118,8 @@ class ThreadObserver:
 class Threads:
     """Starts and mutes the observers of threads that launch. Only a thread itself can do that, so each is visited."""
 
-    def __init__(self, main: Observer) -> None:
-        self.main, self.own, self.follows = main, threading.local(), True
+    def __init__(self, main: Observer, write_note: Function) -> None:
+        self.main, self.own, self.follows, self.write_note = main, threading.local(), True, write_note
         self.launching: set[int] = set()
         self.may_visit = main.is_wanted and not sys.getprofile() and never_compile(self.visit)
 
@@ -126,6 +132,8 @@ class Threads:
         if self.launching and self.may_visit and visit_all and not threading.getprofile():
             visit_all(self.visit)
             threading.setprofile(None)
+        elif new in self.launching:
+            self.write_note(NO_THREADS.encode())
 
     def visit(self, *_: Any) -> None:
         sys.setprofile(None)
@@ -227,7 +235,7 @@ def install(note_address: int, yield_address: int, descriptor: int, follows_oper
     write_note = ctypes.CFUNCTYPE(None, ctypes.c_char_p)(note_address)
     agent_yields = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_char_p)(yield_address)
     observer, describer = Observer(follows_operators), Describer(follows_operators, descriptor)
-    threads = Threads(observer)
+    threads = Threads(observer, write_note)
     globals().update(describe=describer.start, stop_describing=describer.stop, follow_threads=threads.follow)
     cpu, cuda = torch.autograd.ProfilerActivity.CPU, torch.autograd.ProfilerActivity.CUDA
 
@@ -301,3 +309,7 @@ def install(note_address: int, yield_address: int, descriptor: int, follows_oper
     # Data-loading workers launch nothing, and must keep their speed.
     os.register_at_fork(after_in_child=observer.end)
     observer.start()
+    if follows_operators and not (hasattr(torch._C, "_nvtx") and torch.autograd._profiler_enabled()):
+        write_note(NO_OPERATORS.encode())
+    elif follows_operators and not describer.is_wanted:
+        write_note(NO_SHAPES.encode())

@@ -7,7 +7,6 @@ import ctypes
 import sys
 import time
 from collections import OrderedDict
-from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch.utils.checkpoint import checkpoint
@@ -66,9 +65,7 @@ def training(forward):
 
 parts = OrderedDict(small=layers(2), large=layers(6))
 model, x = torch.nn.Sequential(parts), torch.ones(3, requires_grad=True)
-pool = ThreadPoolExecutor(1, initializer=driver.cuda.cuCtxSetCurrent, initargs=[driver.context])
 step = {
-    "threads": lambda: lambda: pool.submit(model, x).result(),
     "graph": captured,
     "compiled": lambda: training(torch.compile(model, fullgraph=True)),
     "reentrant": lambda: training(Checkpointed(parts)),

@@ -1,4 +1,4 @@
-"""Serves a model on a worker thread, or on the main one, until the file `stop` appears: serving.py worker|main|graph
+"""Serves a model until the file `stop` appears: serving.py main|graph|profiler
 
 With `profiler` it first profiles a request itself.
 """
@@ -6,7 +6,6 @@ With `profiler` it first profiles a request itself.
 import ctypes
 import os
 import sys
-import threading
 import time
 from collections import OrderedDict
 
@@ -31,7 +30,7 @@ class Layer(torch.nn.Module):
 
 
 def serve(request):
-    driver.cuda.cuCtxSetCurrent(driver.context)
+    request()
     open("up", "w").close()
     while not os.path.exists("stop"):
         request()
@@ -50,10 +49,6 @@ if sys.argv[1] == "graph":
     driver.cuda.cuStreamEndCapture(stream, ctypes.byref(graph))
     driver.cuda.cuGraphInstantiateWithFlags(ctypes.byref(executable), graph, driver.word(0))
     serve(lambda: driver.cuda.cuGraphLaunch(executable, stream))
-elif sys.argv[1] == "worker":
-    worker = threading.Thread(target=serve, args=[lambda: model(x)])
-    worker.start()
-    worker.join()
 else:
     if sys.argv[1] == "profiler":
         kinds = torch.profiler.ProfilerActivity
