@@ -63,5 +63,10 @@ fn main() -> std::process::ExitCode {
             ["few", "many"].map(|name| measure(&scratch, &command.replace("NAME", name)));
         targets.at_most("times the seconds, for ten times the kernels", many[0] / few[0], 15.0);
     }
+    scratch.unpack("loader");
+    for rank in 0..64 {
+        scratch.remake("loader", &format!("rank-{rank}"), &format!("UPDATE processes SET role = 'python@{rank}#0';"));
+    }
+    targets.at_most("seconds to join 64 ranks", measure(&scratch, "report rank-*.gpucount")[0], 10.0);
     targets.verdict()
 }

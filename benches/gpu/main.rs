@@ -2,6 +2,7 @@
 
 mod gains;
 mod models;
+mod standby;
 mod steps;
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -265,6 +266,7 @@ fn main() -> ExitCode {
         ("gains", Bench::gains),
         ("cost", Bench::cost),
         ("minute", Bench::minute),
+        ("standby", Bench::standby),
         ("rates", |bench| println!("{}", bench.run("python3 rates.py").out)),
         ("long", Bench::long_run),
         ("function", Bench::function),

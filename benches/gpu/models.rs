@@ -96,11 +96,18 @@ impl Bench {
         let variables = format!("PYTHONPATH={} GPUCOUNT_BINARY=$G", package.display());
         let ran =
             self.run(&format!("{variables} GPUCOUNT_CACHE_DIR=$PWD/empty python3 measured.py"));
-        let times =
-            ran.err.lines().filter_map(|line| line.split_once(" s to measure")?.0.parse().ok());
-        let times: Vec<f64> = times.collect();
-        self.targets.at_most("seconds for the first measure(), with no plan cached", times[0], 2.0);
-        self.targets.at_most("seconds for a later one", times[1].max(times[2]), 1.0);
+        let results = ran.json();
+        let seconds = |index: usize| results[index]["seconds"].as_f64().unwrap();
+        self.targets.at_most("seconds for the first measure(), with no plan cached", seconds(0), 2.0);
+        self.targets.at_most("seconds for a later one", seconds(1).max(seconds(2)), 0.4);
+        let flags = "--section SpeedOfLight --nvtx-include measured/";
+        let (replayed, _) = self.scratch.profile(&format!("{flags} python3 measured.py ranges"), 0);
+        for (result, launch) in list(&results).iter().zip(launches(&replayed)) {
+            let ratio = number(result, DURATION) / result["timer"].as_f64().unwrap();
+            self.targets.at_most(&format!("percent off Triton's timer for {}", result["name"]), 100.0 * (ratio - 1.0).abs(), 10.0);
+            let apart = THROUGHPUTS.map(|it| (number(result, it) - number(launch, it)).abs());
+            self.targets.at_most("points off kernel replay's throughputs", apart.into_iter().fold(0.0, f64::max), 5.0);
+        }
     }
 
     pub fn long_run(&mut self) {

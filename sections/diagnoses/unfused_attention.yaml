@@ -10,5 +10,5 @@ remains: [least, tensor_busy / 100]
 changes_results: true
 evidence: Products and a softmax that pass the whole matrix of scores through memory take {gpu_share} of the GPU time
 advice: >-
-  Use F.scaled_dot_product_attention(q, k, v), with is_causal=True for a causal mask. If you do, it has fallen back:
-  give it four dimensions, a head size that is a multiple of 8, and above 256 as many heads in k and v as in q.
+  Use F.scaled_dot_product_attention(q, k, v), with is_causal=True for a causal mask. If the program calls that already,
+  it needs four dimensions, a head size that is a multiple of 8, and for heads above 256 as many in k and v as in q.

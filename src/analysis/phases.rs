@@ -319,7 +319,7 @@ impl Sequence<'_> {
                     number,
                     found.bounds[found.bounds.len() - 1],
                     typical.clone(),
-                    (least, busy),
+                    [least, busy, time],
                 ));
             }
         }

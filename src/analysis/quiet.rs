@@ -54,13 +54,13 @@ impl Sequence<'_> {
     }
 
     /// The steps of a stretch, in a loop whose whole traced steps end at `loop_end`. A step takes
-    /// the GPU at least `least`, of which it works for `busy`.
+    /// the GPU at least `least`, of which it works for `busy`. A traced one takes `traced`.
     pub fn quiet_steps(
         &self,
         number: usize,
         loop_end: usize,
         typical: Range<usize>,
-        (least, busy): (f64, f64),
+        [least, busy, traced]: [f64; 3],
     ) -> Vec<Step> {
         let (cut, stretch) = self.quiet[number];
         let each = launch_calls(self.work[typical].iter()).max(1.0);
@@ -74,6 +74,10 @@ impl Sequence<'_> {
             let start = end.max(block.span.start as f64);
             end = (start + least * block.launches as f64 / each).max(block.span.end as f64);
             let is_cut_short = stretch.until.is_none() && index + 1 == stretch.blocks.len();
+            // It lasted until the program's end, or until something else was launched.
+            if is_cut_short {
+                end = end.min(start + traced * count);
+            }
             Step {
                 launches: cut..cut,
                 count,

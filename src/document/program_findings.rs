@@ -65,7 +65,7 @@ fn finding(program: &Program, commands: &Commands, bottleneck: &Bottleneck) -> F
     let within = (!bottleneck.modules.is_empty())
         .then(|| format!("in {}", bottleneck.modules.join(" and ")));
     let places = Vec::from_iter(at.into_iter().chain(within)).join(", ");
-    let most = if places.is_empty() { "" } else { ". Most is " };
+    let most = if places.is_empty() { "" } else { ". The largest part is " };
     let for_pytorch = diagnosis.advice_for_pytorch.as_ref().filter(|_| program.is_pytorch());
     let place = bottleneck.lines.and_then(|(lines, _)| place(lines.own));
     let [own, low, high] = saves.map(|it| gain(it).filter(|_| !bottleneck.is_guess));

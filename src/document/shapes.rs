@@ -128,7 +128,7 @@ pub fn utilisation_sentence(program: &Program) -> Option<String> {
     (modelled().map(|it| it.0.time).sum::<f64>() >= 0.9 * all).then_some(())?;
     let flops: f64 = modelled().map(|it| it.0.flops).sum();
     Some(format!(
-        "A step reaches {}. At the best rates of this GPU, its operators would take {} of its time.",
+        "A step reaches {}. At the best rates of this GPU, the same operators in the same precision would take {} of its time.",
         quantity(1e9 * flops / step.time, "flop/s"),
         percent(modelled().map(|it| it.1).sum(), step.time)
     ))

@@ -13,7 +13,7 @@ pub use crate::store::launches::{Device, Process};
 pub use crate::store::operators::{Argument, Operator, Tensor};
 pub use crate::store::quiet::QuietStretch;
 pub use crate::store::sites::{Axis, Site, place};
-pub use crate::store::spans::{Category, Span, Work, WorkKind};
+pub use crate::store::spans::{Category, Point, Span, Work, WorkKind};
 pub use crate::store::{Info, PassSummary, Status};
 pub use kernels::Kernel;
 

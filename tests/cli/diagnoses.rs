@@ -132,3 +132,22 @@ fn a_mistake_in_a_diagnosis_is_named_before_the_program_runs() {
     }
     assert!(!scratch.path("ran").exists());
 }
+
+#[test]
+fn the_rank_that_the_others_wait_for_is_named_with_what_it_does_differently() {
+    let scratch = Scratch::new();
+    let (one_host, even) = (recorded(&scratch, "uneven-host"), recorded(&scratch, "uneven-even"));
+    ["uneven-gpu-0", "uneven-gpu-1"].iter().for_each(|it| scratch.unpack(it));
+    let joined = scratch.report("uneven-gpu-1 uneven-gpu-0");
+    for (report, line, words) in [(one_host, 21, "Its host spends 20."), (joined, 31, "Its GPU spends 25.")] {
+        let (first, ranks) = (&report["findings"][0], &report["ranks"]);
+        assert!(first["id"] == "slow_rank" && first["line"] == line, "{first}");
+        assert!(first["title"] == "The other ranks wait for rank 1" && first["evidence"].to_string().contains(words));
+        assert!(ranks[1]["rank"] == "1" && ranks[1]["collective_wait"] == 0.0, "{ranks}");
+        assert_near(ranks[0]["collective_wait"].as_f64().unwrap(), 21e6, 10.0);
+    }
+    // The rank that waits is not told that its own host is slow.
+    assert_eq!([ids(&even), ids(&scratch.report("uneven-gpu-0"))], [["collectives"]; 2]);
+    let query = "SELECT count(*) FROM process WHERE name GLOB '*, rank ? on host'";
+    assert_eq!(scratch.ask_perfetto("uneven-gpu-0 uneven-gpu-1", query), "2");
+}

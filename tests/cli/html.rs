@@ -128,6 +128,39 @@ fn the_slowest_step_is_a_link_to_its_place() {
 }
 
 #[test]
+fn a_models_roofline_has_a_dot_for_each_shape_and_an_address() {
+    let scratch = Scratch::new();
+    scratch.unpack("gpt");
+    let steps = r#"
+        const dots = texts("circle title"), head = "aten::mm float32[8192, 768], float32[768, 50257]";
+        seen.push(texts(".plots h3"), dots.length > 30, dots.some((it) => it.startsWith(head)));
+        await follow(named("main tbody tr", "[768, 50257]").querySelector("a"));
+        seen.push(document.activeElement.textContent, all("circle.chosen").length);
+        seen.push(document.documentElement.scrollWidth <= innerWidth);"#;
+    let titles = ["Operators that compute", "Operators that only move memory"];
+    assert_eq!(
+        browser::browse_in(&scratch, "report gpt", "view=roofline", steps),
+        json!([titles, true, true, "aten::mm float32[8192, 768], float32[768, 50257]", 1, true])
+    );
+}
+
+#[test]
+fn quiet_steps_are_numbered_in_the_chart_and_ranks_have_a_table() {
+    let scratch = Scratch::new();
+    ["collections", "uneven-host"].iter().for_each(|it| scratch.unpack(it));
+    let steps = r#"
+        const step = texts("figcaption a")[0].split(" ")[1];
+        seen.push(texts("figcaption")[0].split(",")[0]);
+        await follow(all("figcaption a")[0]);
+        all("canvas")[0].focus(); press("ArrowDown");
+        seen.push(texts("[id=status]")[0].includes(`Step ${step} (quiet`));"#;
+    assert_eq!(browser::browse_in(&scratch, "report collections", "", steps), json!(["Steps 1 to 410", true]));
+    let steps = r#"seen.push([...all("main tbody tr")[0].cells].map((it) => it.textContent))"#;
+    let row = ["0", "host", "28.60 ms", "643.56 us", "20.74 ms", "2.02 ms"];
+    assert_eq!(browser::browse_in(&scratch, "report uneven-host", "", steps), json!([row]));
+}
+
+#[test]
 fn every_view_of_every_kind_of_report_fits_800_pixels_whatever_the_address() {
     let steps = r#"
         const junk = { kernel: "x", launch: -1, axis: "__proto__", name: "?", from: "1e999", at: 5, row: 99, sort: "-" };

@@ -139,7 +139,7 @@ impl Scratch {
         self.shell(&format!("\"$G\" {arguments}"))
     }
 
-    /// Unpacks the overview of a program in `cures.tsv`.
+    /// Unpacks an overview in `tests/recordings/cures`.
     pub fn unpack(&self, name: &str) {
         let packed = std::fs::File::open(self.path(format!("cures/{name}.gpucount.zst"))).unwrap();
         self.write(&format!("{name}.gpucount"), zstd::decode_all(packed).unwrap());

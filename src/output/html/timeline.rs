@@ -2,7 +2,8 @@
 
 use super::block;
 use crate::document::Document;
-use crate::trace::Category;
+use crate::numbers::Number;
+use crate::trace::{Category, Point};
 use crate::trace::tracks::{self, CounterTrack, GpuWork};
 use anyhow::Result;
 use indexmap::IndexSet;
@@ -27,12 +28,12 @@ impl Row {
     }
 }
 
-/// Each point is its start, duration and value.
+/// Each point is the time since the last one ended, its duration and its value.
 #[derive(Serialize)]
 struct Counter<'a> {
     title: String,
     unit: &'a str,
-    points: Vec<(i64, i64, f32)>,
+    points: Vec<(i64, i64, Number)>,
 }
 
 #[derive(Serialize)]
@@ -52,6 +53,15 @@ enum Position {
     Stream(tracks::Lane),
     Idle,
     Thread { thread: i64, has_calls: bool, depth: usize },
+}
+
+fn packed(points: &[Point], mut end: i64) -> Vec<(i64, i64, Number)> {
+    let pack = |it: &Point| {
+        let gap = it.start - std::mem::replace(&mut end, it.start + it.duration);
+        // Three digits are more than a track can show.
+        (gap, it.duration, Number(format!("{:.2e}", it.value).parse().unwrap_or(it.value)))
+    };
+    points.iter().map(pack).collect()
 }
 
 pub fn write(document: &Document, out: &mut dyn Write) -> Result<()> {
@@ -114,7 +124,7 @@ pub fn write(document: &Document, out: &mut dyn Write) -> Result<()> {
     let counters = tracks.iter().map(|CounterTrack { device, title, unit, points }| Counter {
         title: if has_several_gpus { format!("GPU {device}: {title}") } else { title.clone() },
         unit,
-        points: points.iter().map(|it| (it.start - origin, it.duration, it.value as f32)).collect(),
+        points: packed(points, origin),
     });
     let timeline = Timeline {
         names: names.into_iter().collect(),

@@ -19,6 +19,7 @@ void add_variable(u64* cell) { *cell = ++variable; }
 void add_indirect(u64** cell) { ++**cell; }
 void add_setting(u64* cell) { *cell += standin_setting(); }
 void ncclDevKernel_Generic(u64* cell) { ++*cell; }
+void ncclDevKernel_AllReduce(u64 milliseconds) { usleep(1000 * milliseconds); }
 void stamp(u64* cell) { ++*cell, cell[1] = __builtin_ia32_rdtsc(); }
 void fault() { standin_fault(); }
 void die() { kill(getpid(), SIGKILL); }

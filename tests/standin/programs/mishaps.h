@@ -146,3 +146,9 @@ CASE(serves) {
   announce("up"), serve(true), first.join(), second.join();
   return right;
 }
+
+// Each step takes `number` milliseconds on the host, and then a collective waits for the rest of 12 ms.
+CASE(exchanges) {
+  for (int round = 0; round < 30; round++) step(), value(), usleep(1000 * number), launch("ncclDevKernel_AllReduce", 12 - number), value();
+  return true;
+}

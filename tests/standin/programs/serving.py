@@ -51,8 +51,12 @@ if sys.argv[1] == "graph":
     serve(lambda: driver.cuda.cuGraphLaunch(executable, stream))
 else:
     if sys.argv[1] == "profiler":
-        kinds = torch.profiler.ProfilerActivity
-        with torch.profiler.profile(activities=[kinds.CPU, kinds.CUDA]):
-            model(x)
+        # The build for the CPU drops CUDA from the activities that torch.profiler is given.
+        profiler, kinds = torch.autograd.profiler, torch.profiler.ProfilerActivity
+        arguments = profiler.profile(use_kineto=True).config(), {kinds.CPU, kinds.CUDA}
+        profiler._prepare_profiler(*arguments)
+        profiler._enable_profiler(*arguments)
+        model(x)
+        profiler._disable_profiler()
     serve(lambda: model(x))
 print("result ok")

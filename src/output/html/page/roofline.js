@@ -22,10 +22,10 @@ function dotPlot({ title, dots, roofs, across, units: [xUnit, yUnit] }) {
       svg("text", { class: "faint", x: x(value), y: PLOT.bottom + 16, "text-anchor": "middle" }, label(value, xUnit.unit))]),
     ticks(low, high).map((value) => [svg("line", { class: "grid", x1: PLOT.left, x2: PLOT.right, y1: y(value), y2: y(value) }),
       svg("text", { class: "faint", x: PLOT.left - 5, y: y(value) + 4, "text-anchor": "end" }, label(value, yUnit))]),
+    lines.map(roof),
     dots.map(({ row, ...dot }) => svg("a", { href: href(row.address), tabindex: -1 },
       svg("circle", { class: row.isChosen ? "dot chosen" : "dot", cx: x(dot.x), cy: y(dot.y), r: 2.5 + 2.2 * Math.sqrt(shareOfGpuTime(row.time)), fill: row.colour },
         svg("title", {}, `${row.name} ${row.inputs}\n${quantity(shareOfGpuTime(row.time), "%")} of the GPU time, ${quantity(dot.y, yUnit)}`)))),
-    lines.map(roof),
     svg("text", { class: "faint", x: (PLOT.left + PLOT.right) / 2, y: 317, "text-anchor": "middle" }, xUnit.title)));
 }
 
@@ -40,10 +40,10 @@ function rooflineView(state) {
   const drawn = rows.filter((row) => shareOfGpuTime(row.time) >= 0.05 || row.isChosen), chosen = rows.find((row) => row.isChosen);
   const memory = `Memory, ${quantity(bandwidth, "byte/s")}`, top = Math.max(...roofs.map(([, rate]) => rate));
   const plots = [{
-    title: "Operators that compute", units: [{ title: "Flops needed for each byte" }, "flop/s"], across: [10, (2 * top) / bandwidth],
+    title: "Operators that compute", units: [{ title: "Flops needed for each byte" }, "flop/s"], across: [10, (4 * top) / bandwidth],
     dots: drawn.filter((row) => row.rate).map((row) => ({ row, x: row.flops / row.bytes, y: row.rate })),
     roofs: (from, to) => [[memory, [from, from * bandwidth], [top / bandwidth, top]],
-      ...roofs.map(([name, rate]) => [`${name}, ${quantity(rate, "flop/s")}`, [Math.max(rate / bandwidth, from), rate], [to, rate]])],
+      ...roofs.map(([name, rate]) => [`${name}, ${quantity(rate, "flop/s").replace(".00", "")}`, [Math.max(rate / bandwidth, from), rate], [to, rate]])],
   }, {
     title: "Operators that only move memory", units: [{ title: "Bytes needed by one call", unit: "byte" }, "byte/s"], across: [1e6, 1e8],
     dots: drawn.filter((row) => !row.rate).map((row) => ({ row, x: row.bytes, y: row.moves })),

@@ -29,8 +29,10 @@ function unpackRow({ title, slices }, allNames) {
 let unpacked;
 function loadTracks() {
   if (unpacked) return unpacked;
-  const { names, counters, rows: packed, step } = load("timeline"), rows = packed.map((row) => unpackRow(row, names));
+  const { names, rows: packed, step } = load("timeline"), counters = load("timeline").counters.map((it) => ({ ...it })), rows = packed.map((row) => unpackRow(row, names));
   for (const counter of counters) {
+    let end = 0;
+    counter.points = counter.points.map(([gap, duration, value]) => [(end += gap + duration) - duration, duration, value]);
     counter.peak = counter.points.reduce((most, point) => Math.max(most, point[2]), counter.unit === "%" ? 100 : 1);
     counter.after = (time) => bisect(counter.points.length, (at) => counter.points[at][0] + counter.points[at][1] > time);
   }
