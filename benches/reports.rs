@@ -65,8 +65,16 @@ fn main() -> std::process::ExitCode {
     }
     scratch.unpack("loader");
     for rank in 0..64 {
-        scratch.remake("loader", &format!("rank-{rank}"), &format!("UPDATE processes SET role = 'python@{rank}#0';"));
+        scratch.remake(
+            "loader",
+            &format!("rank-{rank}"),
+            &format!("UPDATE processes SET role = 'python@{rank}#0';"),
+        );
     }
-    targets.at_most("seconds to join 64 ranks", measure(&scratch, "report rank-*.gpucount")[0], 10.0);
+    targets.at_most(
+        "seconds to join 64 ranks",
+        measure(&scratch, "report rank-*.gpucount")[0],
+        10.0,
+    );
     targets.verdict()
 }

@@ -98,15 +98,27 @@ impl Bench {
             self.run(&format!("{variables} GPUCOUNT_CACHE_DIR=$PWD/empty python3 measured.py"));
         let results = ran.json();
         let seconds = |index: usize| results[index]["seconds"].as_f64().unwrap();
-        self.targets.at_most("seconds for the first measure(), with no plan cached", seconds(0), 2.0);
+        self.targets.at_most(
+            "seconds for the first measure(), with no plan cached",
+            seconds(0),
+            2.0,
+        );
         self.targets.at_most("seconds for a later one", seconds(1).max(seconds(2)), 0.4);
         let flags = "--section SpeedOfLight --nvtx-include measured/";
         let (replayed, _) = self.scratch.profile(&format!("{flags} python3 measured.py ranges"), 0);
         for (result, launch) in list(&results).iter().zip(launches(&replayed)) {
             let ratio = number(result, DURATION) / result["timer"].as_f64().unwrap();
-            self.targets.at_most(&format!("percent off Triton's timer for {}", result["name"]), 100.0 * (ratio - 1.0).abs(), 10.0);
+            self.targets.at_most(
+                &format!("percent off Triton's timer for {}", result["name"]),
+                100.0 * (ratio - 1.0).abs(),
+                10.0,
+            );
             let apart = THROUGHPUTS.map(|it| (number(result, it) - number(launch, it)).abs());
-            self.targets.at_most("points off kernel replay's throughputs", apart.into_iter().fold(0.0, f64::max), 5.0);
+            self.targets.at_most(
+                "points off kernel replay's throughputs",
+                apart.into_iter().fold(0.0, f64::max),
+                5.0,
+            );
         }
     }
 

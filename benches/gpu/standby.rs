@@ -20,14 +20,24 @@ impl Bench {
         let plain = rate(&seconds(&self.run("python3 mishaps.py serve 4").out)[1..]);
         let wait = "until [ $(grep -c requests log) -ge 4 ]; do sleep 0.05; done";
         let capture = "command time -f %e -o took $G capture -o serve $! > /dev/null";
-        self.run(&format!("touch log; $G standby python3 mishaps.py serve 11 > log & {wait}; {capture}; wait $!"));
+        self.run(&format!(
+            "touch log; $G standby python3 mishaps.py serve 11 > log & {wait}; {capture}; wait $!"
+        ));
         let all = seconds(&self.scratch.read("log"));
         for (when, part) in [("before", &all[1..4]), ("after", &all[8..])] {
-            self.targets.at_least(&format!("percent of the plain rate {when} a capture"), 100.0 * rate(part) / plain, 98.0);
+            self.targets.at_least(
+                &format!("percent of the plain rate {when} a capture"),
+                100.0 * rate(part) / plain,
+                98.0,
+            );
         }
         let slowest = all[1..].iter().map(|it| it[1]).fold(0.0, f64::max);
         self.targets.at_most("milliseconds for the slowest request", slowest, 300.0);
-        self.targets.at_most("seconds for a capture of 2", self.scratch.read("took").trim().parse().unwrap(), 5.0);
+        self.targets.at_most(
+            "seconds for a capture of 2",
+            self.scratch.read("took").trim().parse().unwrap(),
+            5.0,
+        );
         let held = self.scratch.report("serve")["phases"][0]["time"].as_f64().unwrap() / 1e9;
         self.targets.at_least("seconds of the program in it", held, 1.8);
     }

@@ -16,6 +16,8 @@ use crate::trace::{Axis, place};
 /// Where the GPU works for less than this share of a step, the host is the limit.
 const GPU_BOUND: f64 = 0.8;
 
+/// The factor by which the part of a gain above 1 may be off. docs/performance.md has its cases.
+const MODEL_ERROR: f64 = 4.0 / 3.0;
 /// What a collective that runs on the host looks like.
 const HOST_SYMPTOMS: [&str; 4] = ["host_computes", "host_waits", "host_copies", "round_trips"];
 
@@ -69,6 +71,9 @@ fn finding(program: &Program, commands: &Commands, bottleneck: &Bottleneck) -> F
     let for_pytorch = diagnosis.advice_for_pytorch.as_ref().filter(|_| program.is_pytorch());
     let place = bottleneck.lines.and_then(|(lines, _)| place(lines.own));
     let [own, low, high] = saves.map(|it| gain(it).filter(|_| !bottleneck.is_guess));
+    let widen = |bound: Option<f64>, factor: f64| Some((bound?, 1.0 + (own? - 1.0) * factor));
+    let low = widen(low, 1.0 / MODEL_ERROR).map(|(simulated, least)| simulated.min(least));
+    let high = widen(high, MODEL_ERROR).map(|(simulated, most)| simulated.max(most));
     Finding {
         id: diagnosis.id.clone(),
         title: fill(&diagnosis.title),

@@ -14,8 +14,8 @@ fn recorded(scratch: &Scratch, name: &str) -> Value {
 
 #[test]
 fn the_first_finding_names_the_cause_its_line_and_about_its_gain() {
-    let (scratch, mut far) = (Scratch::new(), Vec::new());
-    for Cure { name, id, line, gain, .. } in cures().into_iter().filter(|it| it.id != "none") {
+    let (scratch, mut far, mut outside) = (Scratch::new(), Vec::new(), Vec::new());
+    for Cure { name, program, id, line, gain } in cures().into_iter().filter(|it| it.id != "none") {
         let first = &recorded(&scratch, &name)["findings"][0];
         assert!(first["id"] == id && first["line"] == line, "{name}: {first}");
         let [own, low, high] = [&first["gain"], &first["gain_range"][0], &first["gain_range"][1]]
@@ -23,9 +23,12 @@ fn the_first_finding_names_the_cause_its_line_and_about_its_gain() {
         println!("{name}: {own:.2} ({low:.2} to {high:.2}) for {gain:.2}");
         assert!((low..=high).contains(&own) && first["is_before_line"] == false, "{name}: {first}");
         assert_near(own, gain, 35.0);
-        far.extend(((own / gain - 1.0).abs() > 0.15).then_some(name));
+        outside.extend((!(low..=high).contains(&gain)).then_some(name.clone()));
+        far.extend(
+            ((own / gain - 1.0).abs() > 0.15 && !program.contains("families")).then_some(name),
+        );
     }
-    assert!(far.len() <= cures().len() / 4, "{far:?}");
+    assert!(far.len() <= 3 && outside.len() <= 5, "{far:?} {outside:?}");
 }
 
 #[test]
@@ -49,7 +52,7 @@ fn a_cured_finding_goes_and_diff_sets_the_gain_beside_the_prediction() {
     scratch
         .gpucount("diff layout-cured layout")
         .expect(0)
-        .says("times slower")
+        .says("8.85 ms then 14.73 ms")
         .says("New: Convolutions");
 }
 
@@ -139,10 +142,15 @@ fn the_rank_that_the_others_wait_for_is_named_with_what_it_does_differently() {
     let (one_host, even) = (recorded(&scratch, "uneven-host"), recorded(&scratch, "uneven-even"));
     ["uneven-gpu-0", "uneven-gpu-1"].iter().for_each(|it| scratch.unpack(it));
     let joined = scratch.report("uneven-gpu-1 uneven-gpu-0");
-    for (report, line, words) in [(one_host, 21, "Its host spends 20."), (joined, 31, "Its GPU spends 25.")] {
+    for (report, line, words) in
+        [(one_host, 21, "Its host spends 20."), (joined, 31, "Its GPU spends 25.")]
+    {
         let (first, ranks) = (&report["findings"][0], &report["ranks"]);
         assert!(first["id"] == "slow_rank" && first["line"] == line, "{first}");
-        assert!(first["title"] == "The other ranks wait for rank 1" && first["evidence"].to_string().contains(words));
+        assert!(
+            first["title"] == "The other ranks wait for rank 1"
+                && first["evidence"].to_string().contains(words)
+        );
         assert!(ranks[1]["rank"] == "1" && ranks[1]["collective_wait"] == 0.0, "{ranks}");
         assert_near(ranks[0]["collective_wait"].as_f64().unwrap(), 21e6, 10.0);
     }

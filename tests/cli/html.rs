@@ -154,7 +154,10 @@ fn quiet_steps_are_numbered_in_the_chart_and_ranks_have_a_table() {
         await follow(all("figcaption a")[0]);
         all("canvas")[0].focus(); press("ArrowDown");
         seen.push(texts("[id=status]")[0].includes(`Step ${step} (quiet`));"#;
-    assert_eq!(browser::browse_in(&scratch, "report collections", "", steps), json!(["Steps 1 to 410", true]));
+    assert_eq!(
+        browser::browse_in(&scratch, "report collections", "", steps),
+        json!(["Steps 1 to 410", true])
+    );
     let steps = r#"seen.push([...all("main tbody tr")[0].cells].map((it) => it.textContent))"#;
     let row = ["0", "host", "28.60 ms", "643.56 us", "20.74 ms", "2.02 ms"];
     assert_eq!(browser::browse_in(&scratch, "report uneven-host", "", steps), json!([row]));

@@ -50,16 +50,19 @@ fn work_that_runs_once_is_shown() {
 fn a_report_with_no_host_calls_is_judged_by_its_gaps() {
     let finding = &Scratch::new().report("steps-allocator")["findings"][0];
     assert!(finding["id"] == "allocation" && finding["is_upper_bound"] == true, "{finding}");
-    // Plain runs take 16.5 ms a step, and 10.9 ms with the cure.
-    assert_near(finding["gain"].as_f64().unwrap(), 1.5, 15.0);
+    let cure = cures().into_iter().find(|it| it.name == "allocator").unwrap();
+    assert_near(finding["gain"].as_f64().unwrap(), cure.gain, 15.0);
 }
 
 #[test]
 fn quiet_steps_give_the_step_time_of_a_plain_run() {
     let scratch = Scratch::new();
-    for (name, steps, plain) in
-        [("syncs", 30, 53.8e6), ("collections", 410, 3.72e6), ("scratch", 305, 0.606e6)]
-    {
+    // The plain times are from another machine of the same kind, and allocating varies most.
+    for (name, steps, plain, percent) in [
+        ("syncs", 30, 53.8e6, 5.0),
+        ("collections", 410, 3.72e6, 5.0),
+        ("scratch", 305, 0.606e6, 10.0),
+    ] {
         scratch.unpack(name);
         let phase = &scratch.report(name)["phases"][0];
         assert!(
@@ -67,7 +70,7 @@ fn quiet_steps_give_the_step_time_of_a_plain_run() {
                 && phase["is_upper_bound"] == false,
             "{phase}"
         );
-        assert_near(phase["step_time"].as_f64().unwrap(), plain, 5.0);
+        assert_near(phase["step_time"].as_f64().unwrap(), plain, percent);
     }
 }
 

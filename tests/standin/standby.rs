@@ -156,7 +156,11 @@ fn a_collective_is_longest_on_the_ranks_that_wait_for_the_slow_one() {
     let ranks = "for n in 0 1 2; do RANK=$n $G overview -o run$n ./app exchanges $((n == 1 ? 10 : 1)) || exit; done";
     scratch.shell(ranks).expect(0);
     let joined = scratch.report("run0 run1 run2");
-    assert_eq!(joined["findings"][0]["title"], "The other ranks wait for rank 1", "{}", joined["ranks"]);
+    assert_eq!(
+        joined["findings"][0]["title"], "The other ranks wait for rank 1",
+        "{}",
+        joined["ranks"]
+    );
     let collective = named(&joined["kernels"], "ncclDevKernel_AllReduce");
     assert!(collective["is_collective"] == true && collective["slowest"] != "run1");
     scratch.gpucount("report run0 run2").expect(0).says("longest on the rank that waited");

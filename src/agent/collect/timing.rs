@@ -272,9 +272,7 @@ pub fn begin_capture() -> Result<()> {
 
 pub fn end_capture() {
     with_timeline(|timeline| timeline.until = link::now());
-    if std::env::var_os("GPUCOUNT_KEEP").is_none() {
-        switch(false);
-    }
+    switch(false);
     TRACER.get().into_iter().for_each(|it| it.started.store(false, Ordering::Relaxed));
 }
 

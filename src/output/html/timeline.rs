@@ -3,8 +3,8 @@
 use super::block;
 use crate::document::Document;
 use crate::numbers::Number;
-use crate::trace::{Category, Point};
 use crate::trace::tracks::{self, CounterTrack, GpuWork};
+use crate::trace::{Category, Point};
 use anyhow::Result;
 use indexmap::IndexSet;
 use serde::Serialize;
