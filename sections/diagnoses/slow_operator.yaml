@@ -6,6 +6,6 @@ each: operator
 remains: [least / 0.8]
 upper_bound: true
 evidence: >-
-  It{shapes} takes {gpu_share} of the GPU time, at {flops} and {bandwidth}, which is {possible} of what this GPU reaches
-  at that size. The counters show {warps_busy} of the warps active, and {dram_excess} times the DRAM traffic that it needs
+  Its calls{shapes} take {gpu_share} of the GPU time, and reach {possible} of this GPU's best rate for their size. The
+  counters show {warps_busy} of the warps active, and {dram_excess} times the DRAM traffic that they need
 advice: Try contiguous inputs, another layout or other sizes, or leave it to torch.compile.

@@ -2,6 +2,7 @@
 
 use super::Program;
 use super::attribution::{Lines, called_operator, lines_of};
+use super::costs::Cost;
 use super::figures::{Figures, Part};
 use super::idle::Cause;
 use super::simulator::{Edits, Simulator};
@@ -173,16 +174,20 @@ impl<'a> Examination<'a> {
         };
         let mut named = HashMap::new();
         let is_selected = |&task: &usize| {
-            let (work, kind) =
-                (step.tasks[task].work, costs.of_task[task].and_then(|it| costs.all[it].kind));
+            let (work, cost) =
+                (step.tasks[task].work, costs.of_task[task].map(|it| &costs.all[it]));
+            // A model judges an operator's whole time, of which another cure may have taken a part.
+            let is_of_kind = |cost: &Cost| {
+                cost.kind.is_some_and(|it| selector.kinds.contains(&it))
+                    && cost.tasks.iter().all(|&it| !self.explained[it])
+            };
             let has_names = || {
                 fits(&selector.operator, self.site(task).and_then(called_operator).or(Some("")))
                     && fits(&selector.kernel, self.kernel(task))
                     && beside.iter().all(|modules| modules.contains(&self.module(task)))
             };
             !self.explained[task]
-                && (selector.kinds.is_empty()
-                    || kind.is_some_and(|it| selector.kinds.contains(&it)))
+                && (selector.kinds.is_empty() || cost.is_some_and(is_of_kind))
                 && selector
                     .is_pageable_copy
                     .is_none_or(|pageable| work.what == WorkKind::Copy { pageable })

@@ -71,6 +71,11 @@ impl<'a> Figures<'a> {
         self.tasks(part).map(|it| it.work.duration as f64).sum()
     }
 
+    pub fn is_backward(&self, part: &Part) -> bool {
+        self.tasks(part)
+            .all(|it| self.program.site(it.work.site).is_some_and(|it| it.is_backward()))
+    }
+
     /// The sampled counters of the launches' sites, over the whole run.
     pub fn sum(&self, part: &Part) -> Sum {
         let keys = BTreeSet::from_iter(self.tasks(part).map(|it| (it.work.what, it.work.site)));

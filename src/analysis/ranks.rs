@@ -156,9 +156,10 @@ pub fn slow_rank(ranks: &[RankStep]) -> Option<SlowRank> {
     let own = slow.collectives?;
     let next =
         others.clone().filter_map(|it| it.collectives).min_by(|a, b| a[1].total_cmp(&b[1]))?;
-    // Tracing slows the steps in which collectives are seen, so no wait outlasts what is left of a plain one.
+    // Tracing slows the host in the steps in which collectives are seen, which hides some waiting.
+    // The most is what the others' GPU work, or the transfer, leaves of a plain step.
     let most = slow.time - others.clone().map(|it| it.gpu_time).fold(0.0, f64::max).max(least);
-    let wait = [next[1] - own[1], next[0] - own[2], next[2] - own[0]].map(|it| it.min(most));
+    let wait = [next[1] - own[1], next[0] - own[2], most].map(|it| it.min(most));
     (wait[1] >= WORTH_SAYING * slow.time).then_some(())?;
     let beyond = |of: fn(&RankStep) -> &BTreeMap<String, f64>, kind: fn(String) -> Excess| {
         let others = others.clone();

@@ -94,6 +94,9 @@ pub struct Diff {
     pub findings_new: Vec<Finding>,
     pub kernels: Vec<Compared>,
     pub failures: Vec<String>,
+    /// Both reports are traces, so only their kernels' times are compared.
+    #[serde(skip)]
+    pub are_traced: bool,
     /// Each row's label, by its key.
     #[serde(skip)]
     pub labels: HashMap<String, String>,
@@ -237,6 +240,7 @@ impl Diff {
             findings_new,
             kernels: pairs.into_iter().filter_map(compared).collect(),
             failures: Vec::new(),
+            are_traced: old.info.is_traced() && new.info.is_traced(),
             labels: rows.rev().map(|row| (row.key.clone(), row.label.clone())).collect(),
         };
         let [old_chip, new_chip] = [old, new].map(Report::chip);
@@ -246,8 +250,7 @@ impl Diff {
         }
         let [old_cache, new_cache] = [old, new].map(cache_policy);
         // A trace has the times of the program's own launches, whatever was replayed beside it.
-        let are_traced = old.info.is_traced() && new.info.is_traced();
-        diff.notes.extend((old_cache != new_cache && !are_traced).then(|| {
+        diff.notes.extend((old_cache != new_cache && !diff.are_traced).then(|| {
             format!("The cache was {old_cache} in the old report, and {new_cache} in the new.")
         }));
         for (side, report) in [("old", old), ("new", new)] {
@@ -281,7 +284,10 @@ impl Diff {
             gain @ 1.0.. => times_faster(gain),
             _ => "no faster".into(),
         };
-        let together = if self.findings_gone.len() > 1 { ", with the other cures" } else { "" };
+        let together = match self.findings_gone.len() {
+            ..=1 => String::new(),
+            count => format!(" for all {count} that went"),
+        };
         let gone = self.findings_gone.iter().map(|it| {
             let predicted = it.gain.map(|gain| format!(" Predicted: {}.", times_faster(gain)));
             let predicted = predicted.unwrap_or_default();

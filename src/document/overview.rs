@@ -83,7 +83,7 @@ impl Document<'_> {
         if held > 0 {
             let held = quantity(held as f64, "ns");
             sentences.push(format!(
-                "{cause} held the program up for {held}, so any timing that it prints is too slow."
+                "{cause} held the program up for {held}, which its own timings may include."
             ));
         }
         Ok(sentences)

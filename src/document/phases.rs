@@ -79,9 +79,9 @@ pub fn scope(program: &Program) -> Option<String> {
         }),
         match program.phases.iter().map(|it| it.quiet_steps).sum::<usize>() {
             0 => None,
-            1 => Some("One step was timed but not traced, and takes after the traced ones.".into()),
+            1 => Some("One step was only timed, so the tables estimate it from the others.".into()),
             count => Some(format!(
-                "{} steps were timed but not traced, and take after the traced ones.",
+                "{} steps were only timed, so the tables estimate them from the others.",
                 rounded(count as f64)
             )),
         },

@@ -43,6 +43,9 @@ fn finding(program: &Program, commands: &Commands, bottleneck: &Bottleneck) -> F
             _ if name == NAME && diagnosis.work.is_empty() && !bottleneck.name.is_empty() => {
                 format!(" in {}", bottleneck.name)
             }
+            _ if name == NAME && diagnosis.each == Each::Operator && figures.is_backward(part) => {
+                format!("The backward pass of {}", bottleneck.name)
+            }
             _ if name == NAME => kernel.map_or(bottleneck.name, |it| &it.label).into(),
             _ if name == SHAPES => {
                 let costs = part
@@ -51,7 +54,7 @@ fn finding(program: &Program, commands: &Commands, bottleneck: &Bottleneck) -> F
                     .filter_map(|&it| Some(&figures.costs.all[figures.costs.of_task[it]?]));
                 let costliest = costs.max_by(|a, b| a.time.total_cmp(&b.time));
                 costliest
-                    .map(|it| format!(", as with {},", shapes::inputs_text(&it.inputs)))
+                    .map(|it| format!(" (such as {})", shapes::inputs_text(&it.inputs)))
                     .unwrap_or_default()
             }
             Some(busy) if name.ends_with("_busy") => format!("~{busy:.0}%"),
@@ -60,6 +63,12 @@ fn finding(program: &Program, commands: &Commands, bottleneck: &Bottleneck) -> F
         }
     };
     let fill = |text: &str| layout::fill(text, quote);
+    let is_known = |&(index, sentence): &(usize, &str)| {
+        let mut names = layout::placeholders(sentence).filter_map(|(_, name)| name);
+        index == 0 || names.all(|name| quote(&name.to_lowercase()) != MISSING)
+    };
+    let sentences = diagnosis.evidence.trim_end_matches('.').split(". ").enumerate();
+    let evidence = Vec::from_iter(sentences.filter(is_known).map(|(_, it)| fill(it))).join(". ");
     let precedes = bottleneck.lines.is_some_and(|(_, only_follows)| only_follows);
     let at = bottleneck
         .lines
@@ -77,7 +86,7 @@ fn finding(program: &Program, commands: &Commands, bottleneck: &Bottleneck) -> F
     Finding {
         id: diagnosis.id.clone(),
         title: fill(&diagnosis.title),
-        evidence: format!("{}{most}{places}.", fill(&diagnosis.evidence).trim_end_matches('.')),
+        evidence: format!("{evidence}{most}{places}."),
         advice: fill(for_pytorch.unwrap_or(&diagnosis.advice)),
         gain: own,
         gain_range: low.zip(high).map(Into::into),

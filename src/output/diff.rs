@@ -4,7 +4,7 @@ use super::html;
 use super::options::Format;
 use super::table::{Printer, Style, Tone};
 use crate::document::diff::{Change, Compared, Diff, from_to};
-use crate::numbers::{MISSING, duration, quantity};
+use crate::numbers::{MISSING, duration, quantity, rounded};
 use crate::plan::DURATION;
 use anyhow::Result;
 use std::io::Write;
@@ -23,13 +23,15 @@ fn importance(kernel: &Compared, change: &Change) -> f64 {
     }
 }
 
+fn name(it: &Compared) -> String {
+    it.new_label.as_ref().map_or(it.label.clone(), |new| format!("{} against {new}", it.label))
+}
+
 fn kernel(diff: &Diff, it: &Compared, all_rows: bool, printer: &mut Printer) -> Result<()> {
-    let name =
-        it.new_label.as_ref().map_or(it.label.clone(), |new| format!("{} against {new}", it.label));
     printer.paragraph(
         Tone::Strong,
         0,
-        &format!("{name}, launches: {} then {}", it.old_count, it.new_count),
+        &format!("{}, launches: {} then {}", name(it), it.old_count, it.new_count),
     )?;
     if let Some((old, new)) = it.old_time.zip(it.new_time) {
         let [old, new] = [old / it.old_count as f64, new / it.new_count as f64];
@@ -62,11 +64,7 @@ fn kernel(diff: &Diff, it: &Compared, all_rows: bool, printer: &mut Printer) -> 
         &["Metric", "Old", "New", "Change"],
         &Vec::from_iter(changes.iter().map(row)),
     )?;
-    if hidden > 0 {
-        printer
-            .line(Tone::Faint, &format!("  {hidden} more changed less; --all-rows shows them."))?;
-    }
-    Ok(printer.blank()?)
+    more(hidden, printer)
 }
 
 pub fn write(
@@ -86,13 +84,44 @@ pub fn write(
     }
 }
 
+/// Kernels of which only times are known fit one table.
+fn times(diff: &Diff, all_rows: bool, printer: &mut Printer) -> Result<()> {
+    let row = |it: &Compared| {
+        let [old, new] = it.times().map(|time| time.map_or(MISSING.into(), duration));
+        let each = it.metrics.iter().find_map(|it| it.percent);
+        let each = match (it.old_count, it.new_count) {
+            (0, _) => "new".into(),
+            (_, 0) => "gone".into(),
+            _ => each.map_or(MISSING.into(), |percent| format!("{percent:+.1}%")),
+        };
+        let [old_count, new_count] = [it.old_count, it.new_count].map(|it| rounded(it as f64));
+        vec![old, new, old_count, new_count, each, name(it)]
+    };
+    let shown = if all_rows { usize::MAX } else { MOST_ROWS };
+    let rows = Vec::from_iter(diff.by_change().into_iter().take(shown).map(row));
+    let heading = ["Old time", "New time", "Old launches", "New launches", "Each launch", "Kernel"];
+    printer.table(0, "rrrrrL", &heading, &rows)?;
+    more(diff.kernels.len() - rows.len(), printer)
+}
+
+fn more(hidden: usize, printer: &mut Printer) -> Result<()> {
+    if hidden > 0 {
+        printer
+            .line(Tone::Faint, &format!("  {hidden} more changed less; --all-rows shows them."))?;
+    }
+    Ok(printer.blank()?)
+}
+
 fn text(diff: &Diff, all_rows: bool, printer: &mut Printer) -> Result<()> {
     if let Some(verdict) = &diff.verdict {
         printer.paragraph(Tone::Strong, 0, verdict)?;
         diff.outcomes().iter().try_for_each(|text| printer.paragraph(Tone::Warning, 0, text))?;
         printer.blank()?;
     }
-    for it in diff.by_change() {
+    if diff.are_traced {
+        times(diff, all_rows, printer)?;
+    }
+    for it in diff.by_change().into_iter().filter(|_| !diff.are_traced) {
         let (side, count, time) = match (it.old_count, it.new_count) {
             (0, count) => ("new", count, it.new_time),
             (count, 0) => ("old", count, it.old_time),

@@ -49,6 +49,12 @@ fn a_cured_finding_goes_and_diff_sets_the_gain_beside_the_prediction() {
     assert!(!ids(&recorded(&scratch, "layout-cured")).contains(&"memory_layout"));
     let diff = scratch.gpucount("diff layout layout-cured").expect(0);
     diff.says("Gone: Convolutions convert their tensors' layout. Predicted: 1.").says(": 1.6");
+    let rows = |flags: &str| {
+        let out = scratch.gpucount(&format!("diff layout layout-cured {flags}")).expect(0).out;
+        assert!(out.lines().any(|it| it.ends_with("gone  nchwToNhwcKernel")), "{out}");
+        out.lines().count()
+    };
+    assert!(rows("") < 25 && rows("--all-rows") > 35);
     scratch
         .gpucount("diff layout-cured layout")
         .expect(0)
@@ -137,6 +143,26 @@ fn a_mistake_in_a_diagnosis_is_named_before_the_program_runs() {
 }
 
 #[test]
+fn an_operator_is_not_called_slow_for_the_part_that_another_cure_removes() {
+    assert_eq!(ids(&recorded(&Scratch::new(), "layout")), ["memory_layout"]);
+}
+
+#[test]
+fn a_slow_backward_pass_is_named_and_a_sentence_that_lacks_its_counters_is_left_out() {
+    let scratch = Scratch::new();
+    let last = |report: &Value| list(&report["findings"]).last().unwrap().clone();
+    let counted = last(&recorded(&scratch, "graphs"));
+    assert_eq!(
+        counted["title"],
+        "The backward pass of aten::index_add_ is far slower than it could be"
+    );
+    assert!(counted["evidence"].to_string().contains("warps active"), "{counted}");
+    scratch.remake("graphs", "uncounted", "DELETE FROM sample_rows;");
+    let evidence = last(&scratch.report("uncounted"))["evidence"].to_string();
+    assert!(evidence.contains("their size. The largest part"), "{evidence}");
+}
+
+#[test]
 fn the_rank_that_the_others_wait_for_is_named_with_what_it_does_differently() {
     let scratch = Scratch::new();
     let (one_host, even) = (recorded(&scratch, "uneven-host"), recorded(&scratch, "uneven-even"));
@@ -151,6 +177,9 @@ fn the_rank_that_the_others_wait_for_is_named_with_what_it_does_differently() {
             first["title"] == "The other ranks wait for rank 1"
                 && first["evidence"].to_string().contains(words)
         );
+        // With even ranks, a step is 5.7 times faster.
+        let [low, high] = [0, 1].map(|end| first["gain_range"][end].as_f64().unwrap());
+        assert!((low..high).contains(&5.7), "{first}");
         assert!(ranks[1]["rank"] == "1" && ranks[1]["collective_wait"] == 0.0, "{ranks}");
         assert_near(ranks[0]["collective_wait"].as_f64().unwrap(), 21e6, 10.0);
     }

@@ -16,6 +16,9 @@ const SCREEN: (usize, usize) = (120, 50);
 const SIZES: [(usize, usize, usize); 7] =
     [(3, 10, 6), (3, 8, 5), (3, 7, 4), (3, 6, 3), (2, 6, 3), (2, 5, 2), (1, 3, 1)];
 
+/// Findings that only get their title.
+const MOST_HEADLINES: usize = 3;
+
 struct Screen<'a> {
     document: &'a Document<'a>,
     program: &'a Program<'a>,
@@ -121,20 +124,12 @@ impl Screen<'_> {
                 .iter()
                 .try_for_each(|it| printer.line(Tone::Strong, &format!("   {it}")))?;
         }
-        let rest = Vec::from_iter(
-            document
-                .findings
-                .iter()
-                .zip(1..)
-                .skip(findings)
-                .map(|(it, rank)| format!("{rank}. {}.", it.headline())),
-        );
-        if !rest.is_empty() {
-            printer.paragraph(
-                Tone::Plain,
-                0,
-                &format!("{} --brief says more of these.", rest.join(" ")),
-            )?;
+        let rest = document.findings.iter().zip(1..).skip(findings);
+        for (finding, rank) in rest.take(MOST_HEADLINES) {
+            printer.paragraph(Tone::Plain, 0, &format!("{rank}. {}", finding.headline()))?;
+        }
+        if document.findings.len() > findings {
+            printer.line(Tone::Faint, "   --brief and the HTML report explain more of these.")?;
         }
         if let Some(text) = &document.conclusion.sentence {
             printer.paragraph(Tone::Plain, 0, text)?;
