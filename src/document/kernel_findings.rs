@@ -118,6 +118,7 @@ impl Document<'_> {
                 evidence: fill(&rule.evidence),
                 advice: fill(&rule.advice),
                 gain,
+                is_upper_bound: rule.verdict,
                 assumes: Some(rule.assumes.clone())
                     .filter(|text| gain.is_some() && !text.is_empty()),
                 saves: gain.zip(time).map(|(gain, time)| (time - time / gain).round()),

@@ -52,8 +52,11 @@ pub fn parts_sentence(program: &Program) -> Option<String> {
         };
         format!("{name} {}", percent(time, program.total.steady.time))
     };
-    let parts = Vec::from_iter(program.parts().into_iter().map(phrase));
-    (!parts.is_empty()).then(|| format!("Of the GPU time: {}.", parts.join(", ")))
+    let (parts, all) = (program.parts(), program.total.steady.time);
+    let rest = all - parts.values().sum::<f64>();
+    let rest = (200.0 * rest >= all).then(|| format!("unattributed {}", percent(rest, all)));
+    let phrases = Vec::from_iter(parts.clone().into_iter().map(phrase).chain(rest));
+    (!parts.is_empty()).then(|| format!("Of the GPU time: {}.", phrases.join(", ")))
 }
 
 /// What the tables hold.

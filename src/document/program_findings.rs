@@ -73,10 +73,13 @@ fn finding(program: &Program, commands: &Commands, bottleneck: &Bottleneck) -> F
     let at = bottleneck
         .lines
         .map(|(it, _)| format!("{} {}", if precedes { "before" } else { "at" }, short_lines(it)));
-    let within = (!bottleneck.modules.is_empty())
-        .then(|| format!("in {}", bottleneck.modules.join(" and ")));
-    let places = Vec::from_iter(at.into_iter().chain(within)).join(", ");
-    let most = if places.is_empty() { "" } else { ". The largest part is " };
+    let modules = bottleneck.modules.join(" and ");
+    let places = match (at, modules.is_empty()) {
+        (None, true) => String::new(),
+        (None, false) => format!(" The largest part is in {modules}."),
+        (Some(at), true) => format!(" The largest part is {at}."),
+        (Some(at), false) => format!(" The largest part is {at}, and by module in {modules}."),
+    };
     let for_pytorch = diagnosis.advice_for_pytorch.as_ref().filter(|_| program.is_pytorch());
     let place = bottleneck.lines.and_then(|(lines, _)| place(lines.own));
     let [own, low, high] = saves.map(|it| gain(it).filter(|_| !bottleneck.is_guess));
@@ -86,7 +89,7 @@ fn finding(program: &Program, commands: &Commands, bottleneck: &Bottleneck) -> F
     Finding {
         id: diagnosis.id.clone(),
         title: fill(&diagnosis.title),
-        evidence: format!("{evidence}{most}{places}."),
+        evidence: format!("{evidence}.{places}"),
         advice: fill(for_pytorch.unwrap_or(&diagnosis.advice)),
         gain: own,
         gain_range: low.zip(high).map(Into::into),

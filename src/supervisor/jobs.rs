@@ -67,7 +67,8 @@ impl Job {
         members.retain(|it| pid.is_none_or(|pid| tree::lineage(it.pid).contains(&pid)));
         let roots = members.iter().rev().map(|it| (pid.unwrap_or_else(|| root_of(it.pid)), it.pid));
         let jobs = BTreeMap::from_iter(roots).into_iter().map(|(root, it)| Self::new(root, it));
-        let mut jobs = Vec::from_iter(jobs);
+        // A process that is ending has lost its command line before its socket.
+        let mut jobs = Vec::from_iter(jobs.filter(|it| !it.command.is_empty()));
         let own = socket::prefix_of(standby::build());
         let line = |it: &Self| {
             format!("\n  {}  {}", it.root, shell_line(it.command.iter().map(String::as_str)))

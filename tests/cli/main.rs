@@ -9,6 +9,7 @@ mod dialects;
 mod findings;
 mod html;
 mod layers;
+mod manual;
 mod plans;
 mod questions;
 mod reports;

@@ -61,6 +61,19 @@ fn the_sample_of_format_3_is_the_overview_of_format_2_and_has_one_view_of_all_sp
 }
 
 #[test]
+fn a_sample_of_format_3_opens_with_its_quiet_steps_shapes_and_counters() {
+    let report = Scratch::new().report("format-3-steps --cupti-dir /none");
+    let phase = &report["phases"][0];
+    assert!(phase["steps"] == 410 && phase["quiet_steps"] == 350, "{phase}");
+    assert_near(phase["step_time"].as_f64().unwrap(), 1.459e6, 0.1);
+    assert_near(number(&report["kernels"][0], "dram_busy"), 91.0, 1.0);
+    assert_eq!(
+        entry(&report["operators"], "aten::copy_")["shapes"][0]["inputs"][0],
+        serde_json::json!([8192, 8192])
+    );
+}
+
+#[test]
 fn csv_has_the_layouts_that_scripts_parse() {
     let scratch = Scratch::new();
     let raw = scratch

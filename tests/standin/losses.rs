@@ -78,7 +78,9 @@ fn children_that_see_different_gpus_are_told_apart() {
 fn ranges_that_are_never_popped_cost_the_same_for_each_launch() {
     let size = |launches: u32| {
         let scratch = stand_in();
-        scratch.shell(&saved("overview", &format!("./app unpopped {launches}"))).expect(0);
+        scratch
+            .shell(&saved("overview --trace-every-step", &format!("./app unpopped {launches}")))
+            .expect(0);
         assert!(scratch.read("results").contains("never closed"));
         let report = rusqlite::Connection::open(scratch.path("run.gpucount")).unwrap();
         report

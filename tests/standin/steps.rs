@@ -62,7 +62,7 @@ fn quiet_steps_are_counted_and_have_no_rows() {
         report["phases"]
     );
     assert_eq!(report["kernels"][0]["count"], 120_000);
-    assert!(scratch.read("results").contains("timed but not traced"));
+    assert!(scratch.read("results").contains("were only timed"));
     let file = rusqlite::Connection::open(scratch.path("run.gpucount")).unwrap();
     let count = |sql| file.query_row(sql, (), |row| row.get::<_, u32>(0)).unwrap();
     assert!(count("SELECT count(*) FROM launches") < 60_000);

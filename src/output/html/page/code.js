@@ -64,7 +64,7 @@ function codeView(state) {
       { title: "Share", unit: "%", bar: true, value: (row) => shareOfGpuTime(row.time) },
       { title: timeTitle(), unit: "ns", value: (row) => Math.round(perStep(row.time)) },
       { title: "Own", unit: "ns", value: (row) => Math.round(perStep(row.own)) },
-      { title: "Launches", unit: "", value: (row) => perStep(row.count) },
+      { title: "Launches", unit: "", value: (row) => launchesPerStep(row.count) },
       ...[busy("DRAM", 0), busy("Tensor", 1)].filter(({ value }) => rows.some((row) => value(row) != null)),
     ], rows, { page: 15, current: (row) => row.name === state.name }),
     el("p", { class: "faint" }, "Shares are of the GPU time, without the warm-up. A row holds all that was launched inside it, so rows overlap. Own leaves out what belongs to a row nested in it."),

@@ -55,5 +55,6 @@ const HUES = { kernel: 212, copy: 28, nvtx: 145, api: 275, osrt: 350, held: 55, 
 
 // Times and counts are for one step where the report is of one loop.
 const perStep = (amount) => (amount == null ? null : amount / (load("report").steps ?? 1));
+const launchesPerStep = (count) => Number(perStep(count).toFixed(perStep(count) < 9.5 ? 1 : 0));
 const timeTitle = () => (load("report").steps ? "Each step" : "Time");
 const shareOfGpuTime = (time) => (100 * time) / Math.max(load("report").gpu_time, 1);

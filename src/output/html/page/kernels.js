@@ -27,7 +27,7 @@ function kernelList(rows, { page = 12, current, sort } = {}) {
     { title: "Kernel", wide: true, value: (row) => row.label, show: name },
     { title: "Share", unit: "%", bar: true, value: (row) => row.share, about: () => layout.shares_are_estimates },
     { ...time, unit: "ns", about: (row) => row.isEstimate },
-    { title: "Launches", unit: "", value: (row) => perStep(row.count) },
+    { title: "Launches", unit: "", value: (row) => launchesPerStep(row.count) },
     ...layout.headlines.map(headline).filter(({ value }) => rows.some((row) => value(row) != null)),
   ], rows, { page, current });
 }

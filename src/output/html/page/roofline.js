@@ -13,7 +13,8 @@ function dotPlot({ title, dots, roofs, across, units: [xUnit, yUnit] }) {
   const label = (value, unit) => quantity(value, unit).replace(".00", "");
   const roof = ([name, [fromX, fromY], [toX, toY]]) => {
     const lift = Math.max(10 ** low / fromY, 1), [x1, y1, x2, y2] = [x(fromX * lift), y(fromY * lift), x(toX), y(toY)];
-    const place = y1 === y2 ? { x: x2, y: y2 - 5, "text-anchor": "end" }
+    // Small operators are slow, so the left end of a single level line is free of dots.
+    const place = y1 === y2 ? (lines.length > 1 ? { x: x2, y: y2 - 5, "text-anchor": "end" } : { x: x1 + 4, y: y1 - 5 })
       : { x: x1 + 14, y: y1 - 6, transform: `rotate(${(180 * Math.atan2(y2 - y1, x2 - x1)) / Math.PI} ${x1} ${y1})` };
     return [svg("line", { x1, y1, x2, y2, stroke: "var(--faint)", "stroke-width": 1.5 }), svg("text", { class: "outlined", ...place }, name)];
   };
