@@ -1,6 +1,7 @@
 //! Speed and memory on a GPU. `benches/gpu.sh` runs it; docs/performance.md gives the method.
 
 mod gains;
+mod gpt;
 mod models;
 mod standby;
 mod steps;
@@ -264,6 +265,8 @@ fn main() -> ExitCode {
         ("models", |bench| models::BOTH.into_iter().for_each(|model| bench.model(model))),
         ("steps", Bench::steps),
         ("gains", Bench::gains),
+        ("rounds", Bench::rounds),
+        ("compiled", Bench::compiled),
         ("cost", Bench::cost),
         ("minute", Bench::minute),
         ("standby", Bench::standby),

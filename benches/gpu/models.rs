@@ -25,8 +25,8 @@ pub const BOTH: [Model; 2] = [
     Model { name: "resnet", steps: 20, slowdown: 1.05, finding: "Chains of operators" },
 ];
 
-fn time_of<'a>(rows: impl IntoIterator<Item = &'a Value>) -> f64 {
-    rows.into_iter().map(|row| row["time"].as_f64().unwrap()).sum()
+fn steady_time<'a>(rows: impl IntoIterator<Item = &'a Value>) -> f64 {
+    rows.into_iter().map(|row| row["steady_time"].as_f64().unwrap()).sum()
 }
 
 fn dram_bytes(launch: &Value) -> Option<f64> {
@@ -70,9 +70,9 @@ impl Bench {
         let (kernels, all) =
             (list(&report["kernels"]), report["steady_gpu_time"].as_f64().unwrap());
         let has_values = |it: &&Value| it["metrics"][THROUGHPUTS[0]]["value"].is_number();
-        let known = 100.0 * time_of(kernels.iter().filter(has_values)) / all;
+        let known = 100.0 * steady_time(kernels.iter().filter(has_values)) / all;
         self.targets.at_least("percent of the GPU time in kernels with throughputs", known, 95.0);
-        let attributed = 100.0 * time_of(list(&report["operators"])) / all;
+        let attributed = 100.0 * steady_time(list(&report["operators"])) / all;
         self.targets.at_least("percent of the GPU time with an operator", attributed, 95.0);
         let first = report["findings"][0]["title"].as_str().unwrap().starts_with(finding);
         self.targets.at_least(&format!("first findings with `{finding}`"), first.into(), 1.0);
@@ -83,7 +83,8 @@ impl Bench {
         let mut times = Vec::from_iter(times);
         times.sort_by(|a, b| b.1.total_cmp(&a.1));
         let difference = |(operator, time): &(String, f64)| {
-            let percent = 100.0 * (time_of([entry(&report["operators"], operator)]) / time - 1.0);
+            let own = entry(&report["operators"], operator)["time"].as_f64().unwrap();
+            let percent = 100.0 * (own / time - 1.0);
             println!("        {percent:+6.1}%  {operator}");
             percent.abs()
         };
