@@ -147,6 +147,13 @@ impl<'a> Examination<'a> {
         self.figures.program.site(self.figures.step.tasks[task].work.site)
     }
 
+    /// The one that the user called, or else the one whose arguments are known.
+    fn operator(&self, task: usize) -> Option<&'a str> {
+        let costs = self.figures.costs;
+        let described = || Some(costs.all[costs.of_task[task]?].name.as_str());
+        self.site(task).and_then(called_operator).or_else(described)
+    }
+
     fn kernel(&self, task: usize) -> Option<&'a str> {
         super::kernel_name(self.figures.program.trace, self.figures.step.tasks[task].work.what)
     }
@@ -219,7 +226,7 @@ impl<'a> Examination<'a> {
             };
             for task in tasks.into_iter().filter(|&it| taken.insert(it)) {
                 let name = match diagnosis.each {
-                    Each::Operator => self.site(task).and_then(called_operator),
+                    Each::Operator => self.operator(task),
                     Each::Kernel => self.kernel(task),
                     Each::Nothing => None,
                 };

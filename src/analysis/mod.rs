@@ -5,6 +5,7 @@ pub mod costs;
 pub mod diagnoses;
 pub mod figures;
 mod fusion;
+mod graph_operators;
 pub mod idle;
 pub mod kernels;
 pub mod pairs;
@@ -55,7 +56,8 @@ impl<'a> Program<'a> {
         let mut typical_steps = Vec::new();
         let (phases, idle, ranks) = if report.info.mode == Some(Mode::Overview) {
             let schedule = Schedule::new(trace, &sites, &mut tally, only_phase)?;
-            for step in schedule.typical_steps {
+            for mut step in schedule.typical_steps {
+                graph_operators::add(&mut step, &sites);
                 let costs = Costs::new(trace, &step)?;
                 typical_steps.push((step, costs));
             }

@@ -115,7 +115,8 @@ pub fn roofs(program: &Program, totals: &[ShapeTotal]) -> Option<(f64, Vec<(&'st
 /// As `totals`, for a reader who has asked for them.
 pub fn required(program: &Program) -> anyhow::Result<Vec<ShapeTotal>> {
     let text = "this report has no shapes: `gpucount overview` takes them from a loop of PyTorch's \
-                operators that runs for five steps or more, outside CUDA graphs";
+                operators that runs for five steps or more. In CUDA graphs only torch.compile's \
+                matrix products have them";
     Some(totals(program)).filter(|it| !it.is_empty()).ok_or_else(|| crate::failure::usage(text))
 }
 

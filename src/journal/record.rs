@@ -77,6 +77,8 @@ pub enum FrameKind {
     Operator,
     /// A range that PyTorch opens like an operator: `record_function`.
     Label,
+    /// The operator that a line of compiled code calls, with its arguments, as JSON.
+    Arguments,
 }
 
 /// A kind and the key of a label.

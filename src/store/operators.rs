@@ -32,6 +32,7 @@ pub enum Argument {
 }
 
 /// One call of an operator that launched work, by itself or through others.
+#[derive(Clone, Deserialize)]
 pub struct Operator {
     pub parent: Option<i64>,
     pub name: String,

@@ -1,6 +1,7 @@
 //! Where work was launched from.
 
 use super::ingest::Origin;
+use super::operators::Operator;
 use super::{Report, ReportWriter};
 use crate::journal::{Frame, FrameKind};
 use anyhow::{Context, Result};
@@ -29,7 +30,14 @@ impl Axis {
 }
 
 #[derive(Default)]
-pub struct Site(Vec<(Axis, String)>);
+pub struct Site {
+    frames: Vec<(Axis, String)>,
+    /// What compiled code calls there, where it gives the arguments.
+    pub operator: Option<Operator>,
+}
+
+/// The kind of frame that holds a site's `operator`.
+const ARGUMENTS: &str = "arguments";
 
 /// JAX's commonest primitives. A fusion's name ends with its scope instead.
 const PRIMITIVES: &str = "add add_any sub mul div neg exp log tanh logistic rsqrt sqrt pow integer_pow max min erf \
@@ -54,22 +62,22 @@ impl Site {
     /// A module's frame comes after those of the containers above it, which are never called.
     fn push(&mut self, axis: Axis, text: String) {
         if let Some((scopes, operator)) = xla_names(&text).filter(|_| axis == Axis::Range) {
-            self.0.extend((1..=scopes.len()).map(|it| (Axis::Module, scopes[..it].join("."))));
-            self.0.push((Axis::Operator, operator.into()));
+            self.frames.extend((1..=scopes.len()).map(|it| (Axis::Module, scopes[..it].join("."))));
+            self.frames.push((Axis::Operator, operator.into()));
         }
         for (dot, _) in text.match_indices('.').filter(|_| axis == Axis::Module) {
             if self.along(axis).all(|it| it != &text[..dot]) {
-                self.0.push((axis, text[..dot].into()));
+                self.frames.push((axis, text[..dot].into()));
             }
         }
-        self.0.push((axis, text));
+        self.frames.push((axis, text));
     }
 
     /// A backward operator's site begins with the whole site of its forward one, where that is
     /// known. Only then does an operator come after a line or a module.
     pub fn is_backward(&self) -> bool {
         let mut after_stack =
-            self.0.iter().skip_while(|(axis, _)| !matches!(axis, Axis::Line | Axis::Module));
+            self.frames.iter().skip_while(|(axis, _)| !matches!(axis, Axis::Line | Axis::Module));
         let is_named = |name: &str| name.contains("Backward") || name.ends_with("AccumulateGrad");
         after_stack.any(|(axis, _)| *axis == Axis::Operator)
             || self.along(Axis::Operator).any(is_named)
@@ -77,7 +85,7 @@ impl Site {
 
     /// Outermost first.
     pub fn along(&self, axis: Axis) -> impl DoubleEndedIterator<Item = &str> + Clone {
-        self.0.iter().filter(move |frame| frame.0 == axis).map(|frame| frame.1.as_str())
+        self.frames.iter().filter(move |frame| frame.0 == axis).map(|frame| frame.1.as_str())
     }
 }
 
@@ -87,11 +95,16 @@ impl Report {
         let sql = "SELECT site, kind, text FROM site_frames f JOIN labels t ON t.id = f.label \
                    ORDER BY site, depth";
         for (site, kind, text) in self.rows::<(i64, String, String)>(sql, ())? {
+            let site = sites.entry(site).or_default();
+            if kind == ARGUMENTS {
+                site.operator = Some(serde_json::from_str(&text)?);
+                continue;
+            }
             let axis = Axis::ALL
                 .into_iter()
                 .find(|axis| axis.name() == kind)
                 .context("a frame is of no known kind")?;
-            sites.entry(site).or_default().push(axis, text);
+            site.push(axis, text);
         }
         Ok(sites)
     }
@@ -123,20 +136,23 @@ impl ReportWriter {
             let Some((label, text)) = self.rows::<(i64, String)>(sql, [label as i64])?.pop() else {
                 continue;
             };
-            let (axis, labels) = match kind {
-                FrameKind::Range | FrameKind::Label => (Axis::Range, vec![label]),
-                FrameKind::Line => (Axis::Line, vec![label]),
+            let (kind, labels) = match kind {
+                FrameKind::Range | FrameKind::Label => (Axis::Range.name(), vec![label]),
+                FrameKind::Line => (Axis::Line.name(), vec![label]),
                 FrameKind::Module => {
                     modules.push(text);
-                    (Axis::Module, vec![label])
+                    (Axis::Module.name(), vec![label])
                 }
                 FrameKind::Submodule => match &modules[..] {
-                    [_, .., above] => (Axis::Module, vec![self.label(&format!("{above}.{text}"))?]),
-                    _ => (Axis::Module, vec![label]),
+                    [_, .., above] => {
+                        (Axis::Module.name(), vec![self.label(&format!("{above}.{text}"))?])
+                    }
+                    _ => (Axis::Module.name(), vec![label]),
                 },
-                FrameKind::Operator => (Axis::Operator, vec![label]),
+                FrameKind::Operator => (Axis::Operator.name(), vec![label]),
+                FrameKind::Arguments => (ARGUMENTS, vec![label]),
                 FrameKind::Address => (
-                    Axis::Line,
+                    Axis::Line.name(),
                     origin
                         .symbols
                         .lines(&text)
@@ -148,7 +164,7 @@ impl ReportWriter {
             for label in labels {
                 self.run(
                     "INSERT INTO site_frames VALUES (?, ?, ?, ?)",
-                    (site, depth.next(), axis.name(), label),
+                    (site, depth.next(), kind, label),
                 )?;
             }
         }

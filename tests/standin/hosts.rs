@@ -2,7 +2,7 @@
 
 use crate::*;
 
-fn programs() -> PathBuf {
+pub fn programs() -> PathBuf {
     repository().join("tests/standin/programs")
 }
 
@@ -150,6 +150,33 @@ fn conda_pytorch_modules_are_found_in_graphs_compiled_code_and_checkpoints_or_sa
                 notes.contains("torch.compile's backward pass"),
                 way == "compiled" && is_oldest,
                 "{notes}"
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs micromamba"]
+fn conda_pytorch_products_of_a_compiled_graph_have_shapes_and_an_odd_one_is_diagnosed() {
+    for packages in ["pytorch-cpu=2.6 numpy python=3.12", "pytorch-cpu=2.14 numpy"] {
+        let (prefix, mut scratch) = (conda(packages), stand_in());
+        scratch.set("TORCHINDUCTOR_CACHE_DIR", scratch.path("cache"));
+        scratch.set("CONDA_PREFIX", &prefix);
+        let program = format!("{prefix}/bin/python {}/graph_products.py", programs().display());
+        // The second run has a warm cache.
+        for _ in 0..2 {
+            scratch.shell(&saved("overview -f", &program)).expect(0);
+            let table = scratch.gpucount("report run --group-by shape").expect(0);
+            table
+                .says("aten::addmm bfloat16[256], bfloat16[512, 128], bfloat16[128, 256]")
+                .says("aten::mm bfloat16[512, 256], bfloat16[256, 1001]")
+                .says("aten::mm bfloat16[1001, 512], bfloat16[512, 256]");
+            let report = scratch.report("run");
+            let odd = list(&report["findings"]).iter().find(|it| it["id"] == "unaligned_sizes");
+            assert!(
+                odd.is_some_and(|it| it.to_string().contains("head")),
+                "{}",
+                report["findings"]
             );
         }
     }

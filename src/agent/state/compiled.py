@@ -1,4 +1,4 @@
-"""Finds the source of torch.compile's kernels. The agent runs this after pytorch.py, and then calls `follow_compiler`.
+"""Finds the source of torch.compile's kernels. The agent runs this after products.py, and then calls `follow_compiler`.
 
 Inductor's code names the graph nodes of each launch in a comment, and the nodes know their modules and lines. A
 cached graph has lost that, so AOTAutograd traces again. The kernels still come from the user's own cache.
@@ -58,7 +58,16 @@ def origins(source: str, frames: "dict[str, list[str]]") -> "Iterator[list[str]]
             yield [str(number), *own, *(["operator compiled: " + " + ".join(names)] if is_fused else [])]
 
 
-def follow_compiler(origin_address: int, note_address: int) -> None:
+def with_products(launches: "list[list[str]]", products: "dict[int, str]") -> "Iterator[list[str]]":
+    """A product's arguments hold for its one line. A later entry for a line replaces an earlier one."""
+    for line, text in products.items():
+        _, *frames = next((it for it in reversed(launches) if int(it[0]) <= line), [""])
+        yield [str(line), *frames, f"arguments {text}"]
+        yield [str(line + 1), *frames]
+    yield from launches
+
+
+def follow_compiler(origin_address: int, note_address: int, find_products: "Callable[[str], dict[int, str]]") -> None:
     say = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_char_p)(note_address)
     with_modules: set[bool] = set()
     note = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_char_p)(origin_address)
@@ -75,8 +84,11 @@ def follow_compiler(origin_address: int, note_address: int) -> None:
             try:
                 path = importlib.import_module("torch._inductor.codecache").get_path(compiled.cache_key, "py")[2]
                 with open(path, encoding="utf-8") as file:
-                    launches = list(origins(file.read(), frames))
-                for rows in launches:
+                    source = file.read()
+                launches, products = list(origins(source, frames)), {}
+                with contextlib.suppress(Exception):
+                    products = find_products(source)
+                for rows in with_products(launches, products):
                     note("\n".join([os.path.basename(path), *rows]).encode())
                 has_modules = any(row.startswith("module") for rows in launches for row in rows)
                 if keywords.get("is_backward") and True in with_modules and not has_modules:

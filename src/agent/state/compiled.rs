@@ -21,6 +21,7 @@ fn parse(text: &str) -> Option<((String, i32), Frames)> {
     let frame = |row: &str| match row.split_once(' ')? {
         ("line", text) => Some((FrameKind::Line, text.into())),
         ("module", text) => Some((FrameKind::Submodule, text.into())),
+        ("arguments", text) => Some((FrameKind::Arguments, text.into())),
         (_, text) => Some((FrameKind::Operator, text.into())),
     };
     Some((place, rows.filter_map(frame).collect()))

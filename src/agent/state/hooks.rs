@@ -60,8 +60,8 @@ pub fn install(gil: &Gil) {
     if follows {
         run(
             gil,
-            include_str!("compiled.py"),
-            format!("follow_compiler({}, {notes})", Origins::address()),
+            concat!(include_str!("products.py"), include_str!("compiled.py")),
+            format!("follow_compiler({}, {notes}, products)", Origins::address()),
         );
         run(gil, include_str!("workers.py"), "watch_workers()".into());
         follow_operators(gil, sites::follows_operators());

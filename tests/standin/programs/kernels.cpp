@@ -24,6 +24,10 @@ void stamp(u64* cell) { ++*cell, cell[1] = __builtin_ia32_rdtsc(); }
 void fault() { standin_fault(); }
 void die() { kill(getpid(), SIGKILL); }
 void hang() { sleep(100); }
+void product() { usleep(1000); }
+// These make up the steps of `loops.py`.
+#define STAGE(name) void name(u64*, u64 microseconds) { usleep(microseconds); }
+STAGE(stage_a) STAGE(stage_b) STAGE(stage_c) STAGE(stage_d) STAGE(stage_once)
 void preempted(u64* cell) { usleep(3000), ++*cell; }
 
 // These fault if a replay has changed their second word. Their third is its inverse.
