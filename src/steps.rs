@@ -13,6 +13,8 @@ const FEWEST_STEPS: usize = 3;
 const EVENNESS: usize = 50;
 /// How many anchors are measured exactly.
 const FINALISTS: usize = 32;
+/// How many of an anchor's rounds are compared with its typical one.
+const COMPARED: usize = 200;
 /// An inner loop with this many rounds of this many launches is the real one, and the outer one
 /// counts epochs. No model has so many layers in a row.
 const EPOCH: (usize, usize) = (100, 8);
@@ -144,6 +146,15 @@ impl Anchor {
         self.covered + rest.min(self.typical.len())
     }
 
+    /// One that comes at even distances within a step has not.
+    fn has_like_rounds(&self, kernels: &[u32]) -> bool {
+        let body = Body::of(&kernels[self.typical.clone()]);
+        let rounds = self.places.windows(2).map(|it| &kernels[it[0]..it[1]]);
+        let even =
+            Vec::from_iter(rounds.filter(|it| it.len() == self.typical.len()).take(COMPARED));
+        10 * even.iter().filter(|it| body.is_in(it)).count() >= 9 * even.len()
+    }
+
     fn loops(&self, kernels: &[u32], is_cut: impl Fn(usize) -> bool) -> Vec<Loop> {
         let (body, length) = (Body::of(&kernels[self.typical.clone()]), self.typical.len());
         let (mut loops, mut free) = (Vec::new(), 0);
@@ -211,8 +222,12 @@ fn best_anchor(
     let covered = Vec::from_iter(anchors.iter().take(FINALISTS).map(|it| it.covers(kernels)));
     let most = *covered.iter().max()?;
     // A rare kernel, as for logging, makes a loop of many steps that covers no more than they do.
-    let best = (0..covered.len()).rev().filter(|&index| covered[index] >= most - most / 500);
-    let outer = best.max_by_key(|&index| anchors[index].places.len())?;
+    let mut best = Vec::from_iter((0..covered.len()).filter(|&it| covered[it] >= most - most / 20));
+    best.sort_by_key(|&it| {
+        std::cmp::Reverse((covered[it].min(most - most / 500), anchors[it].places.len()))
+    });
+    best.dedup_by_key(|index| anchors[*index].places.len());
+    let outer = *best.iter().find(|&&it| anchors[it].has_like_rounds(kernels)).or(best.first())?;
     let (outer_length, outer_covered) = (anchors[outer].typical.len(), anchors[outer].covered);
     // A loop over a model's parameters has many launches too, but little of the work.
     let weight_of =
@@ -340,6 +355,14 @@ mod tests {
             .concat()
         };
         assert_eq!(loops(&[step(300), step(0).repeat(8), step(0)[..1002].into()])[0].1, 1102);
+    }
+
+    #[test]
+    fn a_kernel_at_even_distances_within_a_step_is_no_anchor() {
+        assert_eq!(loops(&[[1, 2, 1, 3].repeat(50)]), [(50, 4)]);
+        let later = [1, 2, 3, 1, 4, 3].repeat(50);
+        assert_eq!(loops(&[[1, 2, 3, 1, 3].repeat(3), later])[0].1, 6);
+        assert_eq!(loops(&[[9, 1, 2, 1, 2, 1, 2, 1, 2, 1].repeat(50)]), [(50, 10)]);
     }
 
     #[test]

@@ -148,7 +148,7 @@ impl Pacing {
             timing::judge_by_level(from);
         }
         match (before, level) {
-            // Later quiet stretches keep their records on, and throw them away.
+            // Other quiet stretches keep their records on, and throw them away.
             (_, Level::Quiet) if self.may_turn_records_off() => self.turn_records_off(),
             (Level::Quiet, _) | (_, Level::Quiet) => {
                 self.needs_renewal.store(false, Relaxed);
@@ -169,10 +169,11 @@ impl Pacing {
     }
 
     /// Renewing the callbacks has been seen to work only once in a process, and not for Python's
-    /// other threads.
+    /// other threads. And work that was not waited for would lose its records.
     fn may_turn_records_off(&self) -> bool {
         let is_worker = Python::get().is_some() && ranges::thread() != self.agent.pid;
-        !(self.has_been_quiet.swap(true, Relaxed) || is_worker || self.agent.is_on_standby())
+        let keeps_them = is_worker || self.agent.is_on_standby() || self.is_delicate.load(Relaxed);
+        !(self.has_been_quiet.swap(true, Relaxed) || keeps_them)
     }
 
     /// That also stops the callbacks of launches, until they are enabled anew outside any callback.

@@ -36,6 +36,8 @@ pub struct Sequence<'a> {
     pub levels: Vec<Level>,
     /// Whether the host allocated or freed memory just before it.
     pub follows_allocation: Vec<bool>,
+    /// Whether it is a node of a graph.
+    pub in_graph: Vec<bool>,
     /// With the quiet stretches, in which nothing is known of the GPU.
     pub disturbances: Disturbances,
     /// Each with the index of the work after it.
@@ -315,12 +317,7 @@ impl Sequence<'_> {
             };
             if let Some(found) = loops.iter().rfind(has_it) {
                 own.push(number);
-                all.extend(self.quiet_steps(
-                    number,
-                    found.bounds[found.bounds.len() - 1],
-                    typical.clone(),
-                    [least, busy, time],
-                ));
+                all.extend(self.quiet_steps(number, found, [least, busy, time]));
             }
         }
         all.sort_by_key(|it| it.span.start);
@@ -362,8 +359,14 @@ impl Sequence<'_> {
         if let [only] = &loops[..]
             && only.typical.len() == 1
         {
-            let marked = self.kernels.iter().zip(&self.follows_allocation);
-            let marked = Vec::from_iter(marked.map(|(kernel, &mark)| 2 * kernel + u32::from(mark)));
+            let begins_graph = |it: usize| {
+                self.in_graph[it]
+                    && (it == 0 || self.work[it - 1].correlation != self.work[it].correlation)
+            };
+            let mark = |it: usize| {
+                2 * self.kernels[it] + u32::from(self.follows_allocation[it] || begins_graph(it))
+            };
+            let marked = Vec::from_iter((0..self.work.len()).map(mark));
             let found = steps::find(&marked, &cuts, &matters, time);
             loops = if found.is_empty() { loops } else { found };
         }

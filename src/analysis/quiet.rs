@@ -3,13 +3,15 @@
 //! A stretch begins and ends at the same place in a step. So the traced launches on both sides of
 //! it, without those that finished its last round, make whole steps again.
 
-use super::phases::{Level, Sequence, Step};
-use crate::trace::{QuietStretch, Work};
+use super::phases::{Level, Sequence, Step, median};
+use crate::steps::Loop;
+use crate::trace::{QuietStretch, Work, WorkKind};
 use std::collections::HashMap;
-use std::ops::Range;
 
 /// A stretch takes after at most this many of the launches before it, in judging what matters.
 const NEAREST: usize = 64;
+/// The size of its steps is the median of this many before it.
+const LATEST_STEPS: usize = 5;
 /// Steps differ a little in their launches.
 const WHOLE_STEP: f64 = 0.95;
 
@@ -28,44 +30,71 @@ impl QuietStretch {
         self.seen() + rate * self.unseen as f64
     }
 
+    /// Those that are no kernel's, of the launches that were seen.
+    fn graph_launches(&self) -> f64 {
+        (self.seen() - self.counts.values().sum::<u64>() as f64).max(0.0)
+    }
+
     fn seen(&self) -> f64 {
         self.blocks.iter().map(|it| it.launches).sum::<u64>() as f64
     }
 }
 
-/// How many calls launched these kernels. A graph's have one.
-fn launch_calls<'w>(work: impl Iterator<Item = &'w Work>) -> f64 {
-    let kernels = work.filter(|it| matches!(it.what, crate::trace::WorkKind::Kernel(_)));
-    let mut calls = Vec::from_iter(kernels.map(|it| it.correlation));
-    calls.dedup();
-    calls.len() as f64
+fn is_kernel(work: &&Work) -> bool {
+    matches!(work.what, WorkKind::Kernel(_))
 }
 
 impl Sequence<'_> {
+    /// How many calls launched these kernels. A graph's have one, and some of them a part of one.
+    fn launch_calls<'w>(&self, work: impl Iterator<Item = &'w Work>) -> f64 {
+        let calls = Vec::from_iter(work.filter(is_kernel).map(|it| it.correlation));
+        let part = |some: &[u32]| {
+            let from = self.work.partition_point(|it| it.correlation < some[0]);
+            let all = self.work[from..].iter().take_while(|it| it.correlation == some[0]);
+            some.len() as f64 / all.filter(is_kernel).count().max(some.len()) as f64
+        };
+        calls.chunk_by(u32::eq).map(part).sum()
+    }
+
+    /// The same as a divisor.
+    fn some_launch_calls<'w>(&self, work: impl Iterator<Item = &'w Work>) -> f64 {
+        Some(self.launch_calls(work)).filter(|&it| it > 0.0).unwrap_or(1.0)
+    }
+
     /// Roughly how many launches each one stands for, before the steps are known.
     pub fn window_weights(&self) -> Vec<f64> {
         let mut weights = vec![1.0; self.work.len()];
         for &(cut, stretch) in &self.quiet {
             let window = cut.saturating_sub(NEAREST)..cut;
-            let more = stretch.launches() / launch_calls(self.work[window.clone()].iter()).max(1.0);
+            let more =
+                stretch.launches() / self.some_launch_calls(self.work[window.clone()].iter());
             weights[window].iter_mut().for_each(|weight| *weight += more);
         }
         weights
     }
 
-    /// The steps of a stretch, in a loop whose whole traced steps end at `loop_end`. A step takes
-    /// the GPU at least `least`, of which it works for `busy`. A traced one takes `traced`.
+    /// The launch calls of a step just before a cut. Earlier steps may not have had their graphs yet.
+    fn calls_of_a_step(&self, cut: usize, found: &Loop) -> f64 {
+        let latest = found.steps().filter(|it| it.end <= cut);
+        let calls = Vec::from_iter(latest.map(|it| self.some_launch_calls(self.work[it].iter())));
+        let typical = || self.some_launch_calls(self.work[found.typical.clone()].iter());
+        median(calls.into_iter().rev().take(LATEST_STEPS)).unwrap_or_else(typical)
+    }
+
+    /// The steps of a stretch of this loop. A step takes the GPU at least `least`, of which it works
+    /// for `busy`. A traced one takes `traced`.
     pub fn quiet_steps(
         &self,
         number: usize,
-        loop_end: usize,
-        typical: Range<usize>,
+        found: &Loop,
         [least, busy, traced]: [f64; 3],
     ) -> Vec<Step> {
         let (cut, stretch) = self.quiet[number];
-        let each = launch_calls(self.work[typical].iter()).max(1.0);
-        let beginning = launch_calls(self.work[loop_end.min(cut)..cut].iter());
-        let ending = launch_calls(self.finishing.iter().filter(|it| stretch.is_finished_by(it)));
+        let (each, loop_end) =
+            (self.calls_of_a_step(cut, found), found.bounds[found.bounds.len() - 1]);
+        let beginning = self.launch_calls(self.work[loop_end.min(cut)..cut].iter());
+        let ending =
+            self.launch_calls(self.finishing.iter().filter(|it| stretch.is_finished_by(it)));
         let untimed = stretch.launches() - stretch.seen() + beginning + ending;
         // The host may run ahead, so a block ends only when the GPU can have done its work.
         let mut end = self.work[cut - 1].end() as f64;
@@ -107,10 +136,10 @@ impl Sequence<'_> {
     }
 
     /// How many launches each one stands for, and then each of `finishing`. A quiet launch takes
-    /// after the latest traced ones of its kernel that are `steady`.
+    /// after the latest traced ones of its kernel. `steady` has the phase of each steady one.
     pub fn weights<'n>(
         &self,
-        steady: &[bool],
+        steady: &[Option<usize>],
         name: impl Fn(&Work) -> Option<&'n str>,
     ) -> Vec<f64> {
         let all = Vec::from_iter(self.work.iter().chain(&self.finishing));
@@ -121,30 +150,31 @@ impl Sequence<'_> {
         }
         let mut window = Vec::new();
         for &(cut, stretch) in &self.quiet {
-            let traced =
-                Vec::from_iter((std::mem::replace(&mut from, cut)..cut).filter(|&it| steady[it]));
+            let (since, phase) =
+                (std::mem::replace(&mut from, cut), steady[..cut].iter().rev().flatten().next());
+            let traced = Vec::from_iter(
+                (since..cut).filter(|&it| phase.is_some() && steady[it].as_ref() == phase),
+            );
             window = if traced.is_empty() { window } else { traced };
+            let (nodes, plain): (Vec<usize>, Vec<usize>) =
+                window.iter().partition(|&&it| self.in_graph[it]);
+            let calls = |some: &[usize]| self.some_launch_calls(some.iter().map(|&it| all[it]));
+            let with_unseen = stretch.launches() / stretch.seen().max(1.0);
+            // Copies and the nodes of graphs are not counted, and keep their share.
+            let share = with_unseen * stretch.graph_launches() / calls(&nodes);
+            nodes.iter().for_each(|&index| weights[index] += share);
+            let since_capture = &window[window.partition_point(|it| Some(it) < nodes.first())..];
+            let share = stretch.launches() / calls(since_capture);
+            let copies = since_capture.iter().filter(|&&it| self.is_copy(it) && !self.in_graph[it]);
+            copies.for_each(|&index| weights[index] += share);
             let mut own: HashMap<&str, Vec<usize>> = HashMap::new();
-            window
+            plain
                 .iter()
                 .for_each(|&it| own.entry(name(all[it]).unwrap_or_default()).or_default().push(it));
-            // Copies and the nodes of graphs are not counted, and keep their share.
-            let share =
-                stretch.launches() / launch_calls(window.iter().map(|&it| all[it])).max(1.0);
-            let is_of_graph = |index: usize| {
-                let neighbours = [index.wrapping_sub(1), index + 1]
-                    .into_iter()
-                    .filter_map(|it| self.work.get(it));
-                neighbours.into_iter().any(|it| it.correlation == all[index].correlation)
-            };
-            for &index in window.iter().filter(|&&it| self.is_copy(it) || is_of_graph(it)) {
-                weights[index] += share;
-            }
-            own.values_mut().for_each(|indices| indices.retain(|&it| !is_of_graph(it)));
-            latest.extend(own.into_iter().filter(|(_, indices)| !indices.is_empty()));
+            latest.extend(own);
             for (kernel, &count) in &stretch.counts {
                 let like = latest.get(kernel.as_str()).map_or(&[][..], Vec::as_slice);
-                let count = count as f64 * stretch.launches() / stretch.seen();
+                let count = count as f64 * with_unseen;
                 like.iter().for_each(|&index| weights[index] += count / like.len() as f64);
             }
         }

@@ -207,6 +207,10 @@ impl<'a> Sequencer<'a> {
                 .iter()
                 .map(|it| earlier(it).is_some_and(|it| it.kind == CallKind::Allocation))
                 .collect(),
+            in_graph: work
+                .iter()
+                .map(|it| call(it).is_some_and(|it| calls[it].launches_graph))
+                .collect(),
             disturbances: self.disturbances.with(seams),
             quiet,
             is_chosen: info.selection.wait_for_start,
@@ -214,16 +218,19 @@ impl<'a> Sequencer<'a> {
     }
 }
 
-/// Which launches are in the steady steps of these phases, and then which of `Sequence::finishing`.
-fn steady<'p>(sequence: &Sequence, phases: impl Iterator<Item = &'p Phase>) -> Vec<bool> {
-    let mut steady = vec![false; sequence.work.len() + sequence.finishing.len()];
-    for phase in phases {
-        phase.steady_steps().for_each(|step| steady[step.launches.clone()].fill(true));
+/// For each launch the phase of whose steady steps it is a part, and then for each of `Sequence::finishing`.
+fn steady<'p>(
+    sequence: &Sequence,
+    phases: impl Iterator<Item = (usize, &'p Phase)>,
+) -> Vec<Option<usize>> {
+    let mut steady = vec![None; sequence.work.len() + sequence.finishing.len()];
+    for (own, phase) in phases {
+        phase.steady_steps().for_each(|step| steady[step.launches.clone()].fill(Some(own)));
         for &(cut, stretch) in phase.quiet.iter().map(|&number| &sequence.quiet[number]) {
             let begun = phase.steps.iter().map(|it| it.launches.end).filter(|&end| end < cut).max();
-            steady[begun.unwrap_or(cut)..cut].fill(true);
+            steady[begun.unwrap_or(cut)..cut].fill(Some(own));
             let finishing = sequence.finishing.iter().zip(&mut steady[sequence.work.len()..]);
-            finishing.for_each(|(work, is_steady)| *is_steady |= stretch.is_finished_by(work));
+            finishing.filter(|it| stretch.is_finished_by(it.0)).for_each(|it| *it.1 = Some(own));
         }
     }
     steady
@@ -286,10 +293,12 @@ impl Schedule {
         };
         for (index, sequence) in sequences.iter().enumerate() {
             let [in_any, shown] =
-                [None, only].map(|only| steady(sequence, of_process(index, only).map(|it| it.1)));
+                [None, only].map(|only| steady(sequence, of_process(index, only)));
             let weights = sequence.weights(&in_any, |it| super::kernel_name(trace, it.what));
             let all = sequence.work.iter().chain(&sequence.finishing);
-            for ((work, is_steady), weight) in all.zip(shown).zip(weights) {
+            for ((work, is_steady), weight) in
+                all.zip(shown.iter().map(Option::is_some)).zip(weights)
+            {
                 tally.add(work, is_steady);
                 if weight > 1.0 {
                     tally.add_quiet(work, is_steady, weight - 1.0);

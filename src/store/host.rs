@@ -33,6 +33,7 @@ impl CallKind {
 #[derive(Clone, Copy)]
 pub struct HostCall {
     pub kind: CallKind,
+    pub launches_graph: bool,
     pub thread: u32,
     pub correlation: u32,
     pub start: i64,
@@ -71,13 +72,25 @@ impl Report {
     pub fn host_calls(&self, process: u16) -> Result<Vec<HostCall>> {
         let sql = "SELECT id, text FROM labels WHERE id IN (SELECT label FROM call_rows)";
         let names = self.rows::<(i64, String)>(sql, ())?.into_iter();
-        let kinds: HashMap<i64, CallKind> = names.map(|(id, it)| (id, CallKind::of(&it))).collect();
+        let kind = |name: &str| (CallKind::of(name), name.starts_with("cuGraphLaunch"));
+        let kinds: HashMap<i64, _> = names.map(|(id, it)| (id, kind(&it))).collect();
         let sql = "SELECT label, thread, correlation, start, start + duration, own, site, operator \
                    FROM call_rows WHERE process = ? ORDER BY correlation";
         self.all(sql, [process], |row| {
             let (label, thread, correlation, start, end, own, site, operator) = row.try_into()?;
-            let kind = kinds.get::<i64>(&label).copied().unwrap_or(CallKind::Other);
-            Ok(HostCall { kind, thread, correlation, start, end, own, site, operator })
+            let (kind, launches_graph) =
+                kinds.get::<i64>(&label).copied().unwrap_or((CallKind::Other, false));
+            Ok(HostCall {
+                kind,
+                launches_graph,
+                thread,
+                correlation,
+                start,
+                end,
+                own,
+                site,
+                operator,
+            })
         })
     }
 

@@ -1,5 +1,6 @@
 //! Phases and their steps, and launches that take their sites from an earlier step.
 
+use crate::hosts::programs;
 use crate::*;
 
 /// Two loops run the same forty launches, from different lines. A third is shorter.
@@ -68,6 +69,25 @@ fn quiet_steps_are_counted_and_have_no_rows() {
     assert!(count("SELECT count(*) FROM launches") < 60_000);
     // The second loop is noticed, and gets its own line.
     assert!(count("SELECT count(*) FROM launch_frames WHERE name GLOB '*script.py:18 *'") >= 80);
+}
+
+#[test]
+fn quiet_steps_of_graphs_and_launches_are_counted_whatever_their_mix() {
+    let scratch = stand_in();
+    // Among them are graphs of one node, steps before a capture, and kernels at even distances.
+    for seed in [0, 4, 5, 6, 7, 8, 25, 33, 35] {
+        let program = format!("python3 -B {}/loops.py {seed} 1.2", programs().display());
+        let done = scratch.shell(&saved("overview -f", &program)).expect(0).json();
+        let (report, number) = (scratch.report("run"), |it: &Value| it.as_f64().unwrap());
+        let steps = number(&done["steps"]) + number(&done["plain_steps"]);
+        let is_near = |found: f64| (found - steps).abs() <= 4.0;
+        assert!(is_near(number(&report["phases"][0]["steps"])), "{done} {}", report["phases"]);
+        assert_eq!(report["incomplete"], false, "{done}");
+        for kernel in list(&report["kernels"]) {
+            let each = number(&done["kernels"][kernel["kernel"].as_str().unwrap()]);
+            assert!(is_near(number(&kernel["count"]) / each), "{done} {kernel}");
+        }
+    }
 }
 
 #[test]

@@ -46,6 +46,7 @@ impl Trace {
             modules: self.modules.clone(),
             levels: self.levels.clone(),
             follows_allocation: vec![false; self.work.len()],
+            in_graph: vec![false; self.work.len()],
             finishing: Vec::new(),
             quiet: Vec::new(),
             disturbances,
