@@ -155,7 +155,7 @@ impl Anchor {
         10 * even.iter().filter(|it| body.is_in(it)).count() >= 9 * even.len()
     }
 
-    fn loops(&self, kernels: &[u32], is_cut: impl Fn(usize) -> bool) -> Vec<Loop> {
+    fn loops(&self, kernels: &[u32], cuts: &[usize]) -> Vec<Loop> {
         let (body, length) = (Body::of(&kernels[self.typical.clone()]), self.typical.len());
         let (mut loops, mut free) = (Vec::new(), 0);
         // One long step has done something more, and several in a row are another loop.
@@ -173,7 +173,7 @@ impl Anchor {
             let last = places[places.len() - 1];
             let mut after = self.matches_after(kernels, last);
             let (reach, mut end) = (last + after, Some(last + after));
-            if is_cut(reach) {
+            if cuts.contains(&reach) {
                 // Then only the first step shows where one begins.
                 let earlier = kernels[free.min(places[0])..places[0]]
                     .iter()
@@ -195,6 +195,13 @@ impl Anchor {
                 }
             }
             if bounds.len() > FEWEST_STEPS {
+                // What comes before a break within a long first step is the end of another loop.
+                let is_own = |&&cut: &&usize| {
+                    (bounds[0]..bounds[1]).contains(&cut)
+                        && 4 * (bounds[1] - bounds[0]) > 5 * length
+                        && body.is_in(&kernels[cut..bounds[1]])
+                };
+                bounds[0] = cuts.iter().rfind(is_own).copied().unwrap_or(bounds[0]);
                 free = reach;
                 loops.push(Loop { bounds, typical: self.typical.clone(), end: reach });
             }
@@ -258,9 +265,7 @@ pub fn find(
             best_anchor(own, &own_cuts, |it| weight(part.start + it.start..part.start + it.end))
                 .filter(|it| EVENNESS * it.covered >= own.len());
         let mut free = part.start;
-        for Loop { bounds, typical, end } in
-            anchor.iter().flat_map(|it| it.loops(own, |end| own_cuts.contains(&end)))
-        {
+        for Loop { bounds, typical, end } in anchor.iter().flat_map(|it| it.loops(own, &own_cuts)) {
             let bounds = Vec::from_iter(bounds.iter().map(|bound| part.start + bound));
             parts.extend(Some(free..bounds[0]).filter(|it| matters(it.clone())));
             free = part.start + end;
@@ -340,6 +345,15 @@ mod tests {
         let kernels = [training(0).repeat(5), forward()].concat();
         let found = find(&kernels, &[kernels.len()], |_| false, |part| part.len() as f64);
         assert_eq!(found[0].bounds, [0, 250, 500, 750, 1000, 1250]);
+    }
+
+    #[test]
+    fn a_loop_that_ends_at_a_break_keeps_its_last_steps() {
+        let logged = |step: &[u32]| [step.repeat(25), vec![99]].concat();
+        let first = [logged(&[1, 2, 3]).repeat(2), [1, 2, 3].repeat(12)].concat();
+        let kernels = [first.clone(), logged(&[4, 5, 6, 7]).repeat(9)].concat();
+        let found = find(&kernels, &[first.len()], |_| true, |part| part.len() as f64);
+        assert_eq!(found.last().unwrap().bounds[0], first.len());
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! When the GPU had nothing to do in the steady part, and what the host did meanwhile.
 
 use super::phases::Phase;
-use super::tally::Disturbances;
+use super::tally::Intervals;
 use crate::nvidia::call_kinds::allocates;
 use crate::store::Report;
 use crate::trace::{Category, Span, Work, WorkKind};
@@ -58,7 +58,7 @@ impl Calls {
     }
 
     /// What the process did for most of a gap that `next` ended.
-    pub fn cause(&self, pid: i64, start: i64, next: &Work, held: &Disturbances) -> Cause {
+    pub fn cause(&self, pid: i64, start: i64, next: &Work, held: &Intervals) -> Cause {
         let gap = held.outside(start, next.start);
         let is_launch = gap < LONG_GAP && next.what != WorkKind::Copy { pageable: true };
         match self.longest(pid, start..next.start, held).filter(|&(_, time)| 2 * time >= gap) {
@@ -74,7 +74,7 @@ impl Calls {
         &self,
         pid: i64,
         Range { start, end }: Range<i64>,
-        held: &Disturbances,
+        held: &Intervals,
     ) -> Option<(Cause, i64)> {
         let later = &self.all[self.ends.partition_point(|&it| it <= start)..];
         let mut times: BTreeMap<Cause, i64> = BTreeMap::new();

@@ -3,10 +3,10 @@
 //! A phase is the like steps of a loop, or a stretch of work that does not repeat. Whatever is in
 //! no phase, and the slow first steps of a loop, are warm-up.
 
-use super::tally::Disturbances;
+use super::tally::Intervals;
 use crate::steps::{self, Body};
 use crate::trace::{QuietStretch, Work, WorkKind};
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use std::collections::HashSet;
 use std::ops::Range;
 
@@ -19,6 +19,7 @@ const LOADING: i64 = 1_000_000;
 const SLOW: (f64, f64) = (2.0, 1e6);
 /// Pauses whose lengths differ by no more than this factor are of one kind.
 const LIKE_PAUSES: f64 = 4.0;
+const FEW_STEPS: f64 = 5.0;
 /// Where the GPU works for this share of a step, a slower host has not made the step longer.
 pub const GPU_BOUND: f64 = 0.95;
 
@@ -38,8 +39,10 @@ pub struct Sequence<'a> {
     pub follows_allocation: Vec<bool>,
     /// Whether it is a node of a graph.
     pub in_graph: Vec<bool>,
-    /// With the quiet stretches, in which nothing is known of the GPU.
-    pub disturbances: Disturbances,
+    /// When gpucount held the program up, and the quiet stretches, in which nothing is known of the GPU.
+    pub disturbances: Intervals,
+    /// When the GPU had any of its work.
+    pub busy: Intervals,
     /// Each with the index of the work after it.
     pub quiet: Vec<(usize, &'a QuietStretch)>,
     /// The user has left the warm-up out already.
@@ -177,7 +180,12 @@ impl Phase {
         let first = steps.iter().take(steps.len() / 2);
         let first = first.take_while(|it| it.excess > 0.0 && it.level != Level::Quiet).count();
         steps[..first].iter_mut().for_each(|step| step.is_warm_up = !is_chosen);
-        let (timed, mut traced) = (basis(&steps, true), basis(&steps, false));
+        let (mut timed, mut traced) = (basis(&steps, true), basis(&steps, false));
+        // Tracing makes no step faster, so a few quiet ones that are slower are no better a guide.
+        let is_few = timed.iter().map(|&it| steps[it].count).sum::<f64>() < FEW_STEPS;
+        if is_few && mean(&steps, &timed, |it| it.time) > mean(&steps, &traced, |it| it.time) {
+            timed.clone_from(&traced);
+        }
         let time = mean(&steps, &timed, |it| it.time);
         let busy = mean(&steps, &traced, |it| it.busy).min(time);
         traced.sort_by(|&a, &b| steps[a].time.total_cmp(&steps[b].time));
@@ -239,20 +247,27 @@ impl Sequence<'_> {
         self.levels[launches].iter().copied().max().unwrap_or(Level::Traced)
     }
 
-    fn step(&self, launches: Range<usize>, is_last: bool, before: Level) -> Step {
-        let mut times =
-            Vec::from_iter(self.work[launches.clone()].iter().map(|it| (it.start, it.end())));
-        times.sort_unstable();
-        let (start, mut end, mut busy) = (times[0].0, times[0].0, 0);
-        for (from, to) in times {
-            busy += (to - from.max(end)).max(0);
-            end = end.max(to);
+    /// When a step begins on the stream that has most of its kernels. Others, such as one that
+    /// copies the next batches, may run far ahead.
+    fn start_of(&self, launches: Range<usize>) -> i64 {
+        let mut streams: IndexMap<u16, (usize, i64)> = IndexMap::new();
+        for index in launches {
+            let work = &self.work[index];
+            streams.entry(work.stream).or_insert((0, work.start)).0 +=
+                usize::from(!self.is_copy(index));
         }
-        let end = if is_last { end } else { self.work[launches.end].start.max(start) };
+        streams.values().rev().max_by_key(|it| it.0).map_or(0, |it| it.1)
+    }
+
+    /// `end` is when the next step begins, unless this one is the last.
+    fn step(&self, launches: Range<usize>, start: i64, end: Option<i64>, before: Level) -> Step {
+        let own_end = || self.work[launches.clone()].iter().map(Work::end).max();
+        let (is_last, end) = (end.is_none(), end.or_else(own_end).unwrap_or(start).max(start));
+        let busy = self.busy.within(start, end);
         Step {
             span: start..end,
-            time: self.disturbances.outside(start, end).max(busy.min(end - start)) as f64,
-            busy: busy.min(end - start) as f64,
+            time: self.disturbances.outside(start, end).max(busy) as f64,
+            busy: busy as f64,
             // The host runs ahead of the GPU, so it takes a step for the effect to end.
             level: before.max(self.level_of(launches.clone())),
             count: 1.0,
@@ -277,7 +292,9 @@ impl Sequence<'_> {
     }
 
     fn stretch(&self, launches: Range<usize>, loads: &[(usize, i64)]) -> Phase {
-        let step = Step { is_timed: true, ..self.step(launches.clone(), true, Level::Traced) };
+        let start = self.work[launches.clone()].iter().map(|it| it.start).min().unwrap_or(0);
+        let step =
+            Step { is_timed: true, ..self.step(launches.clone(), start, None, Level::Traced) };
         let inside =
             loads.iter().filter(|(index, _)| (launches.start + 1..launches.end).contains(index));
         let warm_up = inside.map(|&(_, time)| time as f64).sum::<f64>();
@@ -296,13 +313,21 @@ impl Sequence<'_> {
         }
     }
 
-    fn of_loops(&self, loops: &[steps::Loop]) -> Phase {
+    fn of_loops(&self, loops: &[steps::Loop], every_loop: &[&steps::Loop]) -> Phase {
         let (mut all, mut own) = (Vec::new(), Vec::new());
         for found in loops {
             let mut before = Level::Traced;
-            for launches in found.steps() {
-                let is_last = launches.end == found.span().end;
-                all.push(self.step(launches.clone(), is_last, before));
+            let broken_off =
+                Some(found.bounds[found.bounds.len() - 1]..found.end).filter(|it| !it.is_empty());
+            let starts =
+                Vec::from_iter(found.steps().chain(broken_off).map(|it| self.start_of(it)));
+            for (index, launches) in found.steps().enumerate() {
+                all.push(self.step(
+                    launches.clone(),
+                    starts[index],
+                    starts.get(index + 1).copied(),
+                    before,
+                ));
                 before = self.level_of(launches);
             }
         }
@@ -312,10 +337,7 @@ impl Sequence<'_> {
         let typical = loops[0].typical.clone();
         let least = if busy >= GPU_BOUND * time { time } else { busy };
         for (number, &(cut, _)) in self.quiet.iter().enumerate() {
-            let has_it = |it: &&steps::Loop| {
-                (it.span().start + 1..it.span().end + typical.len()).contains(&cut)
-            };
-            if let Some(found) = loops.iter().rfind(has_it) {
+            if let Some(found) = Self::loop_of(cut, every_loop).filter(|it| loops.contains(it)) {
                 own.push(number);
                 all.extend(self.quiet_steps(number, found, [least, busy, time]));
             }
@@ -440,11 +462,16 @@ impl Sequence<'_> {
             time > scale * LEAST.0 * whole.0 || count > scale * LEAST.1 * whole.1
         };
         let loads = self.loads();
-        let phase = |part: Part| match part {
-            Part::Loop(loops) => self.of_loops(&loops),
-            Part::Stretch(launches) => self.stretch(launches, &loads),
+        let parts = self.parts(matters);
+        let every_loop = Vec::from_iter(parts.iter().flat_map(|part| match part {
+            Part::Loop(loops) => &loops[..],
+            Part::Stretch(_) => &[],
+        }));
+        let phase = |part: &Part| match part {
+            Part::Loop(loops) => self.of_loops(loops, &every_loop),
+            Part::Stretch(launches) => self.stretch(launches.clone(), &loads),
         };
-        self.parts(matters).into_iter().map(phase).collect()
+        parts.iter().map(phase).collect()
     }
 }
 

@@ -3,15 +3,14 @@
 //! A stretch begins and ends at the same place in a step. So the traced launches on both sides of
 //! it, without those that finished its last round, make whole steps again.
 
-use super::phases::{Level, Sequence, Step, median};
+use super::phases::{Level, Sequence, Step};
 use crate::steps::Loop;
 use crate::trace::{QuietStretch, Work, WorkKind};
 use std::collections::HashMap;
+use std::ops::Range;
 
 /// A stretch takes after at most this many of the launches before it, in judging what matters.
 const NEAREST: usize = 64;
-/// The size of its steps is the median of this many before it.
-const LATEST_STEPS: usize = 5;
 /// Steps differ a little in their launches.
 const WHOLE_STEP: f64 = 0.95;
 
@@ -73,12 +72,27 @@ impl Sequence<'_> {
         weights
     }
 
-    /// The launch calls of a step just before a cut. Earlier steps may not have had their graphs yet.
+    /// The mean launch calls of the steps just before a cut. Earlier ones may have set something up,
+    /// or not have had their graphs yet.
     fn calls_of_a_step(&self, cut: usize, found: &Loop) -> f64 {
-        let latest = found.steps().filter(|it| it.end <= cut);
-        let calls = Vec::from_iter(latest.map(|it| self.some_launch_calls(self.work[it].iter())));
-        let typical = || self.some_launch_calls(self.work[found.typical.clone()].iter());
-        median(calls.into_iter().rev().take(LATEST_STEPS)).unwrap_or_else(typical)
+        let before = Vec::from_iter(found.steps().filter(|it| it.end <= cut));
+        let has_graph = |step: &Range<usize>| self.in_graph[step.clone()].contains(&true);
+        let latest = before.iter().rev().take(before.len() / 4 * 2);
+        let latest = latest.take_while(|it| has_graph(it) == before.last().is_some_and(has_graph));
+        let (count, launches) = match latest.enumerate().last() {
+            Some((index, first)) => (index + 1, first.start..before[before.len() - 1].end),
+            None => (1, before.last().unwrap_or(&found.typical).clone()),
+        };
+        self.some_launch_calls(self.work[launches].iter()) / count as f64
+    }
+
+    /// The loop that a stretch is a part of. Another's first step may begin with that one's last launches.
+    pub fn loop_of<'l>(cut: usize, loops: &[&'l Loop]) -> Option<&'l Loop> {
+        let has_it =
+            |it: &&Loop| (it.span().start + 1..it.span().end + it.typical.len()).contains(&cut);
+        let near = loops.iter().copied().filter(has_it);
+        let begun = near.clone().filter(|it| it.bounds[1] <= cut).max_by_key(|it| it.bounds[0]);
+        begun.or(near.min_by_key(|it| it.bounds[0]))
     }
 
     /// The steps of a stretch of this loop. A step takes the GPU at least `least`, of which it works
@@ -136,33 +150,37 @@ impl Sequence<'_> {
     }
 
     /// How many launches each one stands for, and then each of `finishing`. A quiet launch takes
-    /// after the latest traced ones of its kernel. `steady` has the phase of each steady one.
+    /// after the latest traced ones of its kernel. `steady` has the phase of each steady one, and
+    /// `phase_of` gives that of a stretch.
     pub fn weights<'n>(
         &self,
         steady: &[Option<usize>],
+        phase_of: impl Fn(usize) -> Option<usize>,
         name: impl Fn(&Work) -> Option<&'n str>,
     ) -> Vec<f64> {
         let all = Vec::from_iter(self.work.iter().chain(&self.finishing));
         let (mut weights, mut from) = (vec![1.0; all.len()], 0);
         let mut latest: HashMap<&str, Vec<usize>> = HashMap::new();
-        for (work, index) in self.finishing.iter().zip(self.work.len()..) {
+        for (index, work) in
+            all.iter().enumerate().filter(|it| self.in_graph.get(it.0) != Some(&true))
+        {
             latest.entry(name(work).unwrap_or_default()).or_default().push(index);
         }
         let mut window = Vec::new();
-        for &(cut, stretch) in &self.quiet {
-            let (since, phase) =
-                (std::mem::replace(&mut from, cut), steady[..cut].iter().rev().flatten().next());
-            let traced = Vec::from_iter(
-                (since..cut).filter(|&it| phase.is_some() && steady[it].as_ref() == phase),
-            );
+        let mut graphs = Vec::from_iter((0..self.work.len()).filter(|&it| self.in_graph[it]));
+        for (number, &(cut, stretch)) in self.quiet.iter().enumerate() {
+            let (since, phase) = (std::mem::replace(&mut from, cut), phase_of(number));
+            let is_own = |&it: &usize| phase.is_none() || steady[it] == phase;
+            let traced = Vec::from_iter((since..cut).filter(is_own));
             window = if traced.is_empty() { window } else { traced };
             let (nodes, plain): (Vec<usize>, Vec<usize>) =
                 window.iter().partition(|&&it| self.in_graph[it]);
             let calls = |some: &[usize]| self.some_launch_calls(some.iter().map(|&it| all[it]));
             let with_unseen = stretch.launches() / stretch.seen().max(1.0);
             // Copies and the nodes of graphs are not counted, and keep their share.
-            let share = with_unseen * stretch.graph_launches() / calls(&nodes);
-            nodes.iter().for_each(|&index| weights[index] += share);
+            graphs = if nodes.is_empty() { graphs } else { nodes.clone() };
+            let share = with_unseen * stretch.graph_launches() / calls(&graphs);
+            graphs.iter().for_each(|&index| weights[index] += share);
             let since_capture = &window[window.partition_point(|it| Some(it) < nodes.first())..];
             let share = stretch.launches() / calls(since_capture);
             let copies = since_capture.iter().filter(|&&it| self.is_copy(it) && !self.in_graph[it]);

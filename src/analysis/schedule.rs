@@ -3,7 +3,7 @@
 use super::idle::Idle;
 use super::phases::{Level, Phase, Sequence, Step};
 use super::ranks::{self, RankStep};
-use super::tally::Tally;
+use super::tally::{Intervals, Tally};
 use super::typical::{Recording, TypicalStep};
 use crate::failure::usage;
 use crate::trace::{Axis, CallKind, HostCall, QuietStretch, Site, Trace, Work, WorkKind, place};
@@ -166,7 +166,7 @@ const MOST_SIMULATED: usize = 6;
 /// What is the same for the sequences of all processes.
 struct Sequencer<'a> {
     trace: &'a Trace<'a>,
-    disturbances: &'a super::tally::Disturbances,
+    disturbances: &'a Intervals,
     stretches: &'a [QuietStretch],
     /// By site: whether it has lines or operators, and a number for its module's path.
     sites: HashMap<i64, (bool, u32)>,
@@ -212,6 +212,7 @@ impl<'a> Sequencer<'a> {
                 .map(|it| call(it).is_some_and(|it| calls[it].launches_graph))
                 .collect(),
             disturbances: self.disturbances.with(seams),
+            busy: Intervals::of_work(work),
             quiet,
             is_chosen: info.selection.wait_for_start,
         }
@@ -294,7 +295,10 @@ impl Schedule {
         for (index, sequence) in sequences.iter().enumerate() {
             let [in_any, shown] =
                 [None, only].map(|only| steady(sequence, of_process(index, only)));
-            let weights = sequence.weights(&in_any, |it| super::kernel_name(trace, it.what));
+            let phase_of =
+                |stretch| Some(of_process(index, None).find(|it| it.1.quiet.contains(&stretch))?.0);
+            let weights =
+                sequence.weights(&in_any, phase_of, |it| super::kernel_name(trace, it.what));
             let all = sequence.work.iter().chain(&sequence.finishing);
             for ((work, is_steady), weight) in
                 all.zip(shown.iter().map(Option::is_some)).zip(weights)

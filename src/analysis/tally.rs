@@ -134,10 +134,14 @@ pub struct SiteTotal {
     pub sum: Sum,
 }
 
-/// Times at which gpucount held the program up: starts and ends, in order and apart.
-pub struct Disturbances(pub Vec<(i64, i64)>);
+/// Starts and ends, in order and apart.
+pub struct Intervals(pub Vec<(i64, i64)>);
 
-impl Disturbances {
+impl Intervals {
+    pub fn of_work(work: &[Work]) -> Self {
+        Self(Vec::new()).with(work.iter().map(|it| (it.start, it.end())))
+    }
+
     /// These and some more.
     pub fn with(&self, more: impl Iterator<Item = (i64, i64)>) -> Self {
         let mut all = Vec::from_iter(self.0.iter().copied().chain(more.filter(|it| it.0 < it.1)));
@@ -157,7 +161,7 @@ impl Disturbances {
         from.iter().take_while(|it| it.0 < end).map(|it| it.1.min(end) - it.0.max(start)).sum()
     }
 
-    /// The rest of that time, which is the program's own.
+    /// The rest of that time.
     pub fn outside(&self, start: i64, end: i64) -> i64 {
         if end > start { end.saturating_sub(start) - self.within(start, end) } else { 0 }
     }
@@ -167,7 +171,8 @@ impl Disturbances {
 type Amounts = [[Amount; 2]; 2];
 
 pub struct Tally {
-    pub disturbances: Disturbances,
+    /// When gpucount held the program up.
+    pub disturbances: Intervals,
     site_totals: BTreeMap<(WorkKind, Option<u32>), Amounts>,
     /// The launches of quiet steps, by whether they are steady.
     quiet: HashMap<(WorkKind, Option<u32>), [f64; 2]>,
@@ -185,7 +190,7 @@ fn add_to<Key: Hash + Eq>(
 impl Tally {
     pub fn new(disturbances: Vec<(i64, i64)>) -> Self {
         let (site_totals, quiet) = Default::default();
-        Self { disturbances: Disturbances(disturbances), site_totals, quiet }
+        Self { disturbances: Intervals(disturbances), site_totals, quiet }
     }
 
     pub fn add(&mut self, work: &Work, is_steady: bool) {

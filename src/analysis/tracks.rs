@@ -4,7 +4,7 @@
 use super::Program;
 use super::attribution::{called_operator, own_line};
 use super::idle::{Calls, Cause};
-use super::tally::Disturbances;
+use super::tally::Intervals;
 use crate::trace::{Axis, Site, Work};
 use anyhow::Result;
 use std::ops::Range;
@@ -55,7 +55,7 @@ impl Program<'_> {
         stretches
     }
 
-    fn gaps(&self, work: &[Work], calls: &Calls, held: &Disturbances) -> Vec<Gap<'_>> {
+    fn gaps(&self, work: &[Work], calls: &Calls, held: &Intervals) -> Vec<Gap<'_>> {
         let (pid, mut gaps, mut free_from) = (self.trace.pid_of(work), Vec::new(), work[0].start);
         for next in work {
             let (own, whole) = (held.outside(free_from, next.start), next.start - free_from);
@@ -83,8 +83,8 @@ impl Program<'_> {
         work.sort_unstable_by_key(|it| (it.process, it.start));
         // Nothing is known of the GPU during a quiet stretch.
         let blocks = report.quiet_stretches()?.into_iter().flat_map(|it| it.blocks);
-        let held = Disturbances(report.disturbances()?)
-            .with(blocks.map(|it| (it.span.start, it.span.end)));
+        let held =
+            Intervals(report.disturbances()?).with(blocks.map(|it| (it.span.start, it.span.end)));
         let calls = Calls::of(report)?;
         let of_process = |work: &[Work]| ProcessTracks {
             pid: self.trace.pid_of(work),

@@ -372,8 +372,8 @@ impl Pace {
         let on_main: HashSet<usize> = on_main.map(|it| it.1).collect();
         let anchor = even.min_by_key(|&it| (!on_main.contains(&it), latest[0][it]))?;
         let is_familiar = 10 * kernels.filter(|&it| self.kernels[it].1).count() >= 9 * length;
-        let mut counts = vec![None; self.kernels.len()];
-        self.history[span].iter().for_each(|it| counts[it.1] = Some(0));
+        let is_in_loop = |kernel: usize| latest.iter().any(|own| own[kernel] > 0);
+        let counts = (0..self.kernels.len()).map(|it| is_in_loop(it).then_some(0)).collect();
         let now = around.now();
         Some(Loop {
             level: if is_familiar { Level::Traced } else { Level::Described },

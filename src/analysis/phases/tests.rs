@@ -38,7 +38,7 @@ impl Trace {
     fn phases(&self, disturbances: Vec<(i64, i64)>) -> Vec<Phase> {
         let kernel = |it: &Work| if let WorkKind::Kernel(kernel) = it.what { kernel } else { 0 };
         let (kernels, disturbances) =
-            (self.work.iter().map(kernel).collect(), Disturbances(disturbances));
+            (self.work.iter().map(kernel).collect(), Intervals(disturbances));
         Sequence {
             pid: 0,
             work: &self.work,
@@ -47,6 +47,7 @@ impl Trace {
             levels: self.levels.clone(),
             follows_allocation: vec![false; self.work.len()],
             in_graph: vec![false; self.work.len()],
+            busy: Intervals::of_work(&self.work),
             finishing: Vec::new(),
             quiet: Vec::new(),
             disturbances,
@@ -121,4 +122,21 @@ fn the_layers_of_one_pass_and_the_copies_that_load_a_model_are_no_loops() {
     let mut loaded = Trace::default().steps(100, 0..1, 0.0, true).steps(9, 1..11, 0.0, true);
     loaded.work[..100].iter_mut().for_each(|it| it.what = WorkKind::Copy { pageable: true });
     assert_eq!(Vec::from_iter(loaded.phases(Vec::new()).iter().map(times)), [(9, 1.0, 1.0)]);
+}
+
+#[test]
+fn copies_that_run_ahead_on_their_own_stream_do_not_lengthen_a_step() {
+    let mut trace = Trace::default().steps(40, 0..10, 0.0, false);
+    for (step, copy) in trace.work.iter_mut().step_by(10).enumerate() {
+        let start = (step / 8 * 8_000_000 + step % 8 * 1000) as i64;
+        *copy = Work {
+            what: WorkKind::Copy { pageable: false },
+            stream: 1,
+            start,
+            duration: 1000,
+            ..*copy
+        };
+    }
+    let phase = &trace.phases(Vec::new())[0];
+    assert_eq!((times(phase).0, times(phase).1, phase.outliers.len()), (40, 1.0, 0));
 }
