@@ -109,6 +109,11 @@ impl Anchor {
             }
         }
         let even = &rounds[best.1];
+        // Where the record breaks off in every round, each has gone on for long in an inner loop.
+        let is_whole = |&round: &usize| {
+            !cuts.iter().any(|cut| (places[round] + 1..=places[round + 1]).contains(cut))
+        };
+        even.iter().any(is_whole).then_some(())?;
         let mut outermost = [*even.iter().min()?, even.iter().max()? + 1];
         let middle = even[even.len() / 2];
         // One that comes several times in a step has short rounds between its long ones.
@@ -354,6 +359,17 @@ mod tests {
         let kernels = [first.clone(), logged(&[4, 5, 6, 7]).repeat(9)].concat();
         let found = find(&kernels, &[first.len()], |_| true, |part| part.len() as f64);
         assert_eq!(found.last().unwrap().bounds[0], first.len());
+    }
+
+    #[test]
+    fn epochs_are_no_steps_where_little_of_each_is_recorded() {
+        let (train, check) = (training(0).repeat(9), [vec![60], layers(70, 6)].concat().repeat(9));
+        let epoch = train.len() + check.len();
+        let cuts =
+            Vec::from_iter((0..4).flat_map(|it| [it * epoch + train.len(), (it + 1) * epoch]));
+        let found =
+            find(&[train, check].concat().repeat(4), &cuts, |_| true, |part| part.len() as f64);
+        assert_eq!(Vec::from_iter(found.iter().map(|it| it.typical.len())), [250, 61].repeat(4));
     }
 
     #[test]
