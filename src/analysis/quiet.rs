@@ -86,13 +86,12 @@ impl Sequence<'_> {
         self.some_launch_calls(self.work[launches].iter()) / count as f64
     }
 
-    /// The loop that a stretch is a part of. Another's first step may begin with that one's last launches.
+    /// The loop that a stretch is a part of. The next one's first step may have taken its last launches.
     pub fn loop_of<'l>(cut: usize, loops: &[&'l Loop]) -> Option<&'l Loop> {
-        let has_it =
-            |it: &&Loop| (it.span().start + 1..it.span().end + it.typical.len()).contains(&cut);
-        let near = loops.iter().copied().filter(has_it);
-        let begun = near.clone().filter(|it| it.bounds[1] <= cut).max_by_key(|it| it.bounds[0]);
-        begun.or(near.min_by_key(|it| it.bounds[0]))
+        let beginning = loops.iter().find(|it| (it.bounds[0] + 1..it.bounds[1]).contains(&cut));
+        let free_until = beginning.map_or(cut, |it| it.bounds[0]);
+        let begun = loops.iter().filter(|it| it.bounds[1] <= cut).max_by_key(|it| it.bounds[0]);
+        begun.filter(|it| free_until <= it.span().end + it.typical.len()).or(beginning).copied()
     }
 
     /// The steps of a stretch of this loop. A step takes the GPU at least `least`, of which it works

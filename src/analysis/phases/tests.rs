@@ -140,3 +140,18 @@ fn copies_that_run_ahead_on_their_own_stream_do_not_lengthen_a_step() {
     let phase = &trace.phases(Vec::new())[0];
     assert_eq!((times(phase).0, times(phase).1, phase.outliers.len()), (40, 1.0, 0));
 }
+
+#[test]
+fn a_quiet_stretch_stays_with_its_loop_where_the_next_has_taken_its_last_step() {
+    let found = |bounds: [usize; 4]| steps::Loop {
+        typical: bounds[1]..bounds[2],
+        end: bounds[3],
+        bounds: bounds.into(),
+    };
+    let (first, second) = (found([0, 6, 12, 18]), found([18, 37, 50, 63]));
+    let owners = [3, 18, 24, 37, 63, 99].map(|cut| Sequence::loop_of(cut, &[&second, &first]));
+    assert_eq!(
+        owners,
+        [Some(&first), Some(&first), Some(&first), Some(&second), Some(&second), None]
+    );
+}
