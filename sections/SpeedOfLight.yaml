@@ -68,6 +68,16 @@ findings:
     deeper: [MemoryWorkloadAnalysis, SchedulerStats, WarpStateStats]
     evidence: Compute runs at {compute_throughput} of its peak and memory at {memory_throughput}.
     advice: Its warps mostly wait.
+  - id: idle_sms
+    title: The SMs have no work for much of the time
+    # A launch itself takes a few microseconds.
+    when: sm__cycles_active.max < 0.6 * gpc__cycles_elapsed.max and duration >= 50000
+    weight: 100 * (1 - sm__cycles_active.max / gpc__cycles_elapsed.max)
+    hides: [latency_bound]
+    evidence: Of {gpc__cycles_elapsed.max}, the busiest SM works for {sm__cycles_active.max}.
+    advice: >-
+      The time between kernels lowers every throughput. It goes to starting each one, and in a range to copies and to waits
+      for the host. Look at the kernels one by one, or run an overview to see what the host does.
   - id: uneven_sms
     title: Some SMs work much longer than others
     when: sm__cycles_active.max >= 1.3 * sm__cycles_active.avg and duration >= 10000

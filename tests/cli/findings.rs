@@ -45,6 +45,30 @@ fn the_default_set_names_the_unit_and_the_command_that_says_why() {
 }
 
 #[test]
+fn work_that_leaves_the_sms_idle_is_not_blamed_on_its_warps() {
+    let scratch = Scratch::new();
+    let scaled = |factor: f64, names: &str| {
+        format!(
+            "UPDATE value_rows SET value = value * {factor} WHERE metric IN (SELECT id FROM metrics WHERE {names});"
+        )
+    };
+    let longer = scaled(9.0, "name IN ('gpc__cycles_elapsed.max', 'gpu__time_duration.sum')");
+    scratch.remake("faults", "waiting", &(longer + &scaled(1.0 / 9.0, "name GLOB '*_elapsed'")));
+    let findings = |name: &str| {
+        let report = scratch.report(&format!("{name} --set basic"));
+        Vec::from_iter(list(&report["launches"]).iter().map(|it| it["findings"].to_string()))
+    };
+    assert!(
+        findings("waiting")
+            .iter()
+            .all(|it| it.contains("idle_sms") && !it.contains("latency_bound"))
+    );
+    assert!(
+        ["faults", "more-faults"].map(findings).concat().iter().all(|it| !it.contains("idle_sms"))
+    );
+}
+
+#[test]
 fn counts_in_a_sentence_are_whole() {
     let report = Scratch::new().report("faults -k banks --print-summary per-kernel");
     let evidence = report["kernels"][0]["findings"][0]["evidence"].as_str().unwrap();
