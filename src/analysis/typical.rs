@@ -133,16 +133,25 @@ impl<'a> Recording<'a> {
         steps.into_iter().flatten().collect()
     }
 
-    /// Python's stacks in the host's long gaps, by the place in a step of the launch after each.
-    fn stacks_by_place(&self, phase: &Phase) -> HashMap<(WorkKind, usize), Vec<u32>> {
-        let mut stacks: HashMap<_, Vec<u32>> = HashMap::new();
+    /// Python's stacks in the host's long gaps, by the place in a step of the launch after each. Each
+    /// comes with the number of other calls, such as waits, between its gap and that launch.
+    fn stacks_by_place(&self, phase: &Phase) -> HashMap<(WorkKind, usize), Vec<(usize, u32)>> {
+        let mut stacks: HashMap<_, Vec<_>> = HashMap::new();
         for step in phase.steady_steps().filter(|it| it.excess == 0.0 && !it.is_disturbed) {
             let work = &self.sequence.work[step.launches.clone()];
-            for (place, call) in
+            let mut earlier = step
+                .launches
+                .start
+                .checked_sub(1)
+                .and_then(|it| self.call_of(&self.sequence.work[it]));
+            for (place, own) in
                 places(work).zip(work).filter_map(|(place, it)| Some((place, self.call_of(it)?)))
             {
-                let gap = self.calls[call.saturating_sub(1)].end..self.calls[call].start;
-                self.stacks_in(gap).for_each(|site| stacks.entry(place).or_default().push(site));
+                for call in earlier.replace(own).map_or(own, |it| it + 1).max(1)..=own {
+                    let gap = self.calls[call - 1].end..self.calls[call].start;
+                    self.stacks_in(gap)
+                        .for_each(|site| stacks.entry(place).or_default().push((own - call, site)));
+                }
             }
         }
         stacks
@@ -374,7 +383,11 @@ impl<'a> Recording<'a> {
         for (place, task) in places(work).zip(&mut tasks) {
             task.transfer = transfers.get(&(task.work.correlation, task.work.start)).copied();
             task.operator = described.get(&place).copied();
-            calls[task.call].before.stacks.extend(stacks.remove(&place).unwrap_or_default());
+            // The calls before a step's first launch are the last ones of the step before.
+            for (between, site) in stacks.remove(&place).into_iter().flatten() {
+                let call = (task.call as isize - between as isize).rem_euclid(calls.len() as isize);
+                calls[call as usize].before.stacks.push(site);
+            }
         }
         let is_gpu_bound = phase.step_gpu_time >= GPU_BOUND * phase.step_time && has_calls;
         let pause = |&(index, time): &(usize, f64)| {

@@ -91,6 +91,18 @@ fn quiet_steps_of_graphs_and_launches_are_counted_whatever_their_mix() {
 }
 
 #[test]
+fn host_work_between_a_launch_and_its_wait_is_found_on_its_own_line() {
+    let mut scratch = stand_in();
+    let script = "import time\nfrom driver import cuda, launch\nfor _ in range(80):\n    launch()\n    \
+                  time.sleep(0.01)\n    cuda.cuCtxSynchronize()\n";
+    scratch.write("script.py", script);
+    scratch.set("PYTHONPATH", programs());
+    scratch.shell(&saved("overview", "python3 -B script.py")).expect(0);
+    let first = &scratch.report("run")["findings"][0];
+    assert!(first["id"] == "host_computes" && first["line"] == 5, "{first}");
+}
+
+#[test]
 fn the_screen_leads_with_the_steps_and_a_diff_compares_them() {
     let scratch = stand_in();
     for (name, steps) in [("short", 16), ("long", 24)] {
