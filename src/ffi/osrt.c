@@ -23,6 +23,10 @@ static struct call calls[CAPACITY];
 static _Atomic uint64_t written, taken, lost;
 static __thread __attribute__((tls_model("initial-exec"))) int hidden;
 
+// Before glibc 2.31 the clock crashes until the C library has started, and sanitizers make calls before that.
+static int has_started;
+__attribute__((constructor)) static void begin(void) { has_started = 1; }
+
 static uint64_t now(void) {
   struct moment time;
   clock_gettime(0, &time);
@@ -63,6 +67,7 @@ static void* next(const char* name) {
   long name(long a, long b, long c, long d, long e, long f) {                    \
     static long (*real)(long, long, long, long, long, long);                     \
     if (!real) real = next(#name);                                               \
+    if (!has_started) return real(a, b, c, d, e, f);                             \
     const uint64_t start = now();                                                \
     const long result = real(a, b, c, d, e, f);                                  \
     const int error = errno;                                                     \

@@ -68,7 +68,7 @@ fn the_os_tracer_sees_fortified_calls_and_lets_address_sanitizer_start() {
 
 #[test]
 #[ignore = "needs micromamba"]
-fn conda_the_os_tracer_lets_condition_variables_work_with_glibc_2_28() {
+fn conda_the_os_tracer_lets_early_calls_and_condition_variables_work_with_glibc_2_28() {
     let root = format!("{}/x86_64-conda-linux-gnu/sysroot", conda("sysroot_linux-64=2.28"));
     let cc = format!("cc --sysroot {root} -B {root}/usr/lib64 -L {root}/usr/lib64 -L {root}/lib64");
     let (tracer, programs) = (repository().join("src/ffi/osrt.c"), programs());

@@ -23,10 +23,10 @@ static void call(unsigned id, bool leaving, const void* parameters, int* result,
   CUpti_CallbackData data{CUpti_ApiCallbackSite(leaving), nullptr, parameters, result};
   cuCtxGetCurrent(&data.context);
   data.contextUid = data.context ? data.context->device + 1 : 0, data.correlationId = correlation;
-  if (leaving && start) keep({.call = {CUPTI_ACTIVITY_KIND_DRIVER, id, start, now(), unsigned(getpid()), system_ids ? unsigned(gettid()) : unsigned(pthread_self()), correlation}});
+  if (leaving && start) keep({.call = {CUPTI_ACTIVITY_KIND_DRIVER, id, start, now(), unsigned(getpid()), system_ids ? unsigned(syscall(SYS_gettid)) : unsigned(pthread_self()), correlation}});
   is_leaving = leaving;
   if (enabled[CUPTI_CB_DOMAIN_DRIVER_API][id]) subscriber(nullptr, CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
-  if (finalizing && finalizing == gettid()) finalizing = 0;
+  if (finalizing && finalizing == syscall(SYS_gettid)) finalizing = 0;
   start = now();
 }
 
@@ -97,7 +97,7 @@ CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle) {
 
 CUptiResult cuptiFinalize() {
   if (!is_leaving) broken("CUPTI was finalised other than on the way out of a call");
-  finalizing = gettid(), cuptiUnsubscribe(nullptr), wait_for_device();
+  finalizing = syscall(SYS_gettid), cuptiUnsubscribe(nullptr), wait_for_device();
   for (auto& it : recorded) it = false;
   std::lock_guard guard(lock);
   return records.clear(), give = nullptr, system_ids = false, CUPTI_SUCCESS;

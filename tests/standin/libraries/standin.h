@@ -2,6 +2,7 @@
 // host functions, so they show behaviour and never speed or counter values.
 #pragma once
 #include <cuda.h>
+#include <sys/syscall.h>
 
 #include <atomic>
 #include <cstdint>

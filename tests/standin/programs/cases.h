@@ -108,7 +108,7 @@ CASE(child_copies) { return in_child([] { u64 count; return repeat(2), cuCtxSync
 CASE(fork_after) { repeat(2); if (fork() == 0) exit(0); return wait(nullptr), repeat(2), value() == 4; }
 CASE(child_dies) { return !in_child([] { return launch("die"), value() == 0; }) && (sleep(3), start(), one()); }
 CASE(terminated) { return waits(), raise(SIGTERM), sleep(100), false; }
-CASE(closes_files) { repeat(2), value(), closefrom(3); for (int file = 0; file < 9; file++) fopen("own", "a"); return repeat(2), value() == 4 && ftell(fopen("own", "a")) == 0; }
+CASE(closes_files) { repeat(2), value(); for (int file = 3; file < 4096; file++) close(file); for (int file = 0; file < 9; file++) fopen("own", "a"); return repeat(2), value() == 4 && ftell(fopen("own", "a")) == 0; }
 CASE(hang) { return repeat(2), value(), launch("hang"), value(); }
 CASE(fault) { return repeat(2), value(), launch("fault"), repeat(1), value() == 3; }
 CASE(fault_once) { return launch("foo"), launch("fault_once", cells, number), value() == 2; }

@@ -1,6 +1,7 @@
 // Hands a turn back and forth through a condition variable.
 #include <pthread.h>
 #include <stdio.h>
+#include <unistd.h>
 #include <time.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -16,6 +17,10 @@ static void* play(void* side) {
   }
   return pthread_mutex_unlock(&lock), NULL;
 }
+
+// This runs before the C library has started, as AddressSanitizer's set-up does.
+static void early(void) { usleep(0); }
+__attribute__((used, section(".preinit_array"))) static void (*const first)(void) = early;
 
 int main(void) {
   pthread_t other;
