@@ -24,7 +24,8 @@ static _Atomic uint64_t written, taken, lost;
 static __thread __attribute__((tls_model("initial-exec"))) int hidden;
 
 // Before glibc 2.31 the clock crashes until the C library has started, and sanitizers make calls before that.
-static int has_started;
+// Unless this is volatile, Clang runs the constructor as it compiles.
+static volatile int has_started;
 __attribute__((constructor)) static void begin(void) { has_started = 1; }
 
 static uint64_t now(void) {
