@@ -377,7 +377,7 @@ impl Sequence<'_> {
             loops.extend(more);
             loops.sort_by_key(|it| it.bounds[0]);
         }
-        // Where one kernel runs again and again, only the host's calls can show where a step ends.
+        // Where one kernel runs again and again, only modules and the host's calls can show where a step ends.
         if let [only] = &loops[..]
             && only.typical.len() == 1
         {
@@ -385,8 +385,10 @@ impl Sequence<'_> {
                 self.in_graph[it]
                     && (it == 0 || self.work[it - 1].correlation != self.work[it].correlation)
             };
+            let mut distinct = IndexSet::new();
             let mark = |it: usize| {
-                2 * self.kernels[it] + u32::from(self.follows_allocation[it] || begins_graph(it))
+                let begins = self.follows_allocation[it] || begins_graph(it);
+                distinct.insert_full((self.kernels[it], self.modules[it], begins)).0 as u32
             };
             let marked = Vec::from_iter((0..self.work.len()).map(mark));
             let found = steps::find(&marked, &cuts, &matters, time);

@@ -78,7 +78,10 @@ impl Site {
     pub fn is_backward(&self) -> bool {
         let mut after_stack =
             self.frames.iter().skip_while(|(axis, _)| !matches!(axis, Axis::Line | Axis::Module));
-        let is_named = |name: &str| name.contains("Backward") || name.ends_with("AccumulateGrad");
+        let is_named = |name: &str| {
+            let name = name.trim_end_matches(|it: char| it.is_ascii_digit());
+            name.ends_with("Backward") || name.ends_with("AccumulateGrad")
+        };
         after_stack.any(|(axis, _)| *axis == Axis::Operator)
             || self.along(Axis::Operator).any(is_named)
     }
@@ -174,6 +177,20 @@ impl ReportWriter {
 
 #[cfg(test)]
 mod tests {
+    use super::{Axis, Site};
+
+    #[test]
+    fn a_custom_operator_with_a_gradient_is_backward_only_in_the_backward_pass() {
+        let is_backward = |name: &str| {
+            let mut site = Site::default();
+            site.push(Axis::Operator, name.into());
+            site.is_backward()
+        };
+        let names =
+            ["GeneratedBackwardFor_my_op", "GeneratedBackwardFor_my_opBackward", "MmBackward0"];
+        assert_eq!(names.map(is_backward), [false, true, true]);
+    }
+
     #[test]
     fn a_range_of_xla_gives_its_scopes_and_its_operator() {
         let names = |name: &str| {
