@@ -18,6 +18,8 @@ const COMPARED: usize = 200;
 /// An inner loop with this many rounds of this many launches is the real one, and the outer one
 /// counts epochs. No model has so many layers in a row.
 const EPOCH: (usize, usize) = (100, 8);
+/// Like rounds are parts of one step if this share of their work is in only some of them.
+const UNLIKE_WORK: f64 = 0.03;
 
 /// Consecutive steps. Step `n` is the launches from `bounds[n]` until `bounds[n + 1]`.
 #[derive(Debug, PartialEq)]
@@ -59,14 +61,13 @@ impl Body {
     /// Whether a step has most of these launches. It may have more, as one that first sets an
     /// optimiser up does.
     pub fn is_in(&self, kernels: &[u32]) -> bool {
-        let common = || {
-            let other = Self::of(kernels).counts;
-            self.counts
-                .iter()
-                .map(|(kernel, &count)| count.min(*other.get(kernel).unwrap_or(&0)))
-                .sum::<usize>()
-        };
-        kernels.len() <= 3 * self.length && 10 * common() >= 7 * self.length
+        kernels.len() <= 3 * self.length && 10 * self.common(&Self::of(kernels)) >= 7 * self.length
+    }
+
+    fn common(&self, other: &Self) -> usize {
+        let shared =
+            |(kernel, &count): (&u32, &usize)| other.counts.get(kernel).map(|&it| it.min(count));
+        self.counts.iter().filter_map(shared).sum()
     }
 }
 
@@ -160,6 +161,24 @@ impl Anchor {
         10 * even.iter().filter(|it| body.is_in(it)).count() >= 9 * even.len()
     }
 
+    /// Whether the rounds of `inner` in a typical step differ in much work, however few launches that
+    /// is: one adds an optimiser's, or two take turns. More that swap kernels only differ in size.
+    fn joins(&self, inner: &Self, kernels: &[u32], weight: impl Fn(Range<usize>) -> f64) -> bool {
+        let before = |end: usize| inner.places.partition_point(|&it| it < end).saturating_sub(1);
+        let places = &inner.places[before(self.typical.start)..=before(self.typical.end)];
+        if !(2..EPOCH.0).contains(&(places.len() - 1)) {
+            return false;
+        }
+        let mut rounds =
+            Vec::from_iter(places.windows(2).map(|it| Body::of(&kernels[it[0]..it[1]])));
+        rounds.sort_by_key(|it| it.length);
+        let only_adds = rounds.iter().all(|it| rounds[0].common(it) == rounds[0].length);
+        let all = places[0]..places[places.len() - 1];
+        let unlike = all.clone().filter(|&it| !rounds.iter().all(|round| round.has(kernels[it])));
+        (only_adds || rounds.len() == 2)
+            && unlike.map(|it| weight(it..it + 1)).sum::<f64>() > UNLIKE_WORK * weight(all)
+    }
+
     fn loops(&self, kernels: &[u32], cuts: &[usize]) -> Vec<Loop> {
         let (body, length) = (Body::of(&kernels[self.typical.clone()]), self.typical.len());
         let (mut loops, mut free) = (Vec::new(), 0);
@@ -239,7 +258,10 @@ fn best_anchor(
         std::cmp::Reverse((covered[it].min(most - most / 500), anchors[it].places.len()))
     });
     best.dedup_by_key(|index| anchors[*index].places.len());
-    let outer = *best.iter().find(|&&it| anchors[it].has_like_rounds(kernels)).or(best.first())?;
+    let like = best.iter().copied().filter(|&it| anchors[it].has_like_rounds(kernels));
+    let joins = |own: usize, inner: usize| anchors[own].joins(&anchors[inner], kernels, &weight);
+    let outer = like.reduce(|inner, own| if joins(own, inner) { own } else { inner });
+    let outer = outer.or(best.first().copied())?;
     let (outer_length, outer_covered) = (anchors[outer].typical.len(), anchors[outer].covered);
     // A loop over a model's parameters has many launches too, but little of the work.
     let weight_of =
@@ -335,6 +357,28 @@ mod tests {
             [(9, 988)]
         );
         assert_eq!(loops(&[[training(0).repeat(10), vec![99]].concat().repeat(6)]), [(60, 250)]);
+    }
+
+    /// The launches of each loop's typical step, where a kernel from 1000 on is as much work as 100.
+    fn with_heavy_kernels(kernels: &[u32]) -> Vec<usize> {
+        let weight = |it: &u32| if *it >= 1000 { 100.0 } else { 1.0 };
+        let found = find(kernels, &[], |_| true, |part| kernels[part].iter().map(weight).sum());
+        found.iter().map(|it| it.typical.len()).collect()
+    }
+
+    #[test]
+    fn a_few_launches_with_much_work_belong_to_the_step() {
+        let batch = [forward(), layers(20, 12)].concat();
+        for (batches, steps) in [(2, 3), (2, 30), (4, 6), (8, 30)] {
+            let step = [batch.repeat(batches), vec![1000]].concat();
+            assert_eq!(with_heavy_kernels(&step.repeat(steps)), [step.len()]);
+        }
+        let halves = [batch.clone(), vec![1000], batch.clone(), vec![3]].concat();
+        assert_eq!(with_heavy_kernels(&halves.repeat(30)), [halves.len()]);
+        // Sizes that take turns, and work that is rare, leave the steps as they are.
+        let sizes = [1000, 1001, 1002].map(|it| [batch.clone(), vec![it]].concat()).concat();
+        assert_eq!(with_heavy_kernels(&sizes.repeat(30)), [243]);
+        assert_eq!(with_heavy_kernels(&[batch.repeat(40), vec![1000]].concat().repeat(6)), [242]);
     }
 
     #[test]
