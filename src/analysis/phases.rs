@@ -31,6 +31,8 @@ pub struct Sequence<'a> {
     pub finishing: Vec<Work>,
     /// For each of them, a number for its kernel's name.
     pub kernels: Vec<u32>,
+    /// By those numbers: the mangled name, or none for a copy.
+    pub names: Vec<Option<&'a str>>,
     /// For each of them, a number for its module's path, or 0.
     pub modules: Vec<u32>,
     /// How much watching it slowed the host.
@@ -399,6 +401,7 @@ impl Sequence<'_> {
         if loops.iter().any(computes) {
             loops.retain(computes);
         }
+        self.extend_to_cuts(&mut loops);
         loops
     }
 

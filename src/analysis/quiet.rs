@@ -86,6 +86,38 @@ impl Sequence<'_> {
         self.some_launch_calls(self.work[launches].iter()) / count as f64
     }
 
+    /// How much of a stretch's mix of kernels a loop has, from 0 to 1.
+    fn likeness(&self, found: &Loop, stretch: &QuietStretch) -> f64 {
+        let plain = found.typical.clone().filter(|&it| !self.in_graph[it]);
+        let mut own: HashMap<&str, f64> = HashMap::new();
+        for name in plain.filter_map(|it| self.names[self.kernels[it] as usize]) {
+            *own.entry(name).or_default() += 1.0;
+        }
+        let (launches, counted) = (own.values().sum::<f64>(), stretch.counts.values().sum::<u64>());
+        let shared = |(name, count): (&&str, &f64)| {
+            Some((count / launches).min(*stretch.counts.get(*name)? as f64 / counted as f64))
+        };
+        own.iter().filter_map(shared).sum()
+    }
+
+    /// Gives each loop the step that its stretch cuts short. If that step is irregular, its inner
+    /// loops have been found as loops of their own, and only the stretch's kernels tell whose it is.
+    pub fn extend_to_cuts(&self, loops: &mut Vec<Loop>) {
+        for &(cut, stretch) in &self.quiet {
+            let begun = loops.partition_point(|it| it.bounds[0] < cut);
+            if loops[..begun].last().is_none_or(|it| it.end > cut) {
+                continue;
+            }
+            let near = (0..begun).filter(|&it| cut <= loops[it].end + loops[it].typical.len());
+            // Shares are rounded, so that the latest of like loops is taken.
+            let likeness = |&it: &usize| (1e6 * self.likeness(&loops[it], stretch)).round() as u32;
+            if let Some(owner) = near.max_by_key(likeness) {
+                loops[owner].end = cut;
+                loops.drain(owner + 1..begun);
+            }
+        }
+    }
+
     /// The loop that a stretch is a part of. The next one's first step may have taken its last launches.
     pub fn loop_of<'l>(cut: usize, loops: &[&'l Loop]) -> Option<&'l Loop> {
         let beginning = loops.iter().find(|it| (it.bounds[0] + 1..it.bounds[1]).contains(&cut));
@@ -111,10 +143,15 @@ impl Sequence<'_> {
         let untimed = stretch.launches() - stretch.seen() + beginning + ending;
         // The host may run ahead, so a block ends only when the GPU can have done its work.
         let mut end = self.work[cut - 1].end() as f64;
+        // It stays ahead by as much of a step as after the first, even if it waits in each.
+        let mut lead = 0.0;
         let step = |(index, block): (usize, &crate::store::quiet::Block)| {
             let count = (block.launches as f64 + if index == 0 { untimed } else { 0.0 }) / each;
             let start = end.max(block.span.start as f64);
-            end = (start + least * block.launches as f64 / each).max(block.span.end as f64);
+            end = (start + least * block.launches as f64 / each).max(block.span.end as f64 + lead);
+            if index == 0 {
+                lead = (end - block.span.end as f64).min(least);
+            }
             let is_cut_short = stretch.until.is_none() && index + 1 == stretch.blocks.len();
             // It lasted until the program's end, or until something else was launched.
             if is_cut_short {

@@ -154,10 +154,13 @@ fn summary(
 }
 
 /// For each piece of work a number that stands for its kernel's name, whatever its grid, or for its kind of copy.
-fn kernels(trace: &Trace, work: &[Work]) -> Vec<u32> {
+/// And the names by their numbers.
+fn kernels<'a>(trace: &'a Trace, work: &[Work]) -> (Vec<u32>, Vec<Option<&'a str>>) {
     let (mut names, mut numbers) = (IndexSet::new(), HashMap::<WorkKind, u32>::new());
     let mut number = |what| names.insert_full(super::kernel_name(trace, what).ok_or(what)).0 as u32;
-    work.iter().map(|it| *numbers.entry(it.what).or_insert_with(|| number(it.what))).collect()
+    let kernels =
+        work.iter().map(|it| *numbers.entry(it.what).or_insert_with(|| number(it.what))).collect();
+    (kernels, names.into_iter().map(Result::ok).collect())
 }
 
 /// Findings are sought in at most this many phases.
@@ -196,11 +199,13 @@ impl<'a> Sequencer<'a> {
         let quiet = Vec::from_iter(own.filter(|&(cut, _)| cut > 0));
         let seams =
             quiet.iter().filter_map(|&(cut, _)| Some((work[cut - 1].end(), work.get(cut)?.start)));
+        let (kernels, names) = kernels(self.trace, work);
         Sequence {
             pid: self.trace.pid_of(work),
             work,
             finishing: finishing.iter().filter(|it| it.process == process).copied().collect(),
-            kernels: kernels(self.trace, work),
+            kernels,
+            names,
             modules: work.iter().map(|it| site(it).1).collect(),
             levels: work.iter().map(level).collect(),
             follows_allocation: work

@@ -8,6 +8,8 @@ struct Trace {
     work: Vec<Work>,
     levels: Vec<Level>,
     modules: Vec<u32>,
+    /// It follows the last launch.
+    quiet: Option<QuietStretch>,
     now: i64,
 }
 
@@ -24,7 +26,7 @@ impl Trace {
                     site: None,
                     process: 0,
                     stream: 0,
-                    correlation: 0,
+                    correlation: self.work.len() as u32,
                 });
                 self.levels.push(if is_annotated { Level::Annotated } else { Level::Traced });
                 self.modules.push(0);
@@ -35,21 +37,37 @@ impl Trace {
         self
     }
 
+    /// Adds quiet steps that launch each of these kernels so many times, and then pause.
+    fn quiet_steps(mut self, steps: u64, kernels: &[(Range<u32>, u64)], pause: f64) -> Self {
+        let each = kernels.iter().flat_map(|(some, count)| some.clone().map(move |it| (it, count)));
+        let counts = each.map(|(it, count)| (it.to_string(), steps * count)).collect();
+        let mut stretch = QuietStretch { counts, ..QuietStretch::default() };
+        let launches = stretch.counts.values().sum::<u64>() / steps;
+        for _ in 0..steps {
+            let span = self.now..self.now + 100_000 * launches as i64 + (pause * MS) as i64;
+            self.now = span.end;
+            stretch.blocks.push(crate::store::quiet::Block { span, launches });
+        }
+        Self { quiet: Some(stretch), ..self }
+    }
+
     fn phases(&self, disturbances: Vec<(i64, i64)>) -> Vec<Phase> {
         let kernel = |it: &Work| if let WorkKind::Kernel(kernel) = it.what { kernel } else { 0 };
         let (kernels, disturbances) =
             (self.work.iter().map(kernel).collect(), Intervals(disturbances));
+        let names = Vec::from_iter((0..100).map(|it| it.to_string()));
         Sequence {
             pid: 0,
             work: &self.work,
             kernels,
+            names: names.iter().map(|it| Some(it.as_str())).collect(),
             modules: self.modules.clone(),
             levels: self.levels.clone(),
             follows_allocation: vec![false; self.work.len()],
             in_graph: vec![false; self.work.len()],
             busy: Intervals::of_work(&self.work),
             finishing: Vec::new(),
-            quiet: Vec::new(),
+            quiet: self.quiet.iter().map(|it| (self.work.len(), it)).collect(),
             disturbances,
             is_chosen: false,
         }
@@ -154,4 +172,26 @@ fn a_quiet_stretch_stays_with_its_loop_where_the_next_has_taken_its_last_step() 
         owners,
         [Some(&first), Some(&first), Some(&first), Some(&second), Some(&second), None]
     );
+}
+
+#[test]
+fn a_quiet_stretch_goes_to_the_loop_that_has_its_kernels() {
+    let step = |trace: Trace| trace.steps(16, 0..10, 0.0, false).steps(12, 20..21, 0.0, false);
+    let training = || (0..10).fold(Trace::default(), |trace, _| step(trace));
+    let counts = |trace: Trace| Vec::from_iter(trace.phases(Vec::new()).iter().map(Phase::count));
+    // The last traced step begins with other work, so only its inner loops are regular.
+    let irregular = training().steps(1, 50..90, 0.0, false).steps(8, 0..10, 0.0, false);
+    let irregular = irregular.steps(12, 20..21, 0.0, false);
+    assert_eq!(counts(irregular.quiet_steps(30, &[(0..10, 16), (20..21, 12)], 0.0)), [41]);
+    let evaluation = training().steps(20, 3..8, 0.0, false);
+    assert_eq!(counts(evaluation.quiet_steps(300, &[(3..8, 1)], 0.0)), [10, 320]);
+}
+
+#[test]
+fn quiet_steps_keep_their_pauses_while_the_host_is_a_step_ahead() {
+    let mut trace = Trace::default().steps(10, 0..90, 1.0, false);
+    // The host ends each round as soon as it has queued it.
+    trace.now -= (10.0 * MS) as i64;
+    let phases = trace.quiet_steps(9, &[(0..90, 1)], 1.0).phases(Vec::new());
+    assert_eq!(times(&phases[0]), (19, 10.0, 9.0));
 }
