@@ -58,6 +58,11 @@ impl Body {
         self.counts.contains_key(&kernel)
     }
 
+    /// Whether two steps are of one loop: each has most of the other's launches.
+    pub fn is_like(&self, other: &Self) -> bool {
+        10 * self.common(other) >= 7 * self.length.max(other.length)
+    }
+
     /// Whether a step has most of these launches. It may have more, as one that first sets an
     /// optimiser up does.
     pub fn is_in(&self, kernels: &[u32]) -> bool {

@@ -412,14 +412,8 @@ impl Sequence<'_> {
     ) -> Vec<Part> {
         let mut groups: Vec<(Body, Vec<steps::Loop>)> = Vec::new();
         for found in self.loops(|part| matters(&mut [part].into_iter(), 0.1)) {
-            let (kernels, body) = (
-                &self.kernels[found.typical.clone()],
-                Body::of(&self.kernels[found.typical.clone()]),
-            );
-            let is_like = |(other, loops): &&mut (Body, Vec<steps::Loop>)| {
-                other.is_in(kernels) && body.is_in(&self.kernels[loops[0].typical.clone()])
-            };
-            match groups.iter_mut().find(is_like) {
+            let body = Body::of(&self.kernels[found.typical.clone()]);
+            match groups.iter_mut().find(|(other, _)| other.is_like(&body)) {
                 Some((_, loops)) => loops.push(found),
                 None => groups.push((body, vec![found])),
             }

@@ -5,7 +5,7 @@
 //! change or a new look is due. A round ends with an *anchor*, a kernel that each has equally often.
 
 use crate::journal::{Interval, Quiet};
-use crate::steps;
+use crate::steps::{self, Body};
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicU8, Ordering};
 
@@ -24,6 +24,8 @@ const LOOKS: (u64, u64) = (4000 * MS, 4);
 const BLOCK: (u64, u64) = (MS, 1024);
 /// A change of sizes or lines gets this many looks, and one more for each doubling of quiet rounds.
 const FREE_LOOKS: u32 = 4;
+/// This many unlike rounds in a row are another loop, as evaluation with the kernels of training is.
+const UNLIKE_ROUNDS: usize = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Level {
@@ -104,6 +106,9 @@ struct Loop {
     /// The anchor, and how often a round has it.
     anchor: (usize, usize),
     length: usize,
+    /// That of its latest usual round, and how many traced rounds since have been unlike it.
+    body: Body,
+    unlike: usize,
     /// By kernel: how often it has been launched quietly, or `None` if the loop has never had it.
     counts: Vec<Option<u64>>,
     /// The least and the most blocks of a traced round.
@@ -137,6 +142,10 @@ pub struct Pace {
     least: usize,
     current: Option<Loop>,
     done: Vec<Quiet>,
+}
+
+fn body_of(launches: &[(Launch, usize, u64)]) -> Body {
+    Body::of(&Vec::from_iter(launches.iter().map(|it| it.1 as u32)))
 }
 
 impl Loop {
@@ -185,6 +194,14 @@ impl Loop {
         has_changed && self.looks < FREE_LOOKS + self.quiet_rounds.max(1).ilog2()
     }
 
+    /// Compares a round that was traced whole with those before. Kernels may change little by little.
+    fn compare(&mut self, round: Body) {
+        match round.is_like(&self.body) {
+            true => (self.body, self.unlike) = (round, 0),
+            false => self.unlike += 1,
+        }
+    }
+
     /// Whether enough has been traced.
     fn end_traced_round(&mut self, now: u64, around: &impl Surroundings) -> bool {
         let window = &mut self.window;
@@ -193,7 +210,7 @@ impl Loop {
         if is_due(window) && !std::mem::replace(&mut window.is_settled, true) {
             window.least.1 = around.window();
         }
-        is_due(window)
+        is_due(window) && self.unlike == 0
     }
 }
 
@@ -280,6 +297,13 @@ impl Pace {
         } else {
             if !it.round.is_partial {
                 it.sizes = (it.sizes.0.min(it.round.size), it.sizes.1.max(it.round.size));
+            }
+            if !it.round.is_partial && it.quiet.is_none() {
+                let first = self.history.len().saturating_sub(it.round.launches);
+                it.compare(body_of(&self.history[first..]));
+            }
+            if it.unlike == UNLIKE_ROUNDS {
+                return self.end(now);
             }
             it.context = (around.context(), now);
             if it.level == Level::Described {
@@ -379,6 +403,8 @@ impl Pace {
             level: if is_familiar { Level::Traced } else { Level::Described },
             anchor: (anchor, latest[0][anchor]),
             length,
+            body: body_of(&self.history[found.typical.clone()]),
+            unlike: 0,
             counts,
             sizes: (u64::MAX, 0),
             context: (0, 0),

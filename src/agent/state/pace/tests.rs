@@ -88,3 +88,14 @@ fn a_slow_round_has_a_block_to_itself() {
     assert_eq!(blocks.iter().max_by_key(|it| it.0.duration).map(|it| it.1), Some(2));
     assert!(blocks.len() < 400);
 }
+
+#[test]
+fn a_loop_of_fewer_of_the_same_kernels_is_found_anew() {
+    for ending in [2, 3] {
+        let (program, mut pace) = (Program::default(), Pace::new(true));
+        program.run(&mut pace, 50, &step(), 1);
+        let evaluation = [vec![1], Vec::from_iter(10..20).repeat(6), vec![ending]].concat();
+        let traced = program.run(&mut pace, 300, &evaluation, 1) / evaluation.len();
+        assert!((8..40).contains(&traced), "{traced} steps were traced");
+    }
+}
