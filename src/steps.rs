@@ -90,6 +90,7 @@ fn matching<'a>(pairs: impl Iterator<Item = (&'a u32, &'a u32)>) -> usize {
     agreed
 }
 
+#[derive(Clone)]
 struct Anchor {
     places: Vec<usize>,
     typical: Range<usize>,
@@ -166,11 +167,33 @@ impl Anchor {
         10 * even.iter().filter(|it| body.is_in(it)).count() >= 9 * even.len()
     }
 
+    /// The bounds of `inner`'s rounds in a typical step.
+    fn rounds_of<'a>(&self, inner: &'a Self) -> &'a [usize] {
+        let before = |end: usize| inner.places.partition_point(|&it| it < end).saturating_sub(1);
+        &inner.places[before(self.typical.start)..=before(self.typical.end)]
+    }
+
+    /// Whether a typical step has some rounds of `inner`, and then leaves that loop.
+    fn surrounds(&self, inner: &Self) -> bool {
+        let (usual, rounds) = (inner.typical.len(), self.rounds_of(inner).windows(2));
+        let mut lengths = rounds.map(|it| it[1] - it[0]);
+        self.typical.len() > 2 * usual
+            && lengths.clone().filter(|it| it.abs_diff(usual) <= usual / EVENNESS).count() >= 2
+            && lengths.any(|it| 4 * it > 5 * usual)
+    }
+
+    /// A loop over a model's parameters has many rounds too, but little of the work.
+    fn is_epoch_of(&self, inner: &Self, weight: impl Fn(Range<usize>) -> f64) -> bool {
+        let rounds = self.rounds_of(inner).len() - 1;
+        inner.typical.len() >= EPOCH.1
+            && rounds >= EPOCH.0
+            && 2.0 * rounds as f64 * weight(inner.typical.clone()) >= weight(self.typical.clone())
+    }
+
     /// Whether the rounds of `inner` in a typical step differ in much work, however few launches that
     /// is: one adds an optimiser's, or two take turns. More that swap kernels only differ in size.
     fn joins(&self, inner: &Self, kernels: &[u32], weight: impl Fn(Range<usize>) -> f64) -> bool {
-        let before = |end: usize| inner.places.partition_point(|&it| it < end).saturating_sub(1);
-        let places = &inner.places[before(self.typical.start)..=before(self.typical.end)];
+        let places = self.rounds_of(inner);
         if !(2..EPOCH.0).contains(&(places.len() - 1)) {
             return false;
         }
@@ -239,6 +262,26 @@ impl Anchor {
     }
 }
 
+/// Of anchors that are sorted by what they cover.
+fn choose<'a>(
+    anchors: &[&'a Anchor],
+    kernels: &[u32],
+    weight: &impl Fn(Range<usize>) -> f64,
+) -> Option<&'a Anchor> {
+    let covered = Vec::from_iter(anchors.iter().take(FINALISTS).map(|it| it.covers(kernels)));
+    let most = *covered.iter().max()?;
+    // A rare kernel, as for logging, makes a loop of many steps that covers no more than they do.
+    let mut best = Vec::from_iter((0..covered.len()).filter(|&it| covered[it] >= most - most / 20));
+    best.sort_by_key(|&it| {
+        std::cmp::Reverse((covered[it].min(most - most / 500), anchors[it].places.len()))
+    });
+    best.dedup_by_key(|index| anchors[*index].places.len());
+    let like = best.iter().map(|&it| anchors[it]).filter(|it| it.has_like_rounds(kernels));
+    let outer = like.reduce(|inner, it| if it.joins(inner, kernels, weight) { it } else { inner });
+    let outer = outer.unwrap_or(anchors[best[0]]);
+    Some(anchors.iter().copied().find(|it| outer.is_epoch_of(it, weight)).unwrap_or(outer))
+}
+
 fn best_anchor(
     kernels: &[u32],
     cuts: &[usize],
@@ -255,29 +298,16 @@ fn best_anchor(
     anchors.sort_by_key(|it| {
         (std::cmp::Reverse(it.covered + it.typical.len()), it.places[0], it.places.len())
     });
-    let covered = Vec::from_iter(anchors.iter().take(FINALISTS).map(|it| it.covers(kernels)));
-    let most = *covered.iter().max()?;
-    // A rare kernel, as for logging, makes a loop of many steps that covers no more than they do.
-    let mut best = Vec::from_iter((0..covered.len()).filter(|&it| covered[it] >= most - most / 20));
-    best.sort_by_key(|&it| {
-        std::cmp::Reverse((covered[it].min(most - most / 500), anchors[it].places.len()))
-    });
-    best.dedup_by_key(|index| anchors[*index].places.len());
-    let like = best.iter().copied().filter(|&it| anchors[it].has_like_rounds(kernels));
-    let joins = |own: usize, inner: usize| anchors[own].joins(&anchors[inner], kernels, &weight);
-    let outer = like.reduce(|inner, own| if joins(own, inner) { own } else { inner });
-    let outer = outer.or(best.first().copied())?;
-    let (outer_length, outer_covered) = (anchors[outer].typical.len(), anchors[outer].covered);
-    // A loop over a model's parameters has many launches too, but little of the work.
-    let weight_of =
-        |it: &Anchor| weight(it.typical.clone()) * (it.covered / it.typical.len()) as f64;
-    let is_real = |it: &Anchor| {
-        it.typical.len() >= EPOCH.1
-            && it.covered / it.typical.len() >= EPOCH.0 * (outer_covered / outer_length + 1)
-            && 2.0 * weight_of(it) >= weight_of(&anchors[outer])
+    let mut best = choose(&Vec::from_iter(&anchors), kernels, &weight)?;
+    // Layers that several loops share can cover more than any one of those.
+    let around = |inner: &Anchor| {
+        let large = anchors.iter().filter(|it| 4 * it.covered >= inner.covered);
+        Vec::from_iter(large.filter(|it| it.surrounds(inner) && !it.is_epoch_of(inner, &weight)))
     };
-    let chosen = anchors.iter().position(is_real).unwrap_or(outer);
-    Some(anchors.swap_remove(chosen))
+    while let Some(outer) = choose(&around(best), kernels, &weight) {
+        best = outer;
+    }
+    Some(best.clone())
 }
 
 /// The loops in order, with no two overlapping. A part is searched only if it `matters`, and
@@ -344,6 +374,22 @@ mod tests {
             [forward(), vec![50]].concat().repeat(400),
         ];
         assert_eq!(loops(&parts), [(40, 250), (400, 123)]);
+    }
+
+    #[test]
+    fn layers_that_two_loops_share_are_no_loop() {
+        let layer = Vec::from_iter(10..14);
+        let evaluation = [vec![1], layer.repeat(30), vec![2]].concat();
+        let training = [evaluation.clone(), Vec::from_iter(20..80)].concat();
+        for (trained, evaluated) in [(12, 30), (40, 40), (10, 400), (90, 20)] {
+            let parts =
+                [training.repeat(trained), [&evaluation[..], &[3]].concat().repeat(evaluated)];
+            // The first step of evaluation can also be read as the end of training's last one.
+            let found = find(&parts.concat(), &[], |it| it.len() > 123, |it| it.len() as f64);
+            assert_eq!(Vec::from_iter(found.iter().map(|it| it.typical.len())), [182, 123]);
+            assert_eq!(found[0].steps().count(), trained);
+            assert!(found[1].steps().count() >= evaluated - 1);
+        }
     }
 
     #[test]

@@ -100,21 +100,19 @@ impl Sequence<'_> {
         own.iter().filter_map(shared).sum()
     }
 
-    /// Gives each loop the step that its stretch cuts short. If that step is irregular, its inner
-    /// loops have been found as loops of their own, and only the stretch's kernels tell whose it is.
+    /// Gives each loop the step that its stretch cuts short. Parts of that step may have been taken for
+    /// loops, or for steps of the next loop, and only the stretch's kernels tell whose they are.
     pub fn extend_to_cuts(&self, loops: &mut Vec<Loop>) {
         for &(cut, stretch) in &self.quiet {
-            let begun = loops.partition_point(|it| it.bounds[0] < cut);
-            if loops[..begun].last().is_none_or(|it| it.end > cut) {
-                continue;
-            }
+            let begun = loops.partition_point(|it| it.bounds[1] <= cut);
             let near = (0..begun).filter(|&it| cut <= loops[it].end + loops[it].typical.len());
             // Shares are rounded, so that the latest of like loops is taken.
             let likeness = |&it: &usize| (1e6 * self.likeness(&loops[it], stretch)).round() as u32;
-            if let Some(owner) = near.max_by_key(likeness) {
-                loops[owner].end = cut;
-                loops.drain(owner + 1..begun);
-            }
+            let Some(owner) = near.max_by_key(likeness) else { continue };
+            loops[owner + 1..begun].iter_mut().for_each(|it| it.bounds.retain(|&it| it >= cut));
+            loops.retain(|it| it.bounds.len() > 1);
+            let free_until = loops.get(owner + 1).map_or(cut, |it| it.bounds[0].min(cut));
+            loops[owner].end = loops[owner].end.max(free_until);
         }
     }
 

@@ -8,8 +8,8 @@ struct Trace {
     work: Vec<Work>,
     levels: Vec<Level>,
     modules: Vec<u32>,
-    /// It follows the last launch.
-    quiet: Option<QuietStretch>,
+    /// With the index of the work after it.
+    quiet: Option<(usize, QuietStretch)>,
     now: i64,
 }
 
@@ -48,7 +48,7 @@ impl Trace {
             self.now = span.end;
             stretch.blocks.push(crate::store::quiet::Block { span, launches });
         }
-        Self { quiet: Some(stretch), ..self }
+        Self { quiet: Some((self.work.len(), stretch)), ..self }
     }
 
     fn phases(&self, disturbances: Vec<(i64, i64)>) -> Vec<Phase> {
@@ -67,7 +67,7 @@ impl Trace {
             in_graph: vec![false; self.work.len()],
             busy: Intervals::of_work(&self.work),
             finishing: Vec::new(),
-            quiet: self.quiet.iter().map(|it| (self.work.len(), it)).collect(),
+            quiet: self.quiet.iter().map(|(cut, it)| (*cut, it)).collect(),
             disturbances,
             is_chosen: false,
         }
@@ -185,6 +185,10 @@ fn a_quiet_stretch_goes_to_the_loop_that_has_its_kernels() {
     assert_eq!(counts(irregular.quiet_steps(30, &[(0..10, 16), (20..21, 12)], 0.0)), [41]);
     let evaluation = training().steps(20, 3..8, 0.0, false);
     assert_eq!(counts(evaluation.quiet_steps(300, &[(3..8, 1)], 0.0)), [10, 320]);
+    // The step that is cut short has got as far as a step of the evaluation goes.
+    let cut = Trace::default().steps(10, 0..30, 0.0, false).steps(2, 0..10, 0.0, false);
+    let evaluation = cut.quiet_steps(30, &[(0..30, 1)], 0.0).steps(90, 0..10, 0.0, false);
+    assert_eq!(counts(evaluation), [41, 90]);
 }
 
 #[test]
