@@ -41,6 +41,14 @@ impl Loop {
     }
 }
 
+/// A place where the record breaks off in mid-step.
+#[derive(Clone, Copy)]
+pub struct Cut {
+    pub place: usize,
+    /// What is missing there is known to be another loop than the one around it.
+    pub is_foreign: bool,
+}
+
 /// The kernels of a step, counted.
 pub struct Body {
     counts: HashMap<u32, usize>,
@@ -207,7 +215,7 @@ impl Anchor {
             && unlike.map(|it| weight(it..it + 1)).sum::<f64>() > UNLIKE_WORK * weight(all)
     }
 
-    fn loops(&self, kernels: &[u32], cuts: &[usize]) -> Vec<Loop> {
+    fn loops(&self, kernels: &[u32], cuts: &[usize], foreign: &[usize]) -> Vec<Loop> {
         let (body, length) = (Body::of(&kernels[self.typical.clone()]), self.typical.len());
         let (mut loops, mut free) = (Vec::new(), 0);
         // One long step has done something more, and several in a row are another loop.
@@ -216,7 +224,8 @@ impl Anchor {
         };
         let is_step = |&round: &usize, &next: &usize| {
             let has_long_neighbour = is_long(next) || round.checked_sub(1).is_some_and(is_long);
-            !(is_long(round) && has_long_neighbour)
+            let is_left = |cut| (self.places[round] + 1..=self.places[next]).contains(cut);
+            !(is_long(round) && has_long_neighbour || foreign.iter().any(is_left))
                 && body.is_in(&kernels[self.places[round]..self.places[next]])
         };
         for run in Vec::from_iter(0..self.places.len()).chunk_by(is_step) {
@@ -311,23 +320,27 @@ fn best_anchor(
 }
 
 /// The loops in order, with no two overlapping. A part is searched only if it `matters`, and
-/// `weight` is how much work some launches are. `cuts` are where the record breaks off in mid-step.
+/// `weight` is how much work some launches are.
 pub fn find(
     kernels: &[u32],
-    cuts: &[usize],
+    cuts: &[Cut],
     matters: impl Fn(Range<usize>) -> bool,
     weight: impl Fn(Range<usize>) -> f64,
 ) -> Vec<Loop> {
     let (mut found, mut parts) = (Vec::new(), Vec::from([Range { start: 0, end: kernels.len() }]));
     while let Some(part) = parts.pop() {
         let own = &kernels[part.clone()];
+        let place = |it: &Cut| it.place.checked_sub(part.start);
+        let own_cuts = Vec::from_iter(cuts.iter().filter_map(place));
+        let foreign = Vec::from_iter(cuts.iter().filter(|it| it.is_foreign).filter_map(place));
         // A part that is made of many small loops is no loop itself.
-        let own_cuts = Vec::from_iter(cuts.iter().filter_map(|it| it.checked_sub(part.start)));
         let anchor =
             best_anchor(own, &own_cuts, |it| weight(part.start + it.start..part.start + it.end))
                 .filter(|it| EVENNESS * it.covered >= own.len());
         let mut free = part.start;
-        for Loop { bounds, typical, end } in anchor.iter().flat_map(|it| it.loops(own, &own_cuts)) {
+        for Loop { bounds, typical, end } in
+            anchor.iter().flat_map(|it| it.loops(own, &own_cuts, &foreign))
+        {
             let bounds = Vec::from_iter(bounds.iter().map(|bound| part.start + bound));
             parts.extend(Some(free..bounds[0]).filter(|it| matters(it.clone())));
             free = part.start + end;
@@ -351,6 +364,10 @@ mod tests {
     fn loops(parts: &[Vec<u32>]) -> Vec<(usize, usize)> {
         let found = find(&parts.concat(), &[], |part| part.len() >= 30, |part| part.len() as f64);
         found.iter().map(|it| (it.steps().count(), it.typical.len())).collect()
+    }
+
+    fn cut(place: usize) -> Cut {
+        Cut { place, is_foreign: false }
     }
 
     fn layers(first: u32, count: usize) -> Vec<u32> {
@@ -443,7 +460,7 @@ mod tests {
     #[test]
     fn a_record_that_breaks_off_leaves_the_steps_where_they_are() {
         let kernels = [training(0).repeat(5), forward()].concat();
-        let found = find(&kernels, &[kernels.len()], |_| false, |part| part.len() as f64);
+        let found = find(&kernels, &[cut(kernels.len())], |_| false, |part| part.len() as f64);
         assert_eq!(found[0].bounds, [0, 250, 500, 750, 1000, 1250]);
     }
 
@@ -452,7 +469,7 @@ mod tests {
         let logged = |step: &[u32]| [step.repeat(25), vec![99]].concat();
         let first = [logged(&[1, 2, 3]).repeat(2), [1, 2, 3].repeat(12)].concat();
         let kernels = [first.clone(), logged(&[4, 5, 6, 7]).repeat(9)].concat();
-        let found = find(&kernels, &[first.len()], |_| true, |part| part.len() as f64);
+        let found = find(&kernels, &[cut(first.len())], |_| true, |part| part.len() as f64);
         assert_eq!(found.last().unwrap().bounds[0], first.len());
     }
 
@@ -460,8 +477,9 @@ mod tests {
     fn epochs_are_no_steps_where_little_of_each_is_recorded() {
         let (train, check) = (training(0).repeat(9), [vec![60], layers(70, 6)].concat().repeat(9));
         let epoch = train.len() + check.len();
-        let cuts =
-            Vec::from_iter((0..4).flat_map(|it| [it * epoch + train.len(), (it + 1) * epoch]));
+        let cuts = Vec::from_iter(
+            (0..4).flat_map(|it| [it * epoch + train.len(), (it + 1) * epoch]).map(cut),
+        );
         let found =
             find(&[train, check].concat().repeat(4), &cuts, |_| true, |part| part.len() as f64);
         assert_eq!(Vec::from_iter(found.iter().map(|it| it.typical.len())), [250, 61].repeat(4));

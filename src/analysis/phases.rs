@@ -20,6 +20,7 @@ const SLOW: (f64, f64) = (2.0, 1e6);
 /// Pauses whose lengths differ by no more than this factor are of one kind.
 const LIKE_PAUSES: f64 = 4.0;
 const FEW_STEPS: f64 = 5.0;
+const FAR_SLOWER: f64 = 1.25;
 /// Where the GPU works for this share of a step, a slower host has not made the step longer.
 pub const GPU_BOUND: f64 = 0.95;
 
@@ -131,8 +132,15 @@ fn basis(steps: &[Step], may_be_quiet: bool) -> Vec<usize> {
     let passing = |test: &dyn Fn(&Step) -> bool| {
         Vec::from_iter((0..steps.len()).filter(|&it| steps[it].excess == 0.0 && test(&steps[it])))
     };
-    let mut all = tests.into_iter().skip(usize::from(!may_be_quiet)).map(passing);
-    all.find(|it| !it.is_empty()).unwrap_or_else(|| vec![0])
+    let mut kinds = tests.map(passing);
+    // Annotating makes no step faster, so a few others that are far slower are no usual ones.
+    let [traced, annotated] =
+        [1, 2].map(|it| (kinds[it].len() as f64, mean(steps, &kinds[it], |it| it.time)));
+    if traced.0 < FEW_STEPS && annotated.0 >= FEW_STEPS && traced.1 > FAR_SLOWER * annotated.1 {
+        kinds[1].clear();
+    }
+    let mut kinds = kinds.into_iter().skip(usize::from(!may_be_quiet));
+    kinds.find(|it| !it.is_empty()).unwrap_or_else(|| vec![0])
 }
 
 /// For one step.
@@ -363,17 +371,22 @@ impl Sequence<'_> {
 
     fn loops(&self, matters: impl Fn(Range<usize>) -> bool) -> Vec<steps::Loop> {
         let time = |part: Range<usize>| self.work[part].iter().map(|it| it.duration as f64).sum();
-        let cuts = Vec::from_iter(self.quiet.iter().map(|it| it.0));
+        let find = |kernels: &[u32]| {
+            let found = steps::find(kernels, &self.cuts(&[]), &matters, time);
+            let cuts = self.cuts(&found);
+            match cuts.iter().any(|it| it.is_foreign) {
+                true => steps::find(kernels, &cuts, &matters, time),
+                false => found,
+            }
+        };
         let (layers, mut loops): (Vec<_>, Vec<_>) =
-            steps::find(&self.kernels, &cuts, &matters, time)
-                .into_iter()
-                .partition(|it| self.is_of_layers(it));
+            find(&self.kernels).into_iter().partition(|it| self.is_of_layers(it));
         if !layers.is_empty() {
             // Where a step is nothing but like layers, only the modules show where it ends.
             let mut distinct = IndexSet::new();
             let number = |pair| distinct.insert_full(pair).0 as u32;
             let pairs = Vec::from_iter(self.kernels.iter().zip(&self.modules).map(number));
-            let mut more = steps::find(&pairs, &cuts, &matters, time);
+            let mut more = find(&pairs);
             let overlap = |a: Range<usize>, b: Range<usize>| a.start < b.end && b.start < a.end;
             more.retain(|new| !loops.iter().any(|old| overlap(old.span(), new.span())));
             loops.extend(more);
@@ -393,7 +406,7 @@ impl Sequence<'_> {
                 distinct.insert_full((self.kernels[it], self.modules[it], begins)).0 as u32
             };
             let marked = Vec::from_iter((0..self.work.len()).map(mark));
-            let found = steps::find(&marked, &cuts, &matters, time);
+            let found = find(&marked);
             loops = if found.is_empty() { loops } else { found };
         }
         // Beside a loop of kernels, a row of copies loads or saves a model.

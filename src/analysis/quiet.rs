@@ -4,7 +4,7 @@
 //! it, without those that finished its last round, make whole steps again.
 
 use super::phases::{Level, Sequence, Step};
-use crate::steps::Loop;
+use crate::steps::{Cut, Loop};
 use crate::trace::{QuietStretch, Work, WorkKind};
 use std::collections::HashMap;
 use std::ops::Range;
@@ -13,6 +13,8 @@ use std::ops::Range;
 const NEAREST: usize = 64;
 /// Steps differ a little in their launches.
 const WHOLE_STEP: f64 = 0.95;
+/// A stretch is of another loop than one that has less than this of its mix of kernels.
+const LIKE_MIX: f64 = 0.8;
 
 impl QuietStretch {
     /// Whether the work was traced in its last round.
@@ -98,6 +100,21 @@ impl Sequence<'_> {
             Some((count / launches).min(*stretch.counts.get(*name)? as f64 / counted as f64))
         };
         own.iter().filter_map(shared).sum()
+    }
+
+    /// Where the stretches are. The few traced steps of an evaluation can hide within one long step
+    /// of the `loops` that have been found so far.
+    pub fn cuts(&self, loops: &[Loop]) -> Vec<Cut> {
+        let cut = |&(place, stretch): &(usize, &QuietStretch)| {
+            // A part of a step has another mix than the whole.
+            let counted = stretch.counts.values().sum::<u64>() as usize;
+            let is_unlike = |it: &Loop| {
+                counted >= 2 * it.typical.len() && self.likeness(it, stretch) < LIKE_MIX
+            };
+            let around = loops.iter().find(|it| it.span().contains(&place));
+            Cut { place, is_foreign: around.is_some_and(is_unlike) }
+        };
+        self.quiet.iter().map(cut).collect()
     }
 
     /// Gives each loop the step that its stretch cuts short. Parts of that step may have been taken for

@@ -186,9 +186,9 @@ fn a_quiet_stretch_goes_to_the_loop_that_has_its_kernels() {
     let evaluation = training().steps(20, 3..8, 0.0, false);
     assert_eq!(counts(evaluation.quiet_steps(300, &[(3..8, 1)], 0.0)), [10, 320]);
     // The step that is cut short has got as far as a step of the evaluation goes.
-    let cut = Trace::default().steps(10, 0..30, 0.0, false).steps(2, 0..10, 0.0, false);
+    let cut = Trace::default().steps(10, 0..30, 0.0, false).steps(1, 0..10, 0.0, false);
     let evaluation = cut.quiet_steps(30, &[(0..30, 1)], 0.0).steps(90, 0..10, 0.0, false);
-    assert_eq!(counts(evaluation), [41, 90]);
+    assert_eq!(counts(evaluation), [40, 90]);
 }
 
 #[test]
@@ -198,4 +198,19 @@ fn quiet_steps_keep_their_pauses_while_the_host_is_a_step_ahead() {
     trace.now -= (10.0 * MS) as i64;
     let phases = trace.quiet_steps(9, &[(0..90, 1)], 1.0).phases(Vec::new());
     assert_eq!(times(&phases[0]), (19, 10.0, 9.0));
+}
+
+#[test]
+fn an_evaluation_with_few_traced_steps_is_no_part_of_a_long_training_step() {
+    let step = |trace: Trace| trace.steps(8, 0..30, 0.0, false).steps(1, 40..50, 0.0, false);
+    let train = |trace: Trace| (0..10).fold(trace, |trace, _| step(trace));
+    let evaluated = train(Trace::default()).steps(9, 20..30, 0.0, false);
+    let phases = train(evaluated.quiet_steps(300, &[(20..30, 1)], 0.0)).phases(Vec::new());
+    assert_eq!(Vec::from_iter(phases.iter().map(times)), [(20, 25.0, 25.0), (309, 1.0, 1.0)]);
+}
+
+#[test]
+fn one_slow_step_that_was_not_annotated_is_not_the_usual_one() {
+    let trace = Trace::default().steps(1, 0..10, 9.0, false).steps(50, 0..10, 0.0, true);
+    assert_eq!(times(&trace.phases(Vec::new())[0]), (51, 1.0, 1.0));
 }
