@@ -91,6 +91,20 @@ fn quiet_steps_of_graphs_and_launches_are_counted_whatever_their_mix() {
 }
 
 #[test]
+fn evaluation_with_the_kernels_of_training_is_a_phase_of_its_own() {
+    let scratch = stand_in();
+    let program = format!("python3 -B {}/epochs.py", programs().display());
+    scratch.shell(&saved("overview", &program)).expect(0);
+    let report = scratch.report("run");
+    let number = |it: &Value, key: &str| it[key].as_u64().unwrap();
+    let phases = list(&report["phases"]).iter();
+    let mut phases = Vec::from_iter(phases.map(|it| (number(it, "launches"), number(it, "steps"))));
+    phases.sort();
+    let [(31, evaluated), (91, trained)] = phases[..] else { panic!("{phases:?}") };
+    assert!(evaluated.abs_diff(800) <= 16 && trained.abs_diff(300) <= 6, "{phases:?}");
+}
+
+#[test]
 fn host_work_between_a_launch_and_its_wait_is_found_on_its_own_line() {
     let mut scratch = stand_in();
     let script = "import time\nfrom driver import cuda, launch\nfor _ in range(80):\n    launch()\n    \

@@ -1,6 +1,7 @@
 """The stand-in driver's kernel `foo`, for scripts."""
 
 import ctypes
+import functools
 import os
 
 cuda, word = ctypes.CDLL("libcuda.so.1"), ctypes.c_uint64
@@ -12,6 +13,13 @@ cuda.cuModuleLoad(ctypes.byref(module), os.environb[b"STANDIN_FOLDER"] + b"/kern
 cuda.cuModuleGetFunction(ctypes.byref(foo), module, b"foo")
 cuda.cuMemAlloc_v2(ctypes.byref(cell), word(8))
 parameters = (word * 3)(*map(ctypes.addressof, [cell, one, one]))
+
+
+@functools.cache
+def function(name):
+    found = word()
+    cuda.cuModuleGetFunction(ctypes.byref(found), module, name.encode())
+    return found
 
 
 def launch(stream=None):

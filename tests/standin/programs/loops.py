@@ -11,18 +11,11 @@ import random
 import sys
 import time
 
-from driver import cell, cuda, module, word
+from driver import cell, cuda, function, word
 
 chance, microseconds, stream = random.Random(int(sys.argv[1])), word(50), word()
 parameters, result = (word * 3)(*map(ctypes.addressof, [cell, microseconds, microseconds])), word()
 cuda.cuStreamCreate(ctypes.byref(stream), 1)
-
-
-@functools.cache
-def function(name):
-    found = word()
-    cuda.cuModuleGetFunction(ctypes.byref(found), module, name.encode())
-    return found
 
 
 def launch(names):
