@@ -1,6 +1,7 @@
 """Runs a model whose layers launch a kernel, fed by workers, and then traces and profiles a step itself."""
 
 import ctypes
+import time
 
 import torch
 
@@ -28,6 +29,8 @@ for batch in torch.utils.data.DataLoader(range(30), num_workers=2):
     # A new handle for the same kernel, as cuDNN makes for each length of a sequence.
     driver.cuda.cuModuleGetFunction(ctypes.byref(driver.foo), driver.module, b"foo")
     total += model(batch).item()
+    # The agent follows no loop that is over in a moment, as this one is on a fast machine.
+    time.sleep(0.01)
 trace = torch.profiler.ExecutionTraceObserver().register_callback("trace.json")
 trace.start()
 model(batch)
