@@ -41,14 +41,6 @@ impl Loop {
     }
 }
 
-/// A place where the record breaks off in mid-step.
-#[derive(Clone, Copy)]
-pub struct Cut {
-    pub place: usize,
-    /// What is missing there is known to be another loop than the one around it.
-    pub is_foreign: bool,
-}
-
 /// The kernels of a step, counted.
 pub struct Body {
     counts: HashMap<u32, usize>,
@@ -68,13 +60,17 @@ impl Body {
 
     /// Whether two steps are of one loop: each has most of the other's launches.
     pub fn is_like(&self, other: &Self) -> bool {
-        10 * self.common(other) >= 7 * self.length.max(other.length)
+        self.is_mostly_in(other) && other.is_mostly_in(self)
     }
 
     /// Whether a step has most of these launches. It may have more, as one that first sets an
     /// optimiser up does.
     pub fn is_in(&self, kernels: &[u32]) -> bool {
-        kernels.len() <= 3 * self.length && 10 * self.common(&Self::of(kernels)) >= 7 * self.length
+        kernels.len() <= 3 * self.length && self.is_mostly_in(&Self::of(kernels))
+    }
+
+    fn is_mostly_in(&self, other: &Self) -> bool {
+        10 * self.common(other) >= 7 * self.length
     }
 
     fn common(&self, other: &Self) -> usize {
@@ -96,6 +92,11 @@ fn matching<'a>(pairs: impl Iterator<Item = (&'a u32, &'a u32)>) -> usize {
         }
     }
     agreed
+}
+
+/// Whether the record breaks off in the round between two occurrences of an anchor.
+fn is_cut(round: Range<usize>, cuts: &[usize]) -> bool {
+    cuts.iter().any(|cut| (round.start + 1..=round.end).contains(cut))
 }
 
 #[derive(Clone)]
@@ -125,9 +126,7 @@ impl Anchor {
         }
         let even = &rounds[best.1];
         // Where the record breaks off in every round, each has gone on for long in an inner loop.
-        let is_whole = |&round: &usize| {
-            !cuts.iter().any(|cut| (places[round] + 1..=places[round + 1]).contains(cut))
-        };
+        let is_whole = |&round: &usize| !is_cut(places[round]..places[round + 1], cuts);
         even.iter().any(is_whole).then_some(())?;
         let mut outermost = [*even.iter().min()?, even.iter().max()? + 1];
         let middle = even[even.len() / 2];
@@ -175,6 +174,11 @@ impl Anchor {
         10 * even.iter().filter(|it| body.is_in(it)).count() >= 9 * even.len()
     }
 
+    /// Whether so many launches are clearly more than a typical round has.
+    fn is_long(&self, launches: usize) -> bool {
+        4 * launches > 5 * self.typical.len()
+    }
+
     /// The bounds of `inner`'s rounds in a typical step.
     fn rounds_of<'a>(&self, inner: &'a Self) -> &'a [usize] {
         let before = |end: usize| inner.places.partition_point(|&it| it < end).saturating_sub(1);
@@ -188,10 +192,9 @@ impl Anchor {
 
     /// Whether a typical step has some rounds of `inner`, and then leaves that loop.
     fn surrounds(&self, inner: &Self) -> bool {
-        let usual = inner.typical.len();
-        self.typical.len() > 2 * usual
+        self.typical.len() > 2 * inner.typical.len()
             && self.even_rounds_of(inner) >= 2
-            && self.rounds_of(inner).windows(2).any(|it| 4 * (it[1] - it[0]) > 5 * usual)
+            && self.rounds_of(inner).windows(2).any(|it| inner.is_long(it[1] - it[0]))
     }
 
     /// A loop over a model's parameters has many rounds too, but little of the work.
@@ -224,13 +227,13 @@ impl Anchor {
         let (mut loops, mut free) = (Vec::new(), 0);
         // One long step has done something more, and several in a row are another loop.
         let is_long = |round: usize| {
-            self.places.get(round + 1).is_some_and(|to| 4 * (to - self.places[round]) > 5 * length)
+            self.places.get(round + 1).is_some_and(|to| self.is_long(to - self.places[round]))
         };
         let is_step = |&round: &usize, &next: &usize| {
             let has_long_neighbour = is_long(next) || round.checked_sub(1).is_some_and(is_long);
-            let is_left = |cut| (self.places[round] + 1..=self.places[next]).contains(cut);
-            !(is_long(round) && has_long_neighbour || foreign.iter().any(is_left))
-                && body.is_in(&kernels[self.places[round]..self.places[next]])
+            let launches = self.places[round]..self.places[next];
+            !(is_long(round) && has_long_neighbour || is_cut(launches.clone(), foreign))
+                && body.is_in(&kernels[launches])
         };
         for run in Vec::from_iter(0..self.places.len()).chunk_by(is_step) {
             let places = &self.places[run[0]..][..run.len()];
@@ -263,7 +266,7 @@ impl Anchor {
                 // What comes before a break within a long first step is the end of another loop.
                 let is_own = |&&cut: &&usize| {
                     (bounds[0]..bounds[1]).contains(&cut)
-                        && 4 * (bounds[1] - bounds[0]) > 5 * length
+                        && self.is_long(bounds[1] - bounds[0])
                         && body.is_in(&kernels[cut..bounds[1]])
                 };
                 bounds[0] = cuts.iter().rfind(is_own).copied().unwrap_or(bounds[0]);
@@ -324,26 +327,27 @@ fn best_anchor(
 }
 
 /// The loops in order, with no two overlapping. A part is searched only if it `matters`, and
-/// `weight` is how much work some launches are.
+/// `weight` is how much work some launches are. `cuts` are where the record breaks off in mid-step.
+/// What is missing at the `foreign` ones among them is another loop than the one around it.
 pub fn find(
     kernels: &[u32],
-    cuts: &[Cut],
+    cuts: &[usize],
+    foreign: &[usize],
     matters: impl Fn(Range<usize>) -> bool,
     weight: impl Fn(Range<usize>) -> f64,
 ) -> Vec<Loop> {
     let (mut found, mut parts) = (Vec::new(), Vec::from([Range { start: 0, end: kernels.len() }]));
     while let Some(part) = parts.pop() {
         let own = &kernels[part.clone()];
-        let place = |it: &Cut| it.place.checked_sub(part.start);
-        let own_cuts = Vec::from_iter(cuts.iter().filter_map(place));
-        let foreign = Vec::from_iter(cuts.iter().filter(|it| it.is_foreign).filter_map(place));
+        let [own_cuts, own_foreign] = [cuts, foreign]
+            .map(|some| Vec::from_iter(some.iter().filter_map(|it| it.checked_sub(part.start))));
         // A part that is made of many small loops is no loop itself.
         let anchor =
             best_anchor(own, &own_cuts, |it| weight(part.start + it.start..part.start + it.end))
                 .filter(|it| EVENNESS * it.covered >= own.len());
         let mut free = part.start;
         for Loop { bounds, typical, end } in
-            anchor.iter().flat_map(|it| it.loops(own, &own_cuts, &foreign))
+            anchor.iter().flat_map(|it| it.loops(own, &own_cuts, &own_foreign))
         {
             let bounds = Vec::from_iter(bounds.iter().map(|bound| part.start + bound));
             parts.extend(Some(free..bounds[0]).filter(|it| matters(it.clone())));

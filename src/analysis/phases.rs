@@ -371,12 +371,12 @@ impl Sequence<'_> {
 
     fn loops(&self, matters: impl Fn(Range<usize>) -> bool) -> Vec<steps::Loop> {
         let time = |part: Range<usize>| self.work[part].iter().map(|it| it.duration as f64).sum();
+        let cuts = Vec::from_iter(self.quiet.iter().map(|it| it.0));
         let find = |kernels: &[u32]| {
-            let found = steps::find(kernels, &self.cuts(&[]), &matters, time);
-            let cuts = self.cuts(&found);
-            match cuts.iter().any(|it| it.is_foreign) {
-                true => steps::find(kernels, &cuts, &matters, time),
-                false => found,
+            let found = steps::find(kernels, &cuts, &[], &matters, time);
+            match &self.foreign_cuts(&found)[..] {
+                [] => found,
+                foreign => steps::find(kernels, &cuts, foreign, &matters, time),
             }
         };
         let (layers, mut loops): (Vec<_>, Vec<_>) =

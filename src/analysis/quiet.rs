@@ -4,7 +4,7 @@
 //! it, without those that finished its last round, make whole steps again.
 
 use super::phases::{Level, Sequence, Step};
-use crate::steps::{Cut, Loop};
+use crate::steps::Loop;
 use crate::trace::{QuietStretch, Work, WorkKind};
 use std::collections::HashMap;
 use std::ops::Range;
@@ -33,7 +33,11 @@ impl QuietStretch {
 
     /// Those that are no kernel's, of the launches that were seen.
     fn graph_launches(&self) -> f64 {
-        (self.seen() - self.counts.values().sum::<u64>() as f64).max(0.0)
+        (self.seen() - self.counted()).max(0.0)
+    }
+
+    fn counted(&self) -> f64 {
+        self.counts.values().sum::<u64>() as f64
     }
 
     fn seen(&self) -> f64 {
@@ -95,26 +99,25 @@ impl Sequence<'_> {
         for name in plain.filter_map(|it| self.names[self.kernels[it] as usize]) {
             *own.entry(name).or_default() += 1.0;
         }
-        let (launches, counted) = (own.values().sum::<f64>(), stretch.counts.values().sum::<u64>());
+        let (launches, counted) = (own.values().sum::<f64>(), stretch.counted());
         let shared = |(name, count): (&&str, &f64)| {
-            Some((count / launches).min(*stretch.counts.get(*name)? as f64 / counted as f64))
+            Some((count / launches).min(*stretch.counts.get(*name)? as f64 / counted))
         };
         own.iter().filter_map(shared).sum()
     }
 
-    /// Where the stretches are. The few traced steps of an evaluation can hide within one long step
-    /// of the `loops` that have been found so far.
-    pub fn cuts(&self, loops: &[Loop]) -> Vec<Cut> {
-        let cut = |&(place, stretch): &(usize, &QuietStretch)| {
+    /// The cuts whose stretches are unlike the loop around them. The few traced steps of an
+    /// evaluation can hide within one long step of training.
+    pub fn foreign_cuts(&self, loops: &[Loop]) -> Vec<usize> {
+        let is_foreign = |&&(cut, stretch): &&(usize, &QuietStretch)| {
             // A part of a step has another mix than the whole.
-            let counted = stretch.counts.values().sum::<u64>() as usize;
             let is_unlike = |it: &Loop| {
-                counted >= 2 * it.typical.len() && self.likeness(it, stretch) < LIKE_MIX
+                stretch.counted() >= 2.0 * it.typical.len() as f64
+                    && self.likeness(it, stretch) < LIKE_MIX
             };
-            let around = loops.iter().find(|it| it.span().contains(&place));
-            Cut { place, is_foreign: around.is_some_and(is_unlike) }
+            loops.iter().find(|it| it.span().contains(&cut)).is_some_and(is_unlike)
         };
-        self.quiet.iter().map(cut).collect()
+        self.quiet.iter().filter(is_foreign).map(|it| it.0).collect()
     }
 
     /// Gives each loop the step that its stretch cuts short. Parts of that step may have been taken for

@@ -2,12 +2,8 @@ use super::*;
 
 /// Each loop's steps, and the launches of its typical one.
 fn loops(parts: &[Vec<u32>]) -> Vec<(usize, usize)> {
-    let found = find(&parts.concat(), &[], |part| part.len() >= 30, |part| part.len() as f64);
+    let found = find(&parts.concat(), &[], &[], |part| part.len() >= 30, |part| part.len() as f64);
     found.iter().map(|it| (it.steps().count(), it.typical.len())).collect()
-}
-
-fn cut(place: usize) -> Cut {
-    Cut { place, is_foreign: false }
 }
 
 fn layers(first: u32, count: usize) -> Vec<u32> {
@@ -41,7 +37,7 @@ fn layers_that_two_loops_share_are_no_loop() {
     for (trained, evaluated) in [(12, 30), (40, 40), (10, 400), (90, 20)] {
         let parts = [training.repeat(trained), [&evaluation[..], &[3]].concat().repeat(evaluated)];
         // The first step of evaluation can also be read as the end of training's last one.
-        let found = find(&parts.concat(), &[], |it| it.len() > 123, |it| it.len() as f64);
+        let found = find(&parts.concat(), &[], &[], |it| it.len() > 123, |it| it.len() as f64);
         assert_eq!(Vec::from_iter(found.iter().map(|it| it.typical.len())), [182, 123]);
         assert_eq!(found[0].steps().count(), trained);
         assert!(found[1].steps().count() >= evaluated - 1);
@@ -72,7 +68,7 @@ fn accumulated_gradients_make_one_step_and_a_rare_extra_kernel_does_not() {
 /// The launches of each loop's typical step, where a kernel from 1000 on is as much work as 100.
 fn with_heavy_kernels(kernels: &[u32]) -> Vec<usize> {
     let weight = |it: &u32| if *it >= 1000 { 100.0 } else { 1.0 };
-    let found = find(kernels, &[], |_| true, |part| kernels[part].iter().map(weight).sum());
+    let found = find(kernels, &[], &[], |_| true, |part| kernels[part].iter().map(weight).sum());
     found.iter().map(|it| it.typical.len()).collect()
 }
 
@@ -102,7 +98,7 @@ fn a_step_stays_one_while_its_sizes_choose_other_kernels() {
 #[test]
 fn a_record_that_breaks_off_leaves_the_steps_where_they_are() {
     let kernels = [training(0).repeat(5), forward()].concat();
-    let found = find(&kernels, &[cut(kernels.len())], |_| false, |part| part.len() as f64);
+    let found = find(&kernels, &[kernels.len()], &[], |_| false, |part| part.len() as f64);
     assert_eq!(found[0].bounds, [0, 250, 500, 750, 1000, 1250]);
 }
 
@@ -111,7 +107,7 @@ fn a_loop_that_ends_at_a_break_keeps_its_last_steps() {
     let logged = |step: &[u32]| [step.repeat(25), vec![99]].concat();
     let first = [logged(&[1, 2, 3]).repeat(2), [1, 2, 3].repeat(12)].concat();
     let kernels = [first.clone(), logged(&[4, 5, 6, 7]).repeat(9)].concat();
-    let found = find(&kernels, &[cut(first.len())], |_| true, |part| part.len() as f64);
+    let found = find(&kernels, &[first.len()], &[], |_| true, |part| part.len() as f64);
     assert_eq!(found.last().unwrap().bounds[0], first.len());
 }
 
@@ -119,9 +115,9 @@ fn a_loop_that_ends_at_a_break_keeps_its_last_steps() {
 fn epochs_are_no_steps_where_little_of_each_is_recorded() {
     let (train, check) = (training(0).repeat(9), [vec![60], layers(70, 6)].concat().repeat(9));
     let epoch = train.len() + check.len();
-    let cuts =
-        Vec::from_iter((0..4).flat_map(|it| [it * epoch + train.len(), (it + 1) * epoch]).map(cut));
-    let found = find(&[train, check].concat().repeat(4), &cuts, |_| true, |part| part.len() as f64);
+    let cuts = Vec::from_iter((0..4).flat_map(|it| [it * epoch + train.len(), (it + 1) * epoch]));
+    let found =
+        find(&[train, check].concat().repeat(4), &cuts, &[], |_| true, |part| part.len() as f64);
     assert_eq!(Vec::from_iter(found.iter().map(|it| it.typical.len())), [250, 61].repeat(4));
 }
 

@@ -81,8 +81,8 @@ fn python_lines_are_found_and_the_interpreter_is_left_alone() {
     let (report, _) = overview(&scratch, "python3 script.py");
     let lines: Vec<_> =
         list(&report["lines"]).iter().map(|it| (&it["line"], &it["count"])).collect();
-    assert_eq!(lines, [(&26.into(), &7.into()), (&5.into(), &0.into())]);
-    scratch.gpucount("report run --group-by line").expect(0).says("driver.py:26 launch");
+    assert_eq!(lines, [(&28.into(), &7.into()), (&5.into(), &0.into())]);
+    scratch.gpucount("report run --group-by line").expect(0).says("driver.py:28 launch");
 }
 
 #[test]

@@ -372,7 +372,7 @@ impl Pace {
         let blocks = |part: std::ops::Range<usize>| {
             self.history[part].iter().map(|it| it.0.size as f64).sum()
         };
-        let found = steps::find(&tokens, &[], |part| part.end == known, blocks).pop()?;
+        let found = steps::find(&tokens, &[], &[], |part| part.end == known, blocks).pop()?;
         let (span, length) = (found.span(), found.typical.len());
         let rounds = Vec::from_iter(found.steps().map(|it| &self.history[it]));
         let mut times = Vec::from_iter(rounds.windows(2).map(|it| it[1][0].2 - it[0][0].2));

@@ -5,12 +5,11 @@ import functools
 import os
 
 cuda, word = ctypes.CDLL("libcuda.so.1"), ctypes.c_uint64
-context, module, foo, cell, one = word(), word(), word(), word(), word(1)
+context, module, cell, one = word(), word(), word(), word(1)
 cuda.cuInit(0)
 cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
 cuda.cuCtxSetCurrent(context)
 cuda.cuModuleLoad(ctypes.byref(module), os.environb[b"STANDIN_FOLDER"] + b"/kernels.so")
-cuda.cuModuleGetFunction(ctypes.byref(foo), module, b"foo")
 cuda.cuMemAlloc_v2(ctypes.byref(cell), word(8))
 parameters = (word * 3)(*map(ctypes.addressof, [cell, one, one]))
 
@@ -20,6 +19,9 @@ def function(name):
     found = word()
     cuda.cuModuleGetFunction(ctypes.byref(found), module, name.encode())
     return found
+
+
+foo = function("foo")
 
 
 def launch(stream=None):

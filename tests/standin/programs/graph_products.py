@@ -8,10 +8,9 @@ from torch._inductor.select_algorithm import extern_kernels
 
 # PyTorch must load its own C++ library before the stand-in loads the system's.
 # isort: split
-from driver import cuda, module, parameters, word
+from driver import cuda, function, parameters, word
 
-kernel, stream, graph, executable = word(), word(), word(), word()
-cuda.cuModuleGetFunction(ctypes.byref(kernel), module, b"product")
+kernel, stream, graph, executable = function("product"), word(), word(), word()
 cuda.cuStreamCreate(ctypes.byref(stream), 1)
 
 
