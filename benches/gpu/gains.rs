@@ -7,16 +7,16 @@ use crate::support::*;
 impl Bench {
     pub fn gains(&mut self) {
         let mut errors = Vec::new();
-        for Cure { name, program, id, .. } in cures().into_iter().filter(|it| self.wants(&it.name))
-        {
-            let [plain, cured] =
-                ["", "cured"].map(|it| step_time(&self.run(&format!("{program} {it}"))));
-            self.run(&format!("$G overview -f -o {name} {program}"));
-            self.keep(&name);
+        for Cure { name, program, id, .. } in cures() {
+            if !self.wants(&name) {
+                continue;
+            }
+            let plain = self.overview_beside_plain_run(&name, "", &program);
+            let cured = step_time(&self.run(&format!("{program} cured")));
             let first = &self.scratch.report(&name)["findings"][0];
             let gain = first["gain"].as_f64().unwrap_or(1.0);
             println!(
-                "        {name}: {} at line {}, {gain:.2} for {:.2}",
+                "        {name}: {} at line {}, {gain:.2} for {:.2}, from {plain} to {cured} ms",
                 first["id"],
                 first["line"],
                 plain / cured

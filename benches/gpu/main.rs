@@ -11,6 +11,7 @@ mod support;
 mod targets;
 
 use serde_json::Value;
+use std::collections::HashMap;
 use std::process::{ExitCode, Stdio};
 use std::time::{Duration, Instant};
 use support::*;
@@ -24,6 +25,8 @@ struct Bench {
     targets: Targets,
     /// The programs named as `+NAME`, to which a part keeps.
     cases: Vec<String>,
+    /// The plain step time of each program whose overview has been made.
+    step_times: HashMap<String, f64>,
 }
 
 /// The resident memory of a process and all its descendants, in MiB.
@@ -101,14 +104,14 @@ impl Bench {
         let plain = self.median("./loop 85 16 0");
         let baseline = self.time(&format!("$G {WARM} --replay-mode cupti ./loop 85 16 0"));
         let warm = self.median(&format!("$G {WARM} ./loop 85 16 0"));
-        self.targets.at_least("times faster than CUPTI's replay", baseline / warm, 12.0);
-        let cold = self.time("$G --metrics @throughput.txt ./loop 85 16 0");
-        self.targets.at_least("the same with a cold cache", baseline / cold, 6.0);
-        let long = self.time(&format!("$G {WARM} --verbose ./loop 1000 16 0"));
+        self.targets.at_least("times faster than CUPTI's replay", baseline / warm, 16.0);
+        let cold = self.median("$G --metrics @throughput.txt ./loop 85 16 0");
+        self.targets.at_least("the same with a cold cache", baseline / cold, 12.0);
+        let long = self.time("$G --metrics @throughput.txt --verbose ./loop 1000 16 0");
         self.targets.at_least(
-            "times faster for each of 3,000 launches",
+            "times faster for each of 3,000 launches, with a cold cache",
             baseline / 255.0 / (long / 3000.0),
-            15.0,
+            20.0,
         );
         let one = self.median("$G --metrics instructions -c 1 ./loop 85 16 0");
         self.targets.at_most("seconds added for one launch and pass", one - plain, 0.8);
@@ -127,6 +130,14 @@ impl Bench {
                 - self.time(&format!("./loop 20 256 {idle}"))
         });
         self.targets.at_most("seconds that 16 idle GiB add to the overhead", with - without, 1.0);
+    }
+
+    fn source(&mut self) {
+        // Fills the caches of plans and of Triton.
+        let view = "$G --set full --page source --nvtx-include best/ --verbose python3 tuned.py";
+        self.run(view);
+        let added = self.time(view) - self.time("python3 tuned.py");
+        self.targets.at_most("seconds added by the source view of a Triton kernel", added, 5.0);
     }
 
     fn memory(&mut self) {
@@ -254,22 +265,26 @@ impl Bench {
 fn main() -> ExitCode {
     let words = std::env::args().skip(1).filter(|word| !word.starts_with('-'));
     let (cases, wanted): (Vec<String>, Vec<String>) = words.partition(|word| word.starts_with('+'));
-    let mut bench = Bench { scratch: Scratch::new(), targets: Targets::default(), cases };
+    let (scratch, targets) = (Scratch::new(), Targets::default());
+    let mut bench = Bench { scratch, targets, cases, step_times: HashMap::new() };
     // Fills the cache of plans.
     for flags in [WARM, &format!("{WARM} --replay-mode cupti"), "--metrics instructions"] {
         bench.scratch.gpucount(&format!("{flags} -c 1 ./loop 1 16 0")).expect(0);
     }
     let parts = [
         ("replay", Bench::replay as fn(&mut Bench)),
+        ("source", Bench::source),
         ("memory", Bench::memory),
         ("models", |bench| models::BOTH.into_iter().for_each(|model| bench.model(model))),
         ("steps", Bench::steps),
+        ("phases", Bench::phases),
         ("gains", Bench::gains),
         ("rounds", Bench::rounds),
         ("compiled", Bench::compiled),
         ("cost", Bench::cost),
         ("minute", Bench::minute),
         ("standby", Bench::standby),
+        ("graphs", Bench::graphs),
         ("rates", |bench| println!("{}", bench.run("python3 rates.py").out)),
         ("long", Bench::long_run),
         ("function", Bench::function),

@@ -1,6 +1,7 @@
 //! What standby and a capture cost a server that is bound by launches.
 
 use crate::Bench;
+use crate::support::named;
 
 /// Each second's requests, and its slowest one in milliseconds.
 fn seconds(log: &str) -> Vec<[f64; 2]> {
@@ -40,5 +41,24 @@ impl Bench {
         );
         let held = self.scratch.report("serve")["phases"][0]["time"].as_f64().unwrap() / 1e9;
         self.targets.at_least("seconds of the program in it", held, 1.8);
+    }
+
+    /// CUPTI is reported to lose memory and times after 25 million records of a graph's kernels.
+    pub fn graphs(&mut self) {
+        let wait = "until [ $(tail -1 log | cut -d' ' -f1) -gt 32000000 ]; do sleep 0.2; done";
+        self.run(&format!(
+            "echo 0 > log; $G --timing-only -o graphs ./serving >> log & {wait}; touch stop; wait $!"
+        ));
+        let log = self.scratch.read("log");
+        let free = |line: &str| line.split(", ").nth(2)?.strip_suffix(" MiB free")?.parse().ok();
+        let free: Vec<f64> = log.lines().filter_map(free).collect();
+        self.targets.at_most("MiB of GPU memory lost", free[1] - free[free.len() - 1], 64.0);
+        let report = self.scratch.report("graphs");
+        let kernel = named(&report["kernels"], "in_graph");
+        println!("        {kernel}");
+        let figure = |key: &str| kernel[key].as_f64().unwrap();
+        self.targets.at_least("kernels of graphs", figure("count"), 30e6);
+        self.targets.at_least("nanoseconds for the shortest", figure("minimum"), 500.0);
+        self.targets.at_most("microseconds for the longest", figure("maximum") / 1e3, 5e3);
     }
 }

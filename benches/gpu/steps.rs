@@ -14,6 +14,16 @@ pub fn step_time(ran: &Ran) -> f64 {
 }
 
 impl Bench {
+    /// Returns the step time of the plain run. Parts that ask for the same report share both runs.
+    pub fn overview_beside_plain_run(&mut self, name: &str, flags: &str, program: &str) -> f64 {
+        if !self.step_times.contains_key(name) {
+            self.step_times.insert(name.into(), step_time(&self.run(program)));
+            self.run(&format!("$G overview -f -o {name} {flags} {program}"));
+            self.keep(name);
+        }
+        self.step_times[name]
+    }
+
     pub fn steps(&mut self) {
         let habits =
             HABITS.split(' ').map(|name| (name, "", format!("python3 habits.py {name}"), 5.0));
@@ -32,17 +42,15 @@ impl Bench {
             if !self.wants(name) {
                 continue;
             }
-            let plain = self.run(&program);
-            let overview = self.run(&format!("$G overview -f -o {name} {flags} {program}"));
-            let (phase, truth) = (&self.scratch.report(name)["phases"][0], step_time(&plain));
+            let truth = self.overview_beside_plain_run(name, flags, &program);
+            let phase = &self.scratch.report(name)["phases"][0];
             // Nothing shows where one of its rounds of a hundred launches and waits ends.
             let each = if name == "waits" { 100.0 } else { 1.0 };
             let [time, on_gpu] =
                 ["step_time", "step_gpu_time"].map(|key| each * phase[key].as_f64().unwrap() / 1e6);
             println!(
-                "        {truth} ms plain; {} steps of {time:.3} ms, {on_gpu:.3} on the GPU; {:.1} s added",
+                "        {truth} ms plain; {} steps of {time:.3} ms, {on_gpu:.3} on the GPU",
                 phase["steps"],
-                overview.seconds - plain.seconds
             );
             self.targets.at_most(
                 &format!("percent off the step time of {name}"),
@@ -54,7 +62,22 @@ impl Bench {
                 100.0 * (on_gpu / time - on_gpu / truth).abs(),
                 5.0,
             );
+        }
+    }
+
+    /// Training and then evaluation, and work that never repeats.
+    pub fn phases(&mut self) {
+        for (name, expected) in [("phases", &[40, 400][..]), ("once", &[1])] {
+            self.run(&format!("$G overview -f -o {name} python3 mishaps.py {name}"));
             self.keep(name);
+            let report = self.scratch.report(name);
+            let steps = Vec::from_iter(list(&report["phases"]).iter().map(|it| &it["steps"]));
+            let is_right = steps.iter().copied().eq(expected);
+            self.targets.at_least(&format!("runs with {expected:?} steps"), is_right.into(), 1.0);
+            let has_product = list(&report["operators"])
+                .iter()
+                .any(|it| ["aten::matmul", "aten::linear"].iter().any(|name| it["name"] == *name));
+            self.targets.at_least("runs that show their products", has_product.into(), 1.0);
         }
     }
 
