@@ -7,7 +7,7 @@ use super::link;
 use super::process::{Agent, give_up, guarded, is_active, is_off};
 use super::state::pace::{Launch, Level, Pace, Surroundings};
 use super::state::{host, ranges, sites};
-use super::subscription::{listen, listen_anew};
+use super::subscription::{is_wanted, listen, listen_anew};
 use crate::config::Job;
 
 use crate::ffi::python::Python;
@@ -51,7 +51,7 @@ struct Pacing {
 static PACING: OnceLock<Pacing> = OnceLock::new();
 
 thread_local! {
-    /// Of the launch that this thread is in.
+    /// Of the call that this thread is in.
     static IS_QUIET: Cell<bool> = const { Cell::new(false) };
     static ENDS_ROUND: Cell<bool> = const { Cell::new(false) };
     /// Since this thread's last launch.
@@ -148,9 +148,9 @@ impl Pacing {
             timing::judge_by_level(from);
         }
         match (before, level) {
-            // Other quiet stretches keep their records on, and throw them away.
+            // Other quiet stretches keep their records and callbacks on, and throw them away.
             (_, Level::Quiet) if self.may_turn_records_off() => self.turn_records_off(),
-            (Level::Quiet, _) | (_, Level::Quiet) => {
+            (Level::Quiet, _) => {
                 self.needs_renewal.store(false, Relaxed);
                 timing::switch(true);
                 let _ = listen(self.agent);
@@ -209,7 +209,7 @@ impl Pacing {
     }
 }
 
-/// On the way into a call. Returns whether it is a quiet launch, which nothing else need see.
+/// On the way into a call. Returns whether it is a quiet one, which nothing else need see.
 pub fn entering(call: &Call) -> bool {
     let Some(pacing) = PACING.get() else { return false };
     let is_capture = begins_a_capture(call.name());
@@ -223,7 +223,12 @@ pub fn entering(call: &Call) -> bool {
     if call.name().starts_with("Memcpy") && !call.name().contains("DtoD") {
         HAS_COPIED.set(true);
     }
-    let Some((what, size)) = timing::running_launch(call) else { return false };
+    let Some((what, size)) = timing::running_launch(call) else {
+        let is_quiet =
+            Level::current() == Level::Quiet && !is_wanted(pacing.agent, call.kind(), call.name());
+        IS_QUIET.set(is_quiet);
+        return is_quiet;
+    };
     pacing.unproven_since.store(0, Relaxed);
     if ![0, call.context.0].contains(&pacing.context.swap(call.context.0, Relaxed)) {
         pacing.is_delicate.store(true, Relaxed);
@@ -243,7 +248,7 @@ pub fn entering(call: &Call) -> bool {
     level == Level::Quiet
 }
 
-/// On the way out of a call. Unless it is a quiet launch, `rest` comes first.
+/// On the way out of a call. Unless it is a quiet one, `rest` comes first.
 pub fn leaving(call: &Call, rest: impl FnOnce()) {
     if !IS_QUIET.replace(false) {
         rest();

@@ -36,6 +36,8 @@ pub struct Sequence<'a> {
     pub names: Vec<Option<&'a str>>,
     /// For each of them, a number for its module's path, or 0.
     pub modules: Vec<u32>,
+    /// Whether a compiler or a tuner launched it.
+    pub is_trial: Vec<bool>,
     /// How much watching it slowed the host.
     pub levels: Vec<Level>,
     /// Whether the host allocated or freed memory just before it.
@@ -458,7 +460,9 @@ impl Sequence<'_> {
     pub fn phases(&self) -> Vec<Phase> {
         // The time and the launches before each launch, with the quiet ones that it stands for.
         let mut before = vec![(0.0, 0.0)];
-        for (it, weight) in self.work.iter().zip(self.window_weights()) {
+        for ((it, weight), &is_trial) in self.work.iter().zip(self.window_weights()).zip(&self.is_trial) {
+            // Trials make no phase, however many they are.
+            let weight = weight * f64::from(!is_trial);
             let (time, count) = before[before.len() - 1];
             before.push((time + weight * it.duration as f64, count + weight));
         }

@@ -171,8 +171,9 @@ struct Sequencer<'a> {
     trace: &'a Trace<'a>,
     disturbances: &'a Intervals,
     stretches: &'a [QuietStretch],
-    /// By site: whether it has lines or operators, and a number for its module's path.
-    sites: HashMap<i64, (bool, u32)>,
+    /// By site: whether it has lines or operators, a number for its module's path, and whether it
+    /// is a tuner's.
+    sites: HashMap<i64, (bool, u32, bool)>,
 }
 
 impl<'a> Sequencer<'a> {
@@ -207,6 +208,7 @@ impl<'a> Sequencer<'a> {
             kernels,
             names,
             modules: work.iter().map(|it| site(it).1).collect(),
+            is_trial: work.iter().map(|it| site(it).2).collect(),
             levels: work.iter().map(level).collect(),
             follows_allocation: work
                 .iter()
@@ -266,7 +268,7 @@ impl Schedule {
             let has_code =
                 site.along(Axis::Line).chain(site.along(Axis::Operator)).next().is_some();
             let path = site.along(Axis::Module).next_back().map(String::from);
-            (id, (has_code, paths.insert_full(path).0 as u32))
+            (id, (has_code, paths.insert_full(path).0 as u32, site.is_tuning()))
         };
         let sequencer = Sequencer {
             trace,

@@ -307,6 +307,16 @@ impl<'a> Recording<'a> {
             .for_each(|it| it.site = it.site.or(commonest));
     }
 
+    /// Whether the later half of the traced steps still allocates or frees.
+    fn keeps_allocating(&self, phase: &Phase) -> bool {
+        let traced = Vec::from_iter(phase.steps.iter().filter(|it| !it.launches.is_empty()));
+        let [first, last] =
+            [traced[traced.len() / 2].launches.start, traced[traced.len() - 1].launches.end - 1]
+                .map(|it| self.sequence.work[it].correlation);
+        let later = self.calls.iter().filter(|it| (first..=last).contains(&it.correlation));
+        later.map(|it| it.kind).any(|kind| kind == CallKind::Allocation)
+    }
+
     /// The step's launches and calls, and whether the calls are recorded ones.
     fn tasks_and_calls(&self, phase: &Phase, step: &Step) -> (Vec<Task>, Vec<Call>, bool) {
         let launches = step.launches.start..step.launches.end.min(step.launches.start + MOST_TASKS);
@@ -342,12 +352,14 @@ impl<'a> Recording<'a> {
             }
             None => self.calls_from_gaps(launches.clone(), &mut tasks, next),
         };
-        // Work with no loop has to allocate its memory once.
-        for call in calls.iter_mut().filter(|_| phase.count() == 1) {
+        let has_calls = made.is_some();
+        // Any work has to allocate its memory once.
+        let allocates_once = phase.count() == 1 || has_calls && !self.keeps_allocating(phase);
+        for call in calls.iter_mut().filter(|_| allocates_once) {
             call.cost *= f64::from(call.kind != CallKind::Allocation);
             call.before.time *= f64::from(call.before.cause != Cause::Allocating);
         }
-        (tasks, calls, made.is_some())
+        (tasks, calls, has_calls)
     }
 
     /// Takes the noise out of the host's times, with the other steps that made the same calls.

@@ -58,6 +58,9 @@ pub const GARBAGE_COLLECTION: &str = "garbage collection";
 /// PyTorch's ranges around collectives that run on the host begin like this.
 pub const HOST_COLLECTIVE: &str = "gloo:";
 
+/// The innermost operator of what a compiler or a tuner launches to try it out.
+pub const TUNING: &str = "compiling and tuning";
+
 /// The key of a text in `Record::Label`.
 pub fn label_key(text: &str) -> u64 {
     xxhash_rust::xxh3::xxh3_64(text.as_bytes())

@@ -3,7 +3,7 @@
 use super::ingest::Origin;
 use super::operators::Operator;
 use super::{Report, ReportWriter};
-use crate::journal::{Frame, FrameKind};
+use crate::journal::{Frame, FrameKind, TUNING};
 use anyhow::{Context, Result};
 use std::collections::HashMap;
 
@@ -74,7 +74,7 @@ impl Site {
     }
 
     /// A backward operator's site begins with the whole site of its forward one, where that is
-    /// known. Only then does an operator come after a line or a module.
+    /// known. Only then does one of PyTorch's operators come after a line or a module.
     pub fn is_backward(&self) -> bool {
         let mut after_stack =
             self.frames.iter().skip_while(|(axis, _)| !matches!(axis, Axis::Line | Axis::Module));
@@ -82,8 +82,13 @@ impl Site {
             let name = name.trim_end_matches(|it: char| it.is_ascii_digit());
             name.ends_with("Backward") || name.ends_with("AccumulateGrad")
         };
-        after_stack.any(|(axis, _)| *axis == Axis::Operator)
+        let is_from_stack = |name: &str| name.starts_with("compiled: ") || name == TUNING;
+        after_stack.any(|(axis, name)| *axis == Axis::Operator && !is_from_stack(name))
             || self.along(Axis::Operator).any(is_named)
+    }
+
+    pub fn is_tuning(&self) -> bool {
+        self.along(Axis::Operator).any(|name| name == TUNING)
     }
 
     /// Outermost first.
@@ -189,6 +194,16 @@ mod tests {
         let names =
             ["GeneratedBackwardFor_my_op", "GeneratedBackwardFor_my_opBackward", "MmBackward0"];
         assert_eq!(names.map(is_backward), [false, true, true]);
+    }
+
+    #[test]
+    fn a_fused_kernel_is_not_backward_for_coming_after_its_line() {
+        let mut site = Site::default();
+        site.push(Axis::Line, "a.py:3 forward".into());
+        site.push(Axis::Operator, "compiled: gelu + add".into());
+        assert!(!site.is_backward());
+        site.push(Axis::Operator, "aten::mm".into());
+        assert!(site.is_backward());
     }
 
     #[test]

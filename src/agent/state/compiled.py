@@ -56,6 +56,8 @@ def origins(source: str, frames: "dict[str, list[str]]") -> "Iterator[list[str]]
             # A library's operator names itself.
             is_fused = names and any(".run(" in it for it in lines[number : number + 3])
             yield [str(number), *own, *(["operator compiled: " + " + ".join(names)] if is_fused else [])]
+        elif line.lstrip().startswith("def "):
+            yield [str(number)]
 
 
 def with_products(launches: "list[list[str]]", products: "dict[int, str]") -> "Iterator[list[str]]":

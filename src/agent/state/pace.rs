@@ -4,10 +4,10 @@
 //! a few are traced. The rest are quiet: they are only counted and timed, until their launches
 //! change or a new look is due. A round ends with an *anchor*, a kernel that each has equally often.
 
-use crate::journal::{Interval, Quiet};
+use crate::journal::{Interval, Quiet, monotonic};
 use crate::steps::{self, Body};
 use std::collections::{HashMap, HashSet};
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering};
 
 const MS: u64 = 1_000_000;
 /// The most launches that are searched for a loop, and that are described.
@@ -39,6 +39,7 @@ pub enum Level {
 }
 
 static LEVEL: AtomicU8 = AtomicU8::new(0);
+static CHANGED: AtomicU64 = AtomicU64::new(0);
 
 impl Level {
     pub fn current() -> Self {
@@ -50,7 +51,15 @@ impl Level {
     pub fn make_current(self) -> Self {
         let before = Self::current();
         LEVEL.store(self as u8, Ordering::Relaxed);
+        if before != self {
+            CHANGED.store(monotonic(), Ordering::Relaxed);
+        }
         before
+    }
+
+    /// Whether it is the current one, and has been for this many nanoseconds.
+    pub fn has_lasted(self, time: u64) -> bool {
+        self == Self::current() && monotonic() > CHANGED.load(Ordering::Relaxed) + time
     }
 }
 

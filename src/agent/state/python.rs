@@ -2,7 +2,7 @@
 
 use crate::agent::helper::lock;
 use crate::ffi::python::{Gil, Object};
-use crate::journal::{Frame, FrameKind, label_key};
+use crate::journal::{Frame, FrameKind, TUNING, label_key};
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Mutex;
@@ -18,6 +18,14 @@ const MACHINERY: [&str; 8] = [
     "/contextlib.py",
     "/threading.py",
     "/multiprocessing/",
+];
+/// What is launched below these files and functions only serves to compile or to tune a kernel.
+const TUNERS: [(&str, &str); 5] = [
+    ("/torch/_dynamo/convert_frame.py", "_compile"),
+    ("/torch/_inductor/compile_fx.py", "compile_fx_inner"),
+    ("/torch/_inductor/runtime/triton_heuristics.py", "bench"),
+    ("/triton/runtime/autotuner.py", "_bench"),
+    ("/jax/_src/compiler.py", "compile_or_get_cached"),
 ];
 const DEEPEST: usize = 200;
 
@@ -39,6 +47,7 @@ enum Code {
     ModuleCall,
     /// Made by `torch.compile`: the name of its file.
     Generated(String),
+    Tuner,
     Hidden,
 }
 
@@ -61,6 +70,11 @@ fn is_generated(file: &str) -> bool {
     folder.is_some_and(|folder| own.and_then(Path::parent) == Some(&folder))
 }
 
+/// Whether a name that is no file's stands for the program. Libraries run code from strings too.
+fn is_program(name: &str) -> bool {
+    name == "<stdin>" || name == "<string>" && std::env::args_os().any(|it| it == "-c")
+}
+
 fn describe(code: &Object) -> Option<Code> {
     let (file, function) =
         (code.attribute(c"co_filename")?.text()?, code.attribute(c"co_name")?.text()?);
@@ -68,7 +82,8 @@ fn describe(code: &Object) -> Option<Code> {
         () if function == "_call_impl" && file.ends_with("torch/nn/modules/module.py") => {
             Code::ModuleCall
         }
-        () if file.starts_with('<') && file != "<string>" && file != "<stdin>" => Code::Hidden,
+        () if TUNERS.iter().any(|it| file.ends_with(it.0) && function == it.1) => Code::Tuner,
+        () if file.starts_with('<') && !is_program(&file) => Code::Hidden,
         () if file.contains("/torchinductor_") || is_generated(&file) => {
             Code::Generated(file.rsplit('/').next()?.into())
         }
@@ -79,6 +94,13 @@ fn describe(code: &Object) -> Option<Code> {
 
 fn class_name(object: &Object) -> Option<String> {
     object.class()?.attribute(c"__name__")?.text()
+}
+
+/// `torch.compile` wraps a module in one that the user never wrote.
+fn as_written(module: Object) -> Object {
+    let is_wrapper = class_name(&module).is_some_and(|name| name == "OptimizedModule");
+    let wrapped = is_wrapper.then(|| module.entries(c"_modules").pop()).flatten();
+    wrapped.map_or(module, |(_, it)| it)
 }
 
 /// The names that lead from a module down to one of its descendants.
@@ -102,7 +124,7 @@ impl PythonStacks {
             *self = Self { generation, ..Self::default() };
         }
         let (mut frames, mut modules, mut new) = (Vec::new(), Vec::new(), Vec::new());
-        let mut compiled = Vec::new();
+        let (mut compiled, mut tuning) = (Vec::new(), Vec::new());
         for frame in std::iter::successors(gil.frame(), Object::caller).take(DEEPEST) {
             let Some(code) = frame.code() else { continue };
             let known = self.codes.entry(code.id()).or_insert_with(|| {
@@ -125,20 +147,23 @@ impl PythonStacks {
                         new.push(text);
                     }
                 }
+                Code::Tuner => {
+                    tuning = vec![(FrameKind::Operator, label_key(TUNING))];
+                    new.push(TUNING.into());
+                }
                 Code::Generated(_) | Code::Hidden => {}
             }
         }
         frames.reverse();
         modules.reverse();
+        let mut modules = Vec::from_iter(modules.into_iter().map(as_written));
         modules.dedup_by_key(|module| module.id());
-        // `torch.compile` wraps a module in one that the user never wrote.
-        modules.retain(|it| class_name(it).is_none_or(|name| name != "OptimizedModule"));
         let innermost = modules.last().map(Object::id);
         let known =
             innermost.filter(|_| is_backward).and_then(|id| lock(&ANCESTRY).get(&id).cloned());
         let path = known.unwrap_or_else(|| self.path(&modules, &mut new));
         lock(&ANCESTRY).extend(innermost.filter(|_| !is_backward).map(|id| (id, path.clone())));
-        ([frames, path, compiled].concat(), new)
+        ([frames, path, compiled, tuning].concat(), new)
     }
 
     /// The frames of modules that have called each other.

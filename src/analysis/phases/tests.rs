@@ -1,6 +1,8 @@
 use super::*;
 
 const MS: f64 = 1e6;
+/// Kernels from this one on are launched by a tuner.
+const TRIAL: u32 = 100;
 
 /// A trace that is written step by step. Every launch takes 0.1 ms.
 #[derive(Default)]
@@ -62,6 +64,7 @@ impl Trace {
             kernels,
             names: names.iter().map(|it| Some(it.as_str())).collect(),
             modules: self.modules.clone(),
+            is_trial: self.work.iter().map(|it| kernel(it) >= TRIAL).collect(),
             levels: self.levels.clone(),
             follows_allocation: vec![false; self.work.len()],
             in_graph: vec![false; self.work.len()],
@@ -111,6 +114,13 @@ fn a_pause_that_comes_back_is_part_of_the_phase_and_a_single_one_is_not() {
         round(round(Trace::default())).steps(1, 0..10, 8e3, false).steps(4, 0..10, 0.0, false);
     assert_eq!(times(&saving.phases(Vec::new())[0]), (25, 5.0, 1.0));
     assert!(single.phases(vec![(10_000_000, 60_000_000)])[0].outliers.is_empty());
+}
+
+#[test]
+fn the_trials_of_a_tuner_are_warm_up() {
+    let tuned = Trace::default().steps(1, 0..5, 0.0, false).steps(300, TRIAL..TRIAL + 2, 1.0, false);
+    let phases = tuned.steps(20, 0..10, 0.0, false).phases(Vec::new());
+    assert_eq!(Vec::from_iter(phases.iter().map(times)), [(20, 1.0, 1.0)]);
 }
 
 #[test]

@@ -26,6 +26,9 @@ const EAGER_SAMPLES: u64 = 100_000;
 /// A new configuration holds the program up for a third of a second, so a better interval waits
 /// until the run is this old.
 const SETTLED: Duration = Duration::from_secs(6);
+/// In an overview it also waits until steps have been traced for this many nanoseconds. A few steps
+/// would be over before it is ready.
+const LONG_WINDOW: u64 = 1_000_000_000;
 /// After an overflow, as on a busy host, bursts are half as long, up to this many times.
 const MOST_HALVINGS: u32 = 3;
 
@@ -151,9 +154,11 @@ impl Rota {
             };
             self.last_pass = pass;
             let best = self.interval();
+            let may_change = self.began.elapsed() > SETTLED
+                && (!self.only_totals() || Level::Traced.has_lasted(LONG_WINDOW));
             let suits = |burst: &Burst| {
                 burst.pass == pass
-                    && best.filter(|_| self.began.elapsed() > SETTLED).is_none_or(|best| {
+                    && best.filter(|_| may_change).is_none_or(|best| {
                         best.max(burst.interval) < 2 * best.min(burst.interval) + 1
                     })
             };
