@@ -144,6 +144,21 @@ pub struct CompiledPlan {
     pub range_capacity: usize,
     /// CUPTI counts one of these passes by patching kernels.
     pub patches: bool,
+    pub source: SourcePlan,
+}
+
+/// What a window replay collects for the source view.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct SourcePlan {
+    /// That of stall samples, and that of instruction counts.
+    pub passes: [Option<u32>; 2],
+    /// Where the user has chosen one.
+    pub period: Option<u32>,
+}
+
+/// The exponent that takes at most about 8,000 samples on each SM in so many nanoseconds.
+pub fn sampling_period(longest: f64) -> u32 {
+    ((2.0 * longest / 8000.0).log2().ceil() as u32).clamp(5, 31)
 }
 
 /// How to make an empty counter data image.

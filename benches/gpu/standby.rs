@@ -39,6 +39,7 @@ impl Bench {
             self.scratch.read("took").trim().parse().unwrap(),
             5.0,
         );
+        self.keep("serve");
         let held = self.scratch.report("serve")["phases"][0]["time"].as_f64().unwrap() / 1e9;
         self.targets.at_least("seconds of the program in it", held, 1.8);
     }

@@ -460,7 +460,9 @@ impl Sequence<'_> {
     pub fn phases(&self) -> Vec<Phase> {
         // The time and the launches before each launch, with the quiet ones that it stands for.
         let mut before = vec![(0.0, 0.0)];
-        for ((it, weight), &is_trial) in self.work.iter().zip(self.window_weights()).zip(&self.is_trial) {
+        for ((it, weight), &is_trial) in
+            self.work.iter().zip(self.window_weights()).zip(&self.is_trial)
+        {
             // Trials make no phase, however many they are.
             let weight = weight * f64::from(!is_trial);
             let (time, count) = before[before.len() - 1];

@@ -4,9 +4,11 @@ use super::driver::{Context, Device};
 use super::library::Cupti;
 use super::{Error, Result, c_string, slice, text};
 use crate::journal::{EXECUTED, InstructionCount, MEASURES};
-use std::collections::HashMap;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::c_char;
 use std::ptr::null;
+use std::sync::{Mutex, PoisonError};
 
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
@@ -186,17 +188,34 @@ impl Drop for Sampler {
     }
 }
 
-/// Counts how often each instruction runs, by patching kernels as they are first launched.
+/// The kind of count that each metric gives, by its ID.
+type Kinds = HashMap<u64, String>;
+
+/// By device. CUPTI takes a configuration only once in a process, even if that is unset again.
+static CONFIGURED: Mutex<BTreeMap<u32, Kinds>> = Mutex::new(BTreeMap::new());
+
+/// Counts how often each instruction runs, by patching the kernels that are launched while it lives.
 pub struct InstructionCounter {
     cupti: &'static Cupti,
     context: usize,
-    device: u32,
-    /// The kind of count that each metric gives, by its ID.
-    kinds: HashMap<u64, String>,
+    kinds: Kinds,
 }
 
 impl InstructionCounter {
     pub fn enable(cupti: &'static Cupti, context: Context, device: Device) -> Result<Self> {
+        let mut configured = CONFIGURED.lock().unwrap_or_else(PoisonError::into_inner);
+        let kinds = match configured.entry(device.0) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => new.insert(Self::configure(cupti, device)?).clone(),
+        };
+        // SAFETY: the context is live.
+        unsafe {
+            call!(cupti.cupti, cuptiSassMetricsEnable { context: usize = context.0, lazy: u8 = 1 })
+        }?;
+        Ok(Self { cupti, context: context.0, kinds })
+    }
+
+    fn configure(cupti: &Cupti, device: Device) -> Result<Kinds> {
         #[repr(C)]
         struct Config {
             metric: u64,
@@ -231,15 +250,11 @@ impl InstructionCounter {
                 configs: *mut Config = configs.as_mut_ptr(),
                 device: u32 = device.0,
             })?;
-            call!(
-                cupti.cupti,
-                cuptiSassMetricsEnable { context: usize = context.0, lazy: u8 = 1 }
-            )?;
         }
-        Ok(Self { cupti, context: context.0, device: device.0, kinds })
+        Ok(kinds)
     }
 
-    /// The counts since the last call.
+    /// The counts so far.
     pub fn take(&mut self) -> Result<Vec<InstructionCount>> {
         #[repr(C)]
         struct Data {
@@ -303,13 +318,11 @@ impl InstructionCounter {
 impl Drop for InstructionCounter {
     fn drop(&mut self) {
         // SAFETY: the metrics are enabled on the context.
-        unsafe {
-            let _ = call!(
+        let _ = unsafe {
+            call!(
                 self.cupti.cupti,
                 cuptiSassMetricsDisable { context: usize = self.context, dropped: usize = 0 }
-            );
-            let _ =
-                call!(self.cupti.cupti, cuptiSassMetricsUnsetConfig { device: u32 = self.device });
-        }
+            )
+        };
     }
 }

@@ -67,10 +67,3 @@ extern "C" __global__ void gpucount_copy(const Entry* entries) {
   else if (bits & 15) copy_as<u64>(entry);
   else copy_as<uint4>(entry);
 }
-
-// Reads a zeroed buffer larger than the L2 cache. Writing it instead would leave dirty lines, whose
-// eviction the next kernel would pay for.
-extern "C" __global__ void gpucount_evict(uint4* buffer) {
-  const uint4 value = __ldcg(buffer + blockIdx.x * (u64)blockDim.x + threadIdx.x);
-  if (value.x | value.y | value.z | value.w) buffer[0] = value;
-}

@@ -5,9 +5,14 @@ use super::graph::{Copy3d, Side};
 use super::launch::{Geometry, Launch};
 use super::transfers::Transfer;
 use super::{Result, Span};
+use cudarc::driver::sys::{CUDA_MEMCPY2D, CUdevice_attribute, CUmemorytype};
 
 const PTX: &str = concat!(include_str!("tools.ptx"), "\0");
 const THREADS: u32 = 512;
+/// The bytes in a line of the L2 cache.
+const LINE: u64 = 128;
+/// The cache is emptied by this many copies to one place, which is all that they leave dirty.
+const EVICTION_PARTS: u64 = 8;
 
 /// What `Tools::digest` learns about a span.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -22,10 +27,9 @@ pub struct Tools {
     stream: Stream,
     digest: Handle,
     copy: Handle,
-    evict: Handle,
     table: Option<Buffer>,
     watched: Option<Buffer>,
-    eviction: Option<Buffer>,
+    eviction: Option<(Buffer, u64)>,
 }
 
 /// The buffer in `slot`, replaced by a larger one if it is too small.
@@ -59,7 +63,6 @@ impl Tools {
             stream: Stream::create()?,
             digest: function(c"gpucount_digest")?,
             copy: function(c"gpucount_copy")?,
-            evict: function(c"gpucount_evict")?,
             table: None,
             watched: None,
             eviction: None,
@@ -146,27 +149,51 @@ impl Tools {
         self.run(self.copy, copies.len() as u64, &[table])
     }
 
-    /// Allocates what `evict` reads.
+    /// Allocates what `evict` reads, and after that what it writes.
     pub fn prepare_eviction(&mut self) -> Result<Span> {
-        if let Some(buffer) = &self.eviction {
-            return Ok(buffer.span());
-        }
-        let cache = driver::current_device()?
-            .attribute(cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?
-            as u64;
-        let buffer = Buffer::on_device((cache * 5 / 2).max(16 << 20).next_multiple_of(1 << 20))?;
-        let span = buffer.span();
-        // SAFETY: the buffer is ours.
-        unsafe { cu!(cuMemsetD8Async(span.address, 0_u8, span.bytes, self.stream.0)) }?;
-        self.stream.synchronize()?;
-        self.eviction = Some(buffer);
-        Ok(span)
+        let cache = || {
+            driver::current_device()?
+                .attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)
+        };
+        let (buffer, bytes) = match self.eviction.take() {
+            Some(kept) => kept,
+            None => {
+                let bytes = (cache()? as u64 * 5 / 2).max(16 << 20).next_multiple_of(1 << 20);
+                (Buffer::on_device(bytes + bytes / EVICTION_PARTS / LINE)?, bytes)
+            }
+        };
+        Ok(Span::new(self.eviction.insert((buffer, bytes)).0.span().address, bytes))
     }
 
-    /// Leaves the L2 cache clean and free of the program's data, with one launch.
+    /// Leaves the L2 cache clean and free of the program's data, by reading a byte of each line of a
+    /// larger buffer. Writing would leave dirty lines, for which the next kernel would pay. And a
+    /// kernel would take a range of an open pass, which costs as much as the measured launch.
     pub fn evict(&mut self) -> Result<()> {
         let span = self.prepare_eviction()?;
-        self.run(self.evict, span.bytes / 16 / u64::from(THREADS), &[span.address])
+        let part = span.bytes / EVICTION_PARTS;
+        for from in (span.address..span.end()).step_by(part as usize) {
+            let copy = CUDA_MEMCPY2D {
+                srcXInBytes: 0,
+                srcY: 0,
+                srcMemoryType: CUmemorytype::CU_MEMORYTYPE_DEVICE,
+                srcHost: std::ptr::null(),
+                srcDevice: from,
+                srcArray: std::ptr::null_mut(),
+                srcPitch: LINE as usize,
+                dstXInBytes: 0,
+                dstY: 0,
+                dstMemoryType: CUmemorytype::CU_MEMORYTYPE_DEVICE,
+                dstHost: std::ptr::null_mut(),
+                dstDevice: span.end(),
+                dstArray: std::ptr::null_mut(),
+                dstPitch: 1,
+                WidthInBytes: 1,
+                Height: (part / LINE) as usize,
+            };
+            // SAFETY: both sides lie in our buffer.
+            unsafe { cu!(cuMemcpy2DAsync_v2(&raw const copy, self.stream.0)) }?;
+        }
+        self.stream.synchronize()
     }
 
     /// Copies an array to the linear memory at `mirror`, or back.

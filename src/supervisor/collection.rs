@@ -5,7 +5,7 @@ use super::deadline::{self, PlainRun};
 use super::history::Outcome;
 use super::strategy::{self, Situation, Task};
 use super::{Session, causes, job_size, signals};
-use crate::config::Job;
+use crate::config::{self, Job};
 use crate::failure::usage;
 use crate::journal::Mode;
 use crate::plan::{DURATION, named_passes};
@@ -55,17 +55,12 @@ impl Session<'_> {
         }
         let (report, settings) = (&self.report, self.settings);
         let passes = report.pass_summaries()?;
-        let chosen = |pass: &u32| !settings.chosen(vec![*pass]).is_empty();
         let situation = Situation {
             runs: &self.history.runs,
             counter_passes: report
                 .has_plan()
                 .then(|| settings.chosen(report.plan.counter_passes())),
-            source_passes: report
-                .plan
-                .source_passes()
-                .map(|both| both.map(|pass| Some(pass).filter(chosen)))
-                .unwrap_or_default(),
+            source_passes: self.source_passes(),
             // Where rows may be missing, no pass is complete.
             complete: passes
                 .iter()
@@ -82,6 +77,12 @@ impl Session<'_> {
             sampling_period: settings.sampling_period.map_or_else(|| self.sampling_period(), Ok)?,
         };
         Ok(strategy::next(report.info.mode, &situation))
+    }
+
+    /// Those of the source view, where the plan has it and the user has chosen them.
+    pub(super) fn source_passes(&self) -> [Option<u32>; 2] {
+        let chosen = |pass| self.settings.chosen(vec![pass]).pop();
+        self.report.plan.source_passes().map(|both| both.map(chosen)).unwrap_or_default()
     }
 
     pub(super) fn check_pass_numbers(&self) -> Result<()> {
@@ -200,8 +201,7 @@ impl Session<'_> {
             .into_iter()
             .filter(|pass| !done.contains(pass));
         let counters: u64 = passes.map(|pass| plan.passes[pass as usize - 1].len() as u64).sum();
-        let needed =
-            launches * counters * DISK_PER_COUNTER * (1 + u64::from(self.report.info.cold_cache));
+        let needed = launches * counters * DISK_PER_COUNTER;
         if let Some(free) = self.workspace.free_bytes().filter(|&free| free < needed) {
             bail!(
                 "{launches} launches need about {} MiB in {}, which has {} MiB free: select fewer \
@@ -214,10 +214,9 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// The exponent that takes at most about 8,000 samples on each SM in the longest launch.
     fn sampling_period(&self) -> Result<u32> {
         let longest =
             if self.report.plan.source { self.report.largest_value(DURATION)? } else { None };
-        Ok(((longest.map_or(8e6, |time| time * 2.0) / 8000.0).log2().ceil() as u32).clamp(5, 31))
+        Ok(config::sampling_period(longest.unwrap_or(4e6)))
     }
 }

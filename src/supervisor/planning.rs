@@ -89,5 +89,6 @@ pub fn compile(
     let largest = if mode.is_some_and(Mode::reruns) { 96 } else { 512 };
     let range_capacity = (WINDOW_BYTES / BYTES_PER_COUNTER / counters.max(1)).clamp(16, largest);
     let patches = plan.patches_kernels(&passes);
-    Ok(CompiledPlan { chip: plan.chip.clone(), config, layout, passes, range_capacity, patches })
+    let (chip, source) = (plan.chip.clone(), Default::default());
+    Ok(CompiledPlan { chip, config, layout, passes, range_capacity, patches, source })
 }

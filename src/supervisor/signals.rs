@@ -5,11 +5,15 @@ use super::reaper::{self, PASSED_ON};
 use crate::ffi::signals::SignalSet;
 use crate::journal::monotonic;
 use signal_hook::consts::{SIGCHLD, SIGCONT, SIGINT, SIGUSR1, SIGUSR2};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, Once, PoisonError};
 use std::time::Duration;
 
 /// `timeout` signals its child and then its group. Within this many nanoseconds, that is one signal.
 const SAME_SIGNAL: u64 = 100_000_000;
+
+/// Set by the handler itself, since a deadline may be checked before any other thread has run.
+static HAS_CONTINUED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 struct Received {
     /// Signals that ask a program to end.
@@ -60,16 +64,12 @@ pub fn start_listening() {
     static STARTED: Once = Once::new();
     STARTED.call_once(|| {
         // Where SIGCHLD is ignored, no child can be waited for.
-        let all = PASSED_ON.into_iter().chain([SIGCONT, SIGCHLD]);
+        let all = PASSED_ON.into_iter().chain([SIGCHLD]);
+        let _ = signal_hook::flag::register(SIGCONT, HAS_CONTINUED.clone());
         let Ok(mut signals) = signal_hook::iterator::Signals::new(all) else { return };
         std::thread::spawn(move || {
-            for signal in signals.forever() {
-                match signal {
-                    SIGCHLD => {}
-                    SIGCONT => received().continued = monotonic(),
-                    _ => received().add(signal, monotonic()),
-                }
-            }
+            let passed_on = signals.forever().filter(|&signal| signal != SIGCHLD);
+            passed_on.for_each(|signal| received().add(signal, monotonic()));
         });
     });
 }
@@ -91,5 +91,9 @@ pub fn is_forced() -> bool {
 /// How long ago a time on the `monotonic` clock was, or else the end of a later Ctrl-Z. A job that
 /// was stopped has missed no deadline.
 pub fn running_since(time: u64) -> Duration {
-    Duration::from_nanos(monotonic().saturating_sub(time.max(received().continued)))
+    let (now, mut received) = (monotonic(), received());
+    if HAS_CONTINUED.swap(false, Ordering::Relaxed) {
+        received.continued = monotonic();
+    }
+    Duration::from_nanos(now.saturating_sub(time.max(received.continued)))
 }

@@ -112,7 +112,7 @@ fn in_place(mode: Mode, now: &Situation) -> Option<Task> {
     })
 }
 
-/// PC sampling and instruction patching each need the GPU's counters to themselves.
+/// For what no window has collected. PC sampling and instruction patching each take a run.
 fn source(mode: Mode, now: &Situation) -> Option<Task> {
     let [samples, instructions] =
         now.source_passes.map(|pass| pass.filter(|pass| !now.complete.contains(pass)));

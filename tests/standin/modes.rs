@@ -68,12 +68,17 @@ fn a_timing_run_sees_kernels_copies_calls_and_ranges() {
 }
 
 #[test]
-fn the_source_view_reruns_the_program_for_its_passes() {
-    let request = format!("--metrics {INSTRUCTIONS} --page source -k foo ./app loop 3");
-    let (report, _) = stand_in().profile(&request, 0);
-    assert_eq!(statuses(&report), ["ok"; 3]);
-    let total = &report["source"][0]["total"];
-    assert!(total["samples"] == 3 && total["executed"] == 3, "{total}");
+fn the_source_view_takes_one_run_where_launches_are_replayed_and_else_reruns_the_program() {
+    for (mode, runs) in [("kernel", 1), ("application", 4)] {
+        let scratch = stand_in();
+        scratch.write("counted.sh", "echo >> runs; exec ./app loop 3");
+        let request = format!("--replay-mode {mode} --metrics {INSTRUCTIONS} --page source -k foo");
+        let (report, ran) = scratch.profile(&format!("{request} sh counted.sh"), 0);
+        ran.says("result ok");
+        assert_eq!((statuses(&report), scratch.read("runs").len()), (vec!["ok"; 3], runs));
+        let total = &report["source"][0]["total"];
+        assert!(total["samples"] == 3 && total["executed"] == 3, "{total}");
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ use crate::agent::lease::CounterLease;
 use crate::agent::process::Agent;
 use crate::agent::replay::window::Recorder;
 use crate::agent::state::kernels;
-use crate::config::{CompiledPlan, ImageLayout, PLAN_EXTENSION};
+use crate::config::{CompiledPlan, ImageLayout, PLAN_EXTENSION, SourcePlan};
 use crate::journal::{LaunchId, Problem, Record, Stage};
 use crate::nvidia::driver::{self, Context, Device};
 use crate::nvidia::range_profiler::{RangeProfiler, Replay};
@@ -111,6 +111,10 @@ impl Counters {
     /// and crashes the process when the driver gives that handle to another one.
     pub fn patches(&self) -> bool {
         matches!(&self.plan, Some(Ok(plan)) if plan.patches)
+    }
+
+    pub fn source_plan(&self) -> Option<SourcePlan> {
+        Some(self.plan.as_ref()?.as_ref().ok()?.source)
     }
 
     pub fn release(&mut self) {

@@ -24,8 +24,8 @@ struct OpenPass {
 }
 
 impl OpenPass {
-    fn holds(&self, more: usize) -> bool {
-        self.ranges.len() + more <= self.capacity
+    fn has_room(&self) -> bool {
+        self.ranges.len() < self.capacity
     }
 
     fn launches(&self) -> Vec<LaunchId> {
@@ -60,12 +60,11 @@ impl DirectPass {
         expected: Option<usize>,
     ) -> Attempt<Next> {
         let evicts = state.agent.config.cold_cache && replay == Replay::ByUs;
-        let each = 1 + usize::from(evicts);
         let suits = |open: &OpenPass| {
             open.context == context
                 && open.passes == passes
                 && open.replay == replay
-                && open.holds(each)
+                && open.has_room()
         };
         if !self.open.as_ref().is_some_and(suits) {
             self.close(state, instruments);
@@ -78,13 +77,8 @@ impl DirectPass {
             counters.hold(context, replay)?;
             let most = counters.plan(context, pick.kernel.device.0)?.range_capacity;
             let remaining = state.selector.filter.remaining();
-            let needed = remaining
-                .map_or(most, |more| (more as usize).saturating_add(1).saturating_mul(each));
-            let capacity = expected
-                .map_or(self.next_capacity, |launches| launches * each)
-                .min(needed)
-                .min(most)
-                .max(each);
+            let needed = remaining.map_or(most, |more| (more as usize).saturating_add(1));
+            let capacity = expected.unwrap_or(self.next_capacity).min(needed).min(most).max(1);
             counters.open(if replay == Replay::ByCupti { 0 } else { passes[0] }, capacity)?;
             self.open = Some(OpenPass {
                 context,
@@ -94,9 +88,8 @@ impl DirectPass {
                 ranges: Vec::new(),
             });
         }
-        if let Some(open) = self.open.as_mut().filter(|_| evicts && pick.selected) {
+        if evicts && pick.selected {
             instruments.gpu(context)?.evict()?;
-            open.ranges.push(None);
         }
         Ok(self.hold(state, pick))
     }
@@ -113,7 +106,7 @@ impl DirectPass {
     pub fn take_unselected(&mut self, state: &mut State, pick: &Pick) -> Option<Next> {
         let open = self.open.as_ref()?;
         let gap = open.ranges.iter().rev().take_while(|range| range.is_none()).count();
-        (open.replay == Replay::ByUs && gap < LONGEST_GAP && open.holds(1))
+        (open.replay == Replay::ByUs && gap < LONGEST_GAP && open.has_room())
             .then(|| self.hold(state, pick))
     }
 
@@ -138,7 +131,7 @@ impl DirectPass {
         let (link, launches) = (state.agent.link, open.launches());
         link.stage(Stage::Preparing);
         self.next_capacity =
-            if open.holds(2) { open.ranges.len() * 5 / 4 + 2 } else { open.capacity * 8 };
+            if open.has_room() { open.ranges.len() * 5 / 4 + 2 } else { open.capacity * 8 };
         let ranges = (!launches.is_empty()).then_some(open.ranges);
         if let Err(error) = open.context.enter(|| instruments.counters.close(ranges)).flatten() {
             link.lost(&launches, &open.passes, error);

@@ -1,12 +1,13 @@
 //! What the collectors that use the range profiler measure with.
 
 use super::counters::Counters;
-use super::{ends_a_context, timing};
+use super::{ends_a_context, source_replay, timing};
 use crate::agent::process::Agent;
 use crate::agent::replay::gpu::{self, Gpu, Work};
 use crate::agent::replay::snapshot::Snapshot;
 use crate::agent::replay::window::Window;
 use crate::agent::state::State;
+use crate::config::SourcePlan;
 use crate::nvidia::Result;
 use crate::nvidia::call_kinds::{Kind, begins_a_capture};
 use crate::nvidia::calls::Call;
@@ -18,11 +19,13 @@ pub struct Instruments {
     agent: &'static Agent,
     pub counters: Counters,
     gpus: HashMap<Context, (Gpu, Snapshot)>,
+    /// How many windows have had the passes of the source view.
+    source_windows: usize,
 }
 
 impl Instruments {
     pub fn new(agent: &'static Agent) -> Self {
-        Self { agent, counters: Counters::new(agent), gpus: HashMap::new() }
+        Self { agent, counters: Counters::new(agent), gpus: HashMap::new(), source_windows: 0 }
     }
 
     /// The passes that this run collects.
@@ -53,14 +56,26 @@ impl Instruments {
         gpu::cover(gpu, snapshot, &mut state.memory, context, anew)
     }
 
+    /// What the next window is to collect for the source view, if anything.
+    pub fn source_plan(&self) -> Option<SourcePlan> {
+        let is_due = self.source_windows < source_replay::MOST_WINDOWS;
+        self.counters.source_plan().filter(|it| is_due && it.passes != [None; 2])
+    }
+
     /// Collects the window's passes. The context is current, and the program's own run has ended.
     pub fn replay(&mut self, context: Context, window: &Window<Work>) {
         let replay = if window.whole { Replay::Whole } else { Replay::ByUs };
         let ready = driver::synchronize().and_then(|()| self.counters.hold(context, replay));
+        let source = self.source_plan();
         match (ready, self.gpus.get_mut(&context)) {
-            (Ok(()), Some((gpu, snapshot))) => {
-                timing::untraced(|| window.replay(snapshot, gpu, &mut self.counters))
-            }
+            (Ok(()), Some(parts)) => timing::untraced(|| {
+                let counters = &mut self.counters;
+                let can_go_on = window.replay(&mut parts.1, &mut parts.0, counters);
+                if let Some(plan) = source.filter(|_| can_go_on && !window.whole) {
+                    self.source_windows += 1;
+                    source_replay::collect(self.agent, context, plan, window, parts, counters);
+                }
+            }),
             (Err(error), _) => self.agent.link.lost(&window.launches(), &window.passes, error),
             (Ok(()), None) => {}
         }

@@ -87,24 +87,34 @@ impl KernelReplay {
             self.close(state);
         }
         let is_graph = call.kind() == Kind::GraphLaunch;
-        let (pick, replay) =
-            match route(self.mode, passes.len(), is_graph, state.memory.uncovered()) {
-                Route::Window => {
-                    self.direct.close(state, &mut self.instruments);
-                    let next =
-                        self.window.begin(state, &mut self.instruments, call, picks, passes)?;
-                    return next.ok_or_else(|| Refusal::Because(POINTERS_TO_HOST.into()));
-                }
+        let route = route(self.mode, passes.len(), is_graph, state.memory.uncovered());
+        // One pass needs no replay, but those of the source view do.
+        if route == Route::Direct
+            && self.instruments.source_plan().is_some()
+            && state.memory.uncovered().is_none()
+        {
+            self.direct.close(state, &mut self.instruments);
+            let next = self.window.begin(state, &mut self.instruments, call, picks, passes);
+            if let Ok(Some(next)) = next {
+                return Ok(next);
+            }
+        }
+        let (pick, replay) = match route {
+            Route::Window => {
+                self.direct.close(state, &mut self.instruments);
+                let next = self.window.begin(state, &mut self.instruments, call, picks, passes)?;
+                return next.ok_or_else(|| Refusal::Because(POINTERS_TO_HOST.into()));
+            }
 
-                Route::Refuse(reason) => return Err(Refusal::Because(reason)),
-                Route::Direct => (&picks[0], Replay::ByUs),
-                Route::Cupti(None) => (&picks[0], Replay::ByCupti),
-                Route::Cupti(Some(text)) => {
-                    state.selector.write_row(call, &picks[0], picks[0].id, Mode::Cupti);
-                    state.agent.link.write(&Record::Caution { launches: vec![picks[0].id], text });
-                    (&picks[0], Replay::ByCupti)
-                }
-            };
+            Route::Refuse(reason) => return Err(Refusal::Because(reason)),
+            Route::Direct => (&picks[0], Replay::ByUs),
+            Route::Cupti(None) => (&picks[0], Replay::ByCupti),
+            Route::Cupti(Some(text)) => {
+                state.selector.write_row(call, &picks[0], picks[0].id, Mode::Cupti);
+                state.agent.link.write(&Record::Caution { launches: vec![picks[0].id], text });
+                (&picks[0], Replay::ByCupti)
+            }
+        };
         self.window.close(state, &mut self.instruments);
         // An earlier run's list sizes the first pass, and each later one is sized by the one
         // before.

@@ -9,10 +9,12 @@ mod launch;
 
 mod multiplex;
 mod overview;
+mod probe;
 mod range;
 mod route;
 pub mod sampled;
 mod source;
+mod source_replay;
 pub mod timeline;
 pub mod timing;
 mod whole;

@@ -134,7 +134,7 @@ impl WindowRecorder {
                     else {
                         return Ok(None);
                     };
-                    let work = Work::Launch(pick.kernel.function, launch, host);
+                    let work = Work::Launch(pick.kernel.clone(), launch, host);
                     steps.push(Step {
                         work,
                         launch: Some(pick.id),
@@ -190,7 +190,7 @@ impl WindowRecorder {
             ended => {
                 let took = since.elapsed().as_nanos() as u64;
                 for step in steps {
-                    open.ranges += open.window.ranges_of(&step);
+                    open.ranges += usize::from(step.launch.is_some());
                     open.bytes += step.work.bytes();
                     open.gap = if step.selected {
                         0
@@ -209,7 +209,7 @@ impl WindowRecorder {
     pub fn is_full(&self) -> bool {
         self.open.as_ref().is_some_and(|OpenWindow { window, ranges, bytes, gap, .. }| {
             // The next selected launch would begin another stretch.
-            ranges + 2 > window.range_capacity
+            *ranges >= window.range_capacity
                 || *bytes >= MOST_RECORDED_BYTES
                 || window.steps.len() >= 64 * window.range_capacity
                 || *gap > LONGEST_GAP
@@ -223,11 +223,9 @@ impl WindowRecorder {
         };
         let Ok(function) = handle.resolve() else { return true };
         change.is_none_or(|(attribute, value)| function.attribute(attribute) != Ok(value))
-            && open
-                .window
-                .steps
-                .iter()
-                .any(|step| matches!(step.work, Work::Launch(used, ..) if used == function))
+            && open.window.steps.iter().any(
+                |step| matches!(&step.work, Work::Launch(used, ..) if used.function == function),
+            )
     }
 
     /// Replays the window, and leaves its last image on its way to the journal.

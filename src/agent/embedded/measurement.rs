@@ -151,11 +151,6 @@ impl Measurement {
         }
     }
 
-    /// Whether a part begins with the launch that empties the cache.
-    fn evicts(&self, part: &Range<usize>) -> bool {
-        part.start == 0 && self.evictor.is_some()
-    }
-
     fn evict(&mut self) -> Result<()> {
         self.evictor.iter_mut().try_for_each(Tools::evict)
     }
@@ -197,7 +192,7 @@ impl Measurement {
                 Err(Error::Other(format!("the function {VARIES}")))
             }
             Some(_) if index == part.start => {
-                it.open(pass, Replay::ByUs, part.len() + usize::from(it.evicts(&part)))?;
+                it.open(pass, Replay::ByUs, part.len())?;
                 if part.start == 0 { it.evict() } else { Ok(()) }
             }
             Some(_) if index == part.end => it.close_part(pass, part),
@@ -207,9 +202,8 @@ impl Measurement {
 
     /// Journals the launches' counters, and adds them to the function's.
     fn close_part(&mut self, pass: u32, part: Range<usize>) -> Result<()> {
-        let (Agent { cupti, link, .. }, first) = (self.agent, usize::from(self.evicts(&part)));
-        let launches = self.listed(part.clone()).into_iter().map(Some);
-        let ranges = Vec::from_iter(std::iter::repeat_n(None, first).chain(launches));
+        let Agent { cupti, link, .. } = self.agent;
+        let ranges = Vec::from_iter(self.listed(part.clone()).into_iter().map(Some));
         self.is_open = false;
         let Some((_, image)) = self.counters.decode(Some(ranges.len()))? else { return Ok(()) };
         let index = self.plan.passes.iter().position(|&it| it == pass);
@@ -219,7 +213,7 @@ impl Measurement {
         let (mut sum, earlier) =
             (Combiner::new(cupti, &each[index], &image)?, self.sums.remove(&pass));
         earlier.iter().try_for_each(|(image, _)| sum.add(image, 0))?;
-        (first..ranges.len()).try_for_each(|range| sum.add(&image, range))?;
+        (0..ranges.len()).try_for_each(|range| sum.add(&image, range))?;
         link.counters(vec![pass], ranges, image);
         let count = earlier.map_or(0, |it| it.1) + part.len();
         if self.listings.last().is_some_and(|it| it.launches.len() == count) {
@@ -265,8 +259,7 @@ impl Measurement {
             None if seen.launches.is_empty() => Some("launches no kernel"),
             obstacle => obstacle,
         };
-        let (link, count, room) =
-            (self.agent.link, seen.launches.len(), self.plan.range_capacity - 1);
+        let (link, count, room) = (self.agent.link, seen.launches.len(), self.plan.range_capacity);
         let parts = match obstacle {
             Some(obstacle) => {
                 link.note(format!("The function {obstacle}, so it was counted as one range. That includes any time for which the GPU waited for the host."));

@@ -24,6 +24,8 @@ type Guard = MutexGuard<'static, Interceptor>;
 static STATE: OnceLock<(Mutex<Interceptor>, Needs)> = OnceLock::new();
 static MUTE: OnceLock<Option<Arc<AtomicBool>>> = OnceLock::new();
 static IN_FLIGHT: AtomicUsize = AtomicUsize::new(0);
+/// Those of them that are launches.
+static LAUNCHING: AtomicUsize = AtomicUsize::new(0);
 static SATISFIED: AtomicBool = AtomicBool::new(false);
 
 // None of these has a destructor, so they still work inside exit handlers.
@@ -49,9 +51,13 @@ fn state() -> Option<&'static Mutex<Interceptor>> {
     STATE.get().map(|(state, _)| state).filter(|_| !process::is_off())
 }
 
-/// As `with`, unless another thread has the lock.
+/// As `with`, unless another thread has the lock or stays in a launch. CUPTI must not be asked to
+/// give up a profiler while it is taking a launch through it.
 pub fn if_free(work: impl FnOnce(&mut Interceptor)) {
     if let (Some(Ok(mut guard)), Some(_inside)) = (state().map(Mutex::try_lock), Inside::enter()) {
+        if !lands(&LAUNCHING, Duration::from_millis(5)) {
+            return;
+        }
         work(&mut guard);
         SATISFIED.store(guard.stopped, Ordering::Relaxed);
     }
@@ -124,24 +130,31 @@ fn enter(call: &Call) {
         Next::Go if call.kind() == Kind::Wait => {}
         Next::Go => {
             IN_FLIGHT.fetch_add(1, Ordering::SeqCst);
+            LAUNCHING.fetch_add(is_launch(call).into(), Ordering::SeqCst);
             FLYING.set(true);
         }
     }
+}
+
+fn is_launch(call: &Call) -> bool {
+    matches!(call.kind(), Kind::Launch | Kind::GraphLaunch)
+}
+
+/// Whether these calls all return in time. The caller has the lock, so no new one begins.
+fn lands(calls: &AtomicUsize, patience: Duration) -> bool {
+    let start = Instant::now();
+    while calls.load(Ordering::SeqCst) > 0 && start.elapsed() < patience {
+        std::thread::yield_now();
+    }
+    calls.load(Ordering::SeqCst) == 0
 }
 
 /// Takes the lock at a moment when no other thread's call is in flight.
 fn quiet(state: &'static Mutex<Interceptor>, link: &Link, limit: Duration) -> Option<Guard> {
     let mut taken = None;
     link.wait(Wait::OtherThreads, limit, || {
-        let (guard, start) = (lock(state), Instant::now());
-        while IN_FLIGHT.load(Ordering::SeqCst) > 0 {
-            if start.elapsed() > Duration::from_millis(100) {
-                return false;
-            }
-            std::thread::yield_now();
-        }
-        taken = Some(guard);
-        true
+        taken = Some(lock(state)).filter(|_| lands(&IN_FLIGHT, Duration::from_millis(100)));
+        taken.is_some()
     });
     taken
 }
@@ -149,6 +162,7 @@ fn quiet(state: &'static Mutex<Interceptor>, link: &Link, limit: Duration) -> Op
 fn leave(call: &Call) {
     if FLYING.replace(false) {
         IN_FLIGHT.fetch_sub(1, Ordering::SeqCst);
+        LAUNCHING.fetch_sub(is_launch(call).into(), Ordering::SeqCst);
     }
     if let Some(held) = HELD.take() {
         return ManuallyDrop::into_inner(held).after_held(call);

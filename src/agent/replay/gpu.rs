@@ -5,16 +5,18 @@ use super::shadows::{HostState, Shadows};
 use super::snapshot::{Snapshot, Store};
 use super::window::Machine;
 use crate::agent::link::Link;
+use crate::agent::state::kernels::Kernel;
 use crate::agent::state::memory::Memory;
 use crate::journal::Stage;
-use crate::nvidia::driver::{self, Buffer, Context, Function};
+use crate::nvidia::driver::{self, Buffer, Context};
 use crate::nvidia::launch::Launch;
 use crate::nvidia::tools::{Array, Digest, Tools};
 use crate::nvidia::transfers::Transfer;
 use crate::nvidia::{Error, Result, Span};
+use std::sync::Arc;
 
 pub enum Work {
-    Launch(Function, Launch, HostState),
+    Launch(Arc<Kernel>, Launch, HostState),
     Transfer(Transfer),
     /// Everything in a range, with its own streams.
     Range(Vec<Queued>),

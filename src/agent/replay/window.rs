@@ -19,7 +19,7 @@ pub trait Machine: Store {
     fn run(&mut self, work: &Self::Work) -> Result<()>;
     /// Waits for all work. An error here has ended the context.
     fn drain(&mut self) -> Result<()>;
-    /// Makes the cache cold, with one launch.
+    /// Makes the cache cold, and takes no range for it.
     fn evict(&mut self) -> Result<()>;
     /// Points the pointers to mapped host memory that lie in device memory at private copies, or
     /// back.
@@ -60,14 +60,20 @@ pub fn selected<W>(steps: &[Step<W>]) -> Vec<LaunchId> {
     steps.iter().filter(|step| step.selected).filter_map(|step| step.launch).collect()
 }
 
+/// Whatever goes wrong, the program's memory must be put back.
+fn caught<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work))
+        .unwrap_or_else(|_| Err(Error::Other("gpucount's agent panicked".into())))
+}
+
+fn restore(snapshot: &mut Snapshot, store: &mut impl Store, recorder: &mut impl Recorder) -> bool {
+    let unrestored = |error: Error| Record::Problem(Problem::Unrestored, error.to_string());
+    snapshot.restore_end(store).map_err(|error| recorder.write(unrestored(error))).is_ok()
+}
+
 impl<W> Window<W> {
     pub fn launches(&self) -> Vec<LaunchId> {
         selected(&self.steps)
-    }
-
-    pub fn ranges_of(&self, step: &Step<W>) -> usize {
-        usize::from(step.launch.is_some())
-            + usize::from(step.selected && self.cold_cache && !self.whole)
     }
 
     /// The runs of steps for which a pass is open. Each starts and ends with a selected launch.
@@ -75,7 +81,7 @@ impl<W> Window<W> {
         let mut stretches: Vec<Range<usize>> = Vec::new();
         let (mut ranges, mut gap) = (0, 0);
         for (index, step) in self.steps.iter().enumerate() {
-            let own = self.ranges_of(step);
+            let own = usize::from(step.launch.is_some());
             if !step.selected {
                 gap += own;
                 continue;
@@ -95,16 +101,17 @@ impl<W> Window<W> {
         stretches
     }
 
-    /// Collects every pass, and leaves memory as the program's own run left it.
+    /// Collects every pass, and leaves memory as the program's own run left it. Returns whether
+    /// the window can be run again.
     pub fn replay<M: Machine<Work = W>>(
         &self,
         snapshot: &mut Snapshot,
         machine: &mut M,
         recorder: &mut impl Recorder,
-    ) {
+    ) -> bool {
         let launches = self.launches();
         if launches.is_empty() {
-            return;
+            return false;
         }
         let everything = 0..self.steps.len();
         let lost = |steps: &Range<usize>, passes: &[u32], reason: String| Record::Dropped {
@@ -114,7 +121,8 @@ impl<W> Window<W> {
             reason,
         };
         if let Err(error) = snapshot.keep_end(machine) {
-            return recorder.write(lost(&everything, &self.passes, error.to_string()));
+            recorder.write(lost(&everything, &self.passes, error.to_string()));
+            return false;
         }
         let mut repeatable = true;
         // One stretch gets all its passes before the next, which keeps the passes in their order.
@@ -123,12 +131,7 @@ impl<W> Window<W> {
             stretches.iter().flat_map(|stretch| self.passes.iter().map(move |pass| (stretch, pass)))
         {
             let mut last = launches[0];
-            // Whatever goes wrong, the program's memory must be put back.
-            let attempt = catch_unwind(AssertUnwindSafe(|| {
-                self.run_pass(pass, stretch, snapshot, machine, recorder, &mut last)
-            }));
-            match attempt.unwrap_or_else(|_| Err(Error::Other("gpucount's agent panicked".into())))
-            {
+            match caught(|| self.run_pass(pass, stretch, snapshot, machine, recorder, &mut last)) {
                 Ok(same) => repeatable &= same,
                 Err(error) => {
                     let _ = recorder.close(None);
@@ -137,16 +140,11 @@ impl<W> Window<W> {
                         continue;
                     };
                     recorder.write(Record::Fault { launch: last, pass, error: fault.to_string() });
-                    return recorder.write(lost(
-                        &everything,
-                        &self.passes,
-                        format!("{fault} in the replay of pass {pass}"),
-                    ));
+                    let reason = format!("{fault} in the replay of pass {pass}");
+                    recorder.write(lost(&everything, &self.passes, reason));
+                    return false;
                 }
             }
-        }
-        if let Err(error) = snapshot.restore_end(machine) {
-            recorder.write(Record::Problem(Problem::Unrestored, error.to_string()));
         }
         if !repeatable {
             let text = "a replay of its window left other values in memory than the program's own \
@@ -154,6 +152,45 @@ impl<W> Window<W> {
                         different work";
             recorder.write(Record::Caution { launches, text: text.into() });
         }
+        restore(snapshot, machine, recorder)
+    }
+
+    /// After `replay`, runs the window once more for a pass, and leaves each selected launch to
+    /// `measure`. Returns whether it can be run again.
+    pub fn rerun<M: Machine<Work = W>>(
+        &self,
+        pass: u32,
+        snapshot: &mut Snapshot,
+        machine: &mut M,
+        recorder: &mut impl Recorder,
+        mut measure: impl FnMut(&mut M, LaunchId, &W) -> Result<()>,
+    ) -> bool {
+        let mut last = None;
+        let _ = caught(|| {
+            // After a look at memory, only what differs is copied.
+            snapshot.matches_end(machine)?;
+            snapshot.rewind(machine)?;
+            machine.redirect(true)?;
+            for step in &self.steps {
+                if let Some(launch) = step.launch {
+                    last = Some(launch);
+                    recorder.stage(Stage::Running { launch, pass, expected: None });
+                }
+                match step.launch.filter(|_| step.selected) {
+                    Some(launch) => measure(machine, launch, &step.work)?,
+                    None => machine.run(&step.work)?,
+                }
+            }
+            machine.drain()?;
+            machine.redirect(false)?;
+            snapshot.matches_end(machine)
+        });
+        recorder.stage(Stage::Preparing);
+        if let (Err(fault), Some(launch)) = (machine.drain(), last) {
+            recorder.write(Record::Fault { launch, pass, error: fault.to_string() });
+            return false;
+        }
+        restore(snapshot, machine, recorder)
     }
 
     /// Returns whether the pass left memory as the program's own run did.
@@ -174,26 +211,23 @@ impl<W> Window<W> {
         for (index, step) in self.steps.iter().enumerate() {
             if index == stretch.start {
                 recorder.stage(Stage::Preparing);
+                let launches = self.steps[stretch.clone()].iter().filter(|it| it.launch.is_some());
+                recorder.open(pass, launches.count())?;
                 // The restore and the opening leave dirty lines, and different ones in each pass.
-                let evicts = !self.cold_cache && !self.whole;
-                let own: usize =
-                    self.steps[stretch.clone()].iter().map(|step| self.ranges_of(step)).sum();
-                recorder.open(pass, own + usize::from(evicts))?;
-                if evicts {
+                if !self.cold_cache {
                     machine.evict()?;
                 }
-                ranges = Some(vec![None; evicts.into()]);
+                ranges = Some(Vec::new());
             }
             if let Some(launch) = step.launch {
                 *last = launch;
                 recorder.stage(Stage::Running { launch, pass, expected: Some(step.took) });
                 if let Some(ranges) = &mut ranges {
+                    if step.selected && self.cold_cache {
+                        machine.evict()?;
+                    }
                     if self.whole {
-                        machine.evict()?;
                         recorder.mark(true)?;
-                    } else if step.selected && self.cold_cache {
-                        machine.evict()?;
-                        ranges.push(None);
                     }
                     ranges.push(step.selected.then_some(launch));
                 }

@@ -97,6 +97,10 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    pub fn key(&self) -> u64 {
+        self.base.kernel
+    }
+
     /// The parameters that point to mapped host memory. `None` if other bytes look as if they do.
     ///
     /// A struct is often filled only in part. The rest is whatever the stack held, so the high half

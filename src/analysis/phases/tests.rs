@@ -118,7 +118,8 @@ fn a_pause_that_comes_back_is_part_of_the_phase_and_a_single_one_is_not() {
 
 #[test]
 fn the_trials_of_a_tuner_are_warm_up() {
-    let tuned = Trace::default().steps(1, 0..5, 0.0, false).steps(300, TRIAL..TRIAL + 2, 1.0, false);
+    let tuned =
+        Trace::default().steps(1, 0..5, 0.0, false).steps(300, TRIAL..TRIAL + 2, 1.0, false);
     let phases = tuned.steps(20, 0..10, 0.0, false).phases(Vec::new());
     assert_eq!(Vec::from_iter(phases.iter().map(times)), [(20, 1.0, 1.0)]);
 }

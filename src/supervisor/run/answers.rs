@@ -56,7 +56,14 @@ impl Session<'_> {
                     self.make_plan(&chip, &availability)?;
                     self.choose_passes(run)?;
                 }
-                let compiled = self.compiled(&chip, &availability, run.outcome.passes.clone())?;
+                let mut compiled =
+                    self.compiled(&chip, &availability, run.outcome.passes.clone())?;
+                if run.task.job == Job::Count(Mode::Kernel) {
+                    let lacking = |it: Option<u32>| it.filter(|it| !run.task.done.contains(it));
+                    let passes = self.source_passes().map(lacking);
+                    compiled.source =
+                        config::SourcePlan { passes, period: self.settings.sampling_period };
+                }
                 if !run.evaluates {
                     self.host()?.rest();
                 }

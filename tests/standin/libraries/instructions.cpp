@@ -32,8 +32,9 @@ CUPTI(cuptiPCSamplingGetData, CUpti_PCSamplingGetDataParams) {
 
 CUPTI(cuptiSassMetricsGetProperties, CUpti_SassMetrics_GetProperties_Params) { return p->metric.metricId = std::hash<std::string>()(p->pMetricName), 0; }
 static auto& metrics = forever<std::vector<CUpti_SassMetrics_Config>>();
-CUPTI(cuptiSassMetricsSetConfig, CUpti_SassMetricsSetConfig_Params) { return metrics.assign(p->pConfigs, p->pConfigs + p->numOfMetricConfig), 0; }
-CUPTI(cuptiSassMetricsUnsetConfig, CUpti_SassMetricsUnsetConfig_Params) { return 0; }
+CUPTI(cuptiSassMetricsSetConfig, CUpti_SassMetricsSetConfig_Params) {
+  return metrics.empty() ? (metrics.assign(p->pConfigs, p->pConfigs + p->numOfMetricConfig), 0) : CUPTI_ERROR_OUT_OF_MEMORY;
+}
 CUPTI(cuptiSassMetricsEnable, CUpti_SassMetricsEnable_Params) { return counting = true, 0; }
 CUPTI(cuptiSassMetricsDisable, CUpti_SassMetricsDisable_Params) { return counting = false; }
 

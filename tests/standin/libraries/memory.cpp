@@ -88,6 +88,8 @@ API(cuMemcpy, (CUdeviceptr to, CUdeviceptr from, size_t bytes), to, from, bytes)
 API(cuMemcpyHtoDAsync_v2, (CUdeviceptr to, const void* from, size_t bytes, CUstream stream), to, from, bytes, stream) { return copy(to, u64(from), bytes, stream, 1); }
 API(cuMemcpyDtoHAsync_v2, (void* to, CUdeviceptr from, size_t bytes, CUstream stream), to, from, bytes, stream) { return copy(u64(to), from, bytes, stream, 2); }
 API(cuMemcpyDtoDAsync_v2, (CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream), to, from, bytes, stream) { return copy(to, from, bytes, stream, 8); }
+// Only the agent makes these, to empty a cache that the stand-in lacks.
+API(cuMemcpy2DAsync_v2, (const CUDA_MEMCPY2D* what, CUstream stream), what, stream) { return transfer(stream, 8, what->Height, false, [] {}); }
 API(cuMemsetD8Async, (CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream), to, value, bytes, stream) {
   return transfer(stream, 0, bytes, false, [=] { memset((void*)to, value, bytes); });
 }

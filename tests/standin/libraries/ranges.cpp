@@ -45,7 +45,7 @@ static const std::vector<Bytes>& recordings() {
   return all;
 }
 
-static int recorded_range(const std::string& name) { return name == "gpucount_evict" ? 0 : name == "spin_fma" ? 3 : name == "foo" ? 1 : 5; }
+static int recorded_range(const std::string& name) { return name == "spin_fma" ? 3 : name == "foo" ? 1 : 5; }
 
 int take_counters(int device) {
   const int file = open((std::string(getenv("TMPDIR")) + "/../counters-" + std::to_string(physical(device))).c_str(), O_CREAT | O_RDWR | O_CLOEXEC, 0600);

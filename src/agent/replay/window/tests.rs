@@ -192,7 +192,9 @@ fn execute(
             && snapshot.cover(&mut device, &live, &[]).is_ok();
         if !recorded {
             device.fails_every = fails_every;
-            window.replay(&mut snapshot, &mut device, log);
+            if window.replay(&mut snapshot, &mut device, log) {
+                window.rerun(9, &mut snapshot, &mut device, log, |it, _, work| it.run(work));
+            }
             window.steps.clear();
             device.fails_every = None;
         }
