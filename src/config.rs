@@ -38,6 +38,8 @@ pub struct AgentConfig {
     pub selection: Selection,
     pub children: bool,
     pub cold_cache: bool,
+    /// The source view needs the code of every module.
+    pub keeps_code: bool,
     /// The most host memory that a snapshot may take, in bytes.
     pub host_limit: u64,
     /// Close a window at every wait for the GPU, so that a sudden end loses nothing.

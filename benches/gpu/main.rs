@@ -136,7 +136,7 @@ impl Bench {
         // Fills the caches of plans and of Triton.
         let view = "$G --set full --page source --nvtx-include best/ --verbose python3 tuned.py";
         self.run(view);
-        let added = self.time(view) - self.time("python3 tuned.py");
+        let added = self.run(view).says("tuned.py:17").seconds - self.time("python3 tuned.py");
         self.targets.at_most("seconds added by the source view of a Triton kernel", added, 5.0);
     }
 

@@ -104,7 +104,10 @@ impl Bench {
             seconds(0),
             2.0,
         );
-        self.targets.at_most("seconds for a later one", seconds(1).max(seconds(2)), 0.4);
+        for later in 1..list(&results).len() {
+            let what = format!("seconds for a later one, of {}", results[later]["name"]);
+            self.targets.at_most(&what, seconds(later), 0.4);
+        }
         let flags = "--section SpeedOfLight --nvtx-include measured/";
         let (replayed, _) = self.scratch.profile(&format!("{flags} python3 measured.py ranges"), 0);
         for (result, launch) in list(&results).iter().zip(launches(&replayed)) {

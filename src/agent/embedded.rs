@@ -1,13 +1,14 @@
 //! The functions by which a program that already uses CUDA measures a function of its own.
 //!
 //! The Python package calls them: `open`, then `begin` and `end` around each call for as long as
-//! `needs_call` says, and always `close`. The supervisor's own program only waits. CUPTI is
+//! `needs_call` says, and always `finish` and `close`. The supervisor's own program only waits. CUPTI is
 //! subscribed to only meanwhile, so the program's own profiler keeps working.
 
 #![allow(unsafe_code)]
 
 mod listing;
 mod measurement;
+mod source;
 
 use super::helper::{Inside, lock};
 use super::link::Link;
@@ -29,8 +30,10 @@ fn with<T>(work: impl FnOnce(&mut Measurement) -> T) -> Option<T> {
 }
 
 fn receive(notice: Notice) {
-    if let Notice::Call(call) = notice {
-        with(|measurement| measurement.see(call));
+    match notice {
+        Notice::Call(call) => _ = with(|measurement| measurement.see(call)),
+        Notice::ModuleProfiled(cubin) => _ = catch_unwind(|| source::module_profiled(cubin)),
+        _ => {}
     }
 }
 
@@ -68,6 +71,12 @@ extern "C" fn gpucount_begin() {
 #[unsafe(no_mangle)]
 extern "C" fn gpucount_end() {
     with(Measurement::end);
+}
+
+/// Ends the journal, so that the report can be made while `close` frees what was used.
+#[unsafe(no_mangle)]
+extern "C" fn gpucount_finish() {
+    with(Measurement::finish);
 }
 
 /// Frees the counters, also in the middle of a pass.

@@ -140,11 +140,12 @@ fn keep_time(agent: &Agent) {
     let mut needs = lock::needs();
     while !process::is_off() {
         std::thread::sleep(TICK);
-        guarded(|| {
+        if sigterm::is_terminated() {
+            finish();
+        }
+        // CUPTI crashes if it is called once the process's exit has taken it apart.
+        process::before_exit(|| {
             agent.link.heartbeat();
-            if sigterm::is_terminated() {
-                return finish();
-            }
             if !agent.link.is_wanted() {
                 return retire(agent);
             }
@@ -168,7 +169,7 @@ fn retire(agent: &Agent) {
     let mut is_retired = true;
     lock::with(|interceptor| is_retired = interceptor.retire());
     if is_retired {
-        finish();
+        end_journal(agent);
         timing::switch(false);
         let _ = listen(agent);
     }
@@ -220,6 +221,7 @@ fn receive(notice: Notice) {
         Notice::DriverStarted => timing::driver_started(),
         Notice::ContextDestroying(context) => lock::with(|interceptor| interceptor.forget(context)),
         Notice::ModuleLoaded { context, id, cubin } => kernels::module_loaded(context, id, cubin),
+        Notice::ModuleProfiled(_) => {}
         Notice::ModuleUnloading { id } => kernels::module_unloading(id),
     }
 }
@@ -258,24 +260,23 @@ extern "C" fn exit_handler() {
     if own_agent().is_none() {
         return;
     }
-    if !process::is_off() {
-        let _ = std::thread::Builder::new().spawn(finish).map(std::thread::JoinHandle::join);
-    }
+    let _ = std::thread::Builder::new().spawn(finish).map(std::thread::JoinHandle::join);
     sigterm::die_if_terminated();
 }
 
 fn finish() {
-    process::before_exit(|| {
-        let Some(agent) = own_agent() else { return };
-        lock::with(Interceptor::stop);
-        standby::stop_sampling();
-        pacing::finish();
-        if process::is_active() {
-            timing::finish();
-        }
-        let excess = ranges::open().excess();
-        excess.into_iter().for_each(|text| agent.link.note(text));
-        agent.link.end();
-        process::turn_off();
-    });
+    process::before_exit(|| own_agent().into_iter().for_each(end_journal));
+}
+
+fn end_journal(agent: &Agent) {
+    lock::with(Interceptor::stop);
+    standby::stop_sampling();
+    pacing::finish();
+    if process::is_active() {
+        timing::finish();
+    }
+    let excess = ranges::open().excess();
+    excess.into_iter().for_each(|text| agent.link.note(text));
+    agent.link.end();
+    process::turn_off();
 }

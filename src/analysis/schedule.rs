@@ -6,7 +6,9 @@ use super::ranks::{self, RankStep};
 use super::tally::{Intervals, Tally};
 use super::typical::{Recording, TypicalStep};
 use crate::failure::usage;
-use crate::trace::{Axis, CallKind, HostCall, QuietStretch, Site, Trace, Work, WorkKind, place};
+use crate::trace::{
+    Axis, CallKind, Category, HostCall, QuietStretch, Site, Trace, Work, WorkKind, place,
+};
 use anyhow::Result;
 use indexmap::IndexSet;
 use serde::Serialize;
@@ -163,6 +165,15 @@ fn kernels<'a>(trace: &'a Trace, work: &[Work]) -> (Vec<u32>, Vec<Option<&'a str
     (kernels, names.into_iter().map(Result::ok).collect())
 }
 
+fn compiling(trace: &Trace) -> Result<Intervals> {
+    let mut spans = Vec::new();
+    trace.report.each_span(&[Category::Range], |it| {
+        spans.extend(it.name.starts_with("TSL@XlaCompile:").then(|| (it.start, it.end())));
+        Ok(())
+    })?;
+    Ok(Intervals(Vec::new()).with(spans.into_iter()))
+}
+
 /// Findings are sought in at most this many phases.
 const MOST_SIMULATED: usize = 6;
 
@@ -171,6 +182,8 @@ struct Sequencer<'a> {
     trace: &'a Trace<'a>,
     disturbances: &'a Intervals,
     stretches: &'a [QuietStretch],
+    /// When XLA compiled. It tunes on threads of its own, whose launches have no lines.
+    compiling: Intervals,
     /// By site: whether it has lines or operators, a number for its module's path, and whether it
     /// is a tuner's.
     sites: HashMap<i64, (bool, u32, bool)>,
@@ -192,6 +205,8 @@ impl<'a> Sequencer<'a> {
             }
             None => Level::Traced,
         };
+        let is_trial =
+            |it: &Work| site(it).2 || !site(it).0 && self.compiling.within(it.start, it.end()) > 0;
         let earlier = |it: &Work| calls.get(call(it)?.checked_sub(1)?);
         let cut = |stretch: &'a QuietStretch| {
             (work.partition_point(|it| it.correlation <= stretch.after), stretch)
@@ -208,7 +223,7 @@ impl<'a> Sequencer<'a> {
             kernels,
             names,
             modules: work.iter().map(|it| site(it).1).collect(),
-            is_trial: work.iter().map(|it| site(it).2).collect(),
+            is_trial: work.iter().map(is_trial).collect(),
             levels: work.iter().map(level).collect(),
             follows_allocation: work
                 .iter()
@@ -274,6 +289,7 @@ impl Schedule {
             trace,
             disturbances: &tally.disturbances.with([].into_iter()),
             stretches: &stretches,
+            compiling: compiling(trace)?,
             sites: sites.iter().map(facts).collect(),
         };
         let (mut sequences, mut calls) = (Vec::new(), Vec::new());

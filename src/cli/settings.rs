@@ -277,7 +277,9 @@ fn mode(cli: &Cli, catalog: &Catalog, request: &Request) -> Result<Mode> {
             "an overview ranks all kernels itself: leave out --top; --budget replays the costliest",
         ),
         (
-            mode.has_ranges() && (request.source || cli.selection.top.is_some()),
+            mode.has_ranges()
+                && (request.source && cli.run.for_function.is_none()
+                    || cli.selection.top.is_some()),
             "a range is measured as a whole: leave out --top and the source page, which are about \
              kernels",
         ),

@@ -20,6 +20,7 @@ const CONTEXT_DESTROYING: u32 = 2;
 const DRIVER_STARTED: u32 = 5;
 const MODULE_LOADED: u32 = 6;
 const MODULE_UNLOADING: u32 = 7;
+const MODULE_PROFILED: u32 = 8;
 const NODE_CREATED: u32 = 13;
 const NODE_CLONED: u32 = 20;
 /// Above the highest callback ID of any CUPTI.
@@ -34,6 +35,8 @@ pub enum Notice<'a> {
         id: u32,
         cubin: &'a [u8],
     },
+    /// The code of a kernel whose instructions are being sampled or counted.
+    ModuleProfiled(&'a [u8]),
     ModuleUnloading {
         id: u32,
     },
@@ -131,6 +134,10 @@ unsafe extern "C" fn receive(_: *mut c_void, domain: u32, id: u32, data: *const 
                     (Context(resource().context), slice(module.cubin, module.size));
                 handler(Notice::ModuleLoaded { context, id: module.id, cubin });
             }
+            (RESOURCE_DOMAIN, MODULE_PROFILED) => {
+                let module = &*resource().module;
+                handler(Notice::ModuleProfiled(slice(module.cubin, module.size)))
+            }
             (RESOURCE_DOMAIN, MODULE_UNLOADING) => {
                 handler(Notice::ModuleUnloading { id: (*resource().module).id })
             }
@@ -217,7 +224,8 @@ impl Subscriber {
     /// Asks for exactly the driver calls that `wanted` accepts, by kind and name.
     pub fn listen(&self, wanted: impl Fn(Kind, &str) -> bool) -> Result<()> {
         let calls = SUBSCRIPTION.get().into_iter().flat_map(|subscription| &subscription.calls);
-        for (known, id) in calls.zip(0..) {
+        // CUPTI accepts the ID 0, which is no call's. Turning it off silences all others.
+        for (known, id) in calls.zip(0..).skip(1) {
             let enabled = self.enable(DRIVER_DOMAIN, id, wanted(known.kind, &known.name));
             // Most IDs without a name belong to no call.
             if !known.name.is_empty() {
@@ -229,6 +237,10 @@ impl Subscriber {
 
     pub fn listen_to_start(&self) -> Result<()> {
         self.enable(RESOURCE_DOMAIN, DRIVER_STARTED, true)
+    }
+
+    pub fn listen_to_profiled_modules(&self) -> Result<()> {
+        self.enable(RESOURCE_DOMAIN, MODULE_PROFILED, true)
     }
 
     pub fn listen_to_nodes(&self, on: bool) -> Result<()> {

@@ -5,6 +5,9 @@ use super::library::Cupti;
 use super::{Error, Names, Result, text};
 use std::ffi::c_char;
 use std::ptr::{null, null_mut};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+static HAS_RUN: AtomicBool = AtomicBool::new(false);
 
 /// What a range is, and who runs it again for each pass.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -180,6 +183,11 @@ impl RangeProfiler {
         })
     }
 
+    /// Whether any has been started in this process.
+    pub fn has_run() -> bool {
+        HAS_RUN.load(Ordering::Relaxed)
+    }
+
     /// An empty data image for whole metrics.
     pub fn image_for_metrics(&self, metrics: &[String], ranges: usize) -> Result<Vec<u8>> {
         let names = Names::new(metrics);
@@ -243,6 +251,7 @@ impl RangeProfiler {
     }
 
     pub fn start(&mut self) -> Result<()> {
+        HAS_RUN.store(true, Ordering::Relaxed);
         // SAFETY: the object is live, and has been configured.
         unsafe { call!(self.cupti.cupti, cuptiRangeProfilerStart { object: usize = self.object }) }
             .map(drop)

@@ -12,7 +12,9 @@ const THREADS: u32 = 512;
 /// The bytes in a line of the L2 cache.
 const LINE: u64 = 128;
 /// The cache is emptied by this many copies to one place, which is all that they leave dirty.
-const EVICTION_PARTS: u64 = 8;
+const EVICTION_PARTS: u64 = 32;
+/// The bytes that they take of each line. Single ones are copied four times as slowly.
+const WORD: u64 = 4;
 
 /// What `Tools::digest` learns about a span.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -159,13 +161,13 @@ impl Tools {
             Some(kept) => kept,
             None => {
                 let bytes = (cache()? as u64 * 5 / 2).max(16 << 20).next_multiple_of(1 << 20);
-                (Buffer::on_device(bytes + bytes / EVICTION_PARTS / LINE)?, bytes)
+                (Buffer::on_device(bytes + bytes / EVICTION_PARTS / LINE * WORD)?, bytes)
             }
         };
         Ok(Span::new(self.eviction.insert((buffer, bytes)).0.span().address, bytes))
     }
 
-    /// Leaves the L2 cache clean and free of the program's data, by reading a byte of each line of a
+    /// Leaves the L2 cache clean and free of the program's data, by reading a word of each line of a
     /// larger buffer. Writing would leave dirty lines, for which the next kernel would pay. And a
     /// kernel would take a range of an open pass, which costs as much as the measured launch.
     pub fn evict(&mut self) -> Result<()> {
@@ -186,8 +188,8 @@ impl Tools {
                 dstHost: std::ptr::null_mut(),
                 dstDevice: span.end(),
                 dstArray: std::ptr::null_mut(),
-                dstPitch: 1,
-                WidthInBytes: 1,
+                dstPitch: WORD as usize,
+                WidthInBytes: WORD as usize,
                 Height: (part / LINE) as usize,
             };
             // SAFETY: both sides lie in our buffer.

@@ -34,6 +34,7 @@ pub struct Site {
     frames: Vec<(Axis, String)>,
     /// What compiled code calls there, where it gives the arguments.
     pub operator: Option<Operator>,
+    is_backward: bool,
 }
 
 /// The kind of frame that holds a site's `operator`.
@@ -64,7 +65,9 @@ impl Site {
         if let Some((scopes, operator)) = xla_names(&text).filter(|_| axis == Axis::Range) {
             self.frames.extend((1..=scopes.len()).map(|it| (Axis::Module, scopes[..it].join("."))));
             self.frames.push((Axis::Operator, operator.into()));
+            self.is_backward |= text.contains("transpose(");
         }
+        self.is_backward |= axis == Axis::Operator && self.is_of_backward_pass(&text);
         for (dot, _) in text.match_indices('.').filter(|_| axis == Axis::Module) {
             if self.along(axis).all(|it| it != &text[..dot]) {
                 self.frames.push((axis, text[..dot].into()));
@@ -75,16 +78,18 @@ impl Site {
 
     /// A backward operator's site begins with the whole site of its forward one, where that is
     /// known. Only then does one of PyTorch's operators come after a line or a module.
+    fn is_of_backward_pass(&self, operator: &str) -> bool {
+        let has_stack =
+            self.frames.iter().any(|(axis, _)| matches!(axis, Axis::Line | Axis::Module));
+        let is_from_stack = operator.starts_with("compiled: ") || operator == TUNING;
+        let name = operator.trim_end_matches(|it: char| it.is_ascii_digit());
+        has_stack && !is_from_stack
+            || name.ends_with("Backward")
+            || name.ends_with("AccumulateGrad")
+    }
+
     pub fn is_backward(&self) -> bool {
-        let mut after_stack =
-            self.frames.iter().skip_while(|(axis, _)| !matches!(axis, Axis::Line | Axis::Module));
-        let is_named = |name: &str| {
-            let name = name.trim_end_matches(|it: char| it.is_ascii_digit());
-            name.ends_with("Backward") || name.ends_with("AccumulateGrad")
-        };
-        let is_from_stack = |name: &str| name.starts_with("compiled: ") || name == TUNING;
-        after_stack.any(|(axis, name)| *axis == Axis::Operator && !is_from_stack(name))
-            || self.along(Axis::Operator).any(is_named)
+        self.is_backward
     }
 
     pub fn is_tuning(&self) -> bool {
@@ -204,6 +209,17 @@ mod tests {
         assert!(!site.is_backward());
         site.push(Axis::Operator, "aten::mm".into());
         assert!(site.is_backward());
+    }
+
+    #[test]
+    fn only_what_jax_has_transposed_is_backward() {
+        let is_backward = |name: &str| {
+            let mut site = Site::default();
+            site.push(Axis::Range, format!("TSL@Thunk:#name=jit(step)/{name},hlo_op=fusion#"));
+            site.is_backward()
+        };
+        let names = ["small/transpose", "jvp(Mlp)/up/add", "transpose(jvp(Mlp))/up/add"];
+        assert_eq!(names.map(is_backward), [false, false, true]);
     }
 
     #[test]

@@ -81,6 +81,7 @@ impl Settings {
             selection: info.selection.clone(),
             children: info.children,
             cold_cache: info.cold_cache,
+            keeps_code: info.request.source,
             host_limit: self.host_limit,
             timeout: self.timeout,
             whole_graphs: info.whole_graphs,

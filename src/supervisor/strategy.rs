@@ -51,7 +51,8 @@ pub fn next(mode: Option<Mode>, now: &Situation) -> Option<Task> {
         Some(mode @ (Mode::Application | Mode::AppRange)) => {
             each_pass(mode, now).or_else(|| source(mode, now))
         }
-        Some(mode @ (Mode::Kernel | Mode::Cupti | Mode::Range | Mode::Multiplex)) => {
+        Some(Mode::Range) => in_place(Mode::Range, now),
+        Some(mode @ (Mode::Kernel | Mode::Cupti | Mode::Multiplex)) => {
             in_place(mode, now).or_else(|| source(mode, now))
         }
     }

@@ -53,6 +53,7 @@ on_gpu! {
             &format!("PYTHONPATH={} GPUCOUNT_BINARY=$G python3 measured.py", package.display())
         ).expect(0);
         println!("{}", ran.err);
+        let ran = ran.says("measured.py:20");
         let results = ran.json();
         for (result, size) in list(&results).iter().zip([2048_f64, 4096.0, 12288.0]) {
             assert_near(number(result, "flop_tensor"), 2.0 * size.powi(3), 2.0);

@@ -79,6 +79,20 @@ except gpucount.Error as error:
 }
 
 #[test]
+fn measure_gives_the_source_view_of_each_kernel() {
+    let ran = python(
+        r#"
+from driver import launch
+launch()
+report = gpucount.measure(lambda: (launch(), launch()), metrics=SECTORS, source=True)
+assert [it["status"] for it in report.data["passes"]] == ["ok"] * 3, report.data["passes"]
+print(report.source_view())
+"#,
+    );
+    ran.says("Launches: 2. Stall samples: 2. Warp instructions: 2.");
+}
+
+#[test]
 fn a_measurement_that_lost_a_pass_offers_no_command_to_finish_it() {
     let ran = python(
         r#"

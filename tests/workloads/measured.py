@@ -39,10 +39,11 @@ import gpucount
 
 results = []
 for name, function in functions.items():
+    function()
     start = time.perf_counter()
     report = gpucount.measure(function, sections="SpeedOfLight", metrics=["flop_tensor", SECTORS])
     seconds, values = time.perf_counter() - start, report.launches[0]["metrics"]
     timer = 1e6 * triton.testing.do_bench(function, return_mode="median")
     results.append({"name": name, "seconds": seconds, "timer": timer, "metrics": values, "kernels": report.kernels})
-print(report, file=sys.stderr)
+print(report, gpucount.measure(function, source=True).source_view(), file=sys.stderr)
 print(json.dumps(results))

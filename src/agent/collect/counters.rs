@@ -39,8 +39,8 @@ pub struct Counters {
     ahead: Option<((usize, usize), Preparing)>,
     /// Some pass has opened, so the counters can be had.
     proven: bool,
-    /// Start with the largest capacity, since passes will be long.
-    pub long_passes: bool,
+    /// The range capacity to start with, where it is known how long passes will be.
+    pub capacity: Option<usize>,
     helper: Option<Helper>,
 }
 
@@ -55,7 +55,7 @@ impl Counters {
             shared: 0,
             ahead: None,
             proven: false,
-            long_passes: false,
+            capacity: None,
             helper: Helper::start().ok(),
         }
     }
@@ -201,15 +201,14 @@ impl Counters {
     /// Replaces a profiler that cannot run this pass next, and returns the capacity to give a new
     /// one.
     fn make_ready(&mut self, index: usize, ranges: usize) -> Result<usize> {
-        let long_passes = self.long_passes;
+        let known = self.capacity;
         let (profiler, plan) = self.parts()?;
         // A new profiler costs 270 ms and 0.75 ms for each range of capacity, so capacity grows in
         // large steps.
         let capacity = match profiler.capacity() {
             Some(capacity) if ranges > capacity => (capacity * 8).min(plan.range_capacity),
-            None if long_passes => plan.range_capacity,
             None if profiler.replay == Replay::Whole => 1,
-            capacity => capacity.unwrap_or(FIRST_CAPACITY),
+            capacity => capacity.or(known).unwrap_or(FIRST_CAPACITY).min(plan.range_capacity),
         };
         if !profiler.can_start(index, ranges) {
             let (config, replay) = ((plan.config.clone(), plan.passes.len()), profiler.replay);

@@ -1,7 +1,8 @@
 //! What the collectors that use the range profiler measure with.
 
 use super::counters::Counters;
-use super::{ends_a_context, source_replay, timing};
+use super::source_replay::{self, SourceReplay};
+use super::{ends_a_context, timing};
 use crate::agent::process::Agent;
 use crate::agent::replay::gpu::{self, Gpu, Work};
 use crate::agent::replay::snapshot::Snapshot;
@@ -64,21 +65,23 @@ impl Instruments {
 
     /// Collects the window's passes. The context is current, and the program's own run has ended.
     pub fn replay(&mut self, context: Context, window: &Window<Work>) {
+        let (agent, plan) = (self.agent, self.source_plan().filter(|_| !window.whole));
+        self.source_windows += usize::from(plan.is_some());
+        let SourcePlan { passes: [samples, instructions], period } = plan.unwrap_or_default();
+        let Some((gpu, snapshot)) = self.gpus.get_mut(&context) else { return };
+        let mut it =
+            SourceReplay { agent, context, window, gpu, snapshot, counters: &mut self.counters };
         let replay = if window.whole { Replay::Whole } else { Replay::ByUs };
-        let ready = driver::synchronize().and_then(|()| self.counters.hold(context, replay));
-        let source = self.source_plan();
-        match (ready, self.gpus.get_mut(&context)) {
-            (Ok(()), Some(parts)) => timing::untraced(|| {
-                let counters = &mut self.counters;
-                let can_go_on = window.replay(&mut parts.1, &mut parts.0, counters);
-                if let Some(plan) = source.filter(|_| can_go_on && !window.whole) {
-                    self.source_windows += 1;
-                    source_replay::collect(self.agent, context, plan, window, parts, counters);
-                }
-            }),
-            (Err(error), _) => self.agent.link.lost(&window.launches(), &window.passes, error),
-            (Ok(()), None) => {}
-        }
+        let lose = |error| agent.link.lost(&window.launches(), &window.passes, error);
+        timing::untraced(|| {
+            // Patched code comes last, so that nothing else is lost if it fails.
+            let _ = driver::synchronize().map_err(lose).is_ok()
+                && window.keep_end(it.snapshot, it.gpu, it.counters)
+                && samples.is_none_or(|pass| it.sample(pass, period))
+                && it.counters.hold(context, replay).map_err(lose).is_ok()
+                && window.replay(it.snapshot, it.gpu, it.counters)
+                && instructions.is_none_or(|pass| it.count_instructions(pass));
+        })
     }
 
     /// Whether the program is about to need the snapshot's memory, or asks how much there is.

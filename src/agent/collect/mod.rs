@@ -9,7 +9,7 @@ mod launch;
 
 mod multiplex;
 mod overview;
-mod probe;
+pub mod probe;
 mod range;
 mod route;
 pub mod sampled;

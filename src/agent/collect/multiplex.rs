@@ -40,7 +40,8 @@ impl Multiplex {
     pub fn new(agent: &'static Agent) -> Self {
         let mut counting = KernelReplay::new(agent, Mode::Multiplex);
         // Opening the same pass again is dear, so a pass spans waits from the start.
-        (counting.closings_left, counting.instruments.counters.long_passes) = (0, true);
+        counting.closings_left = 0;
+        counting.instruments.counters.capacity = Some(usize::MAX);
         Self { schedule: Schedule::default(), counting, collected: Vec::new() }
     }
 

@@ -6,6 +6,7 @@ use crate::agent::process::Agent;
 use crate::agent::state::kernels::Kernel;
 use crate::journal::{LaunchId, Record};
 use crate::nvidia::driver::{self, Context};
+use crate::nvidia::range_profiler::RangeProfiler;
 use crate::nvidia::source_profilers::{InstructionCounter, Sampler};
 use crate::nvidia::{Error, Result};
 use std::collections::HashSet;
@@ -36,6 +37,10 @@ impl Probe {
         let tool = match period {
             Some(period) => {
                 let lease = take_lease(agent, driver::current_device()?)?;
+                if RangeProfiler::has_run() {
+                    agent.cupti.stop_profiler();
+                    agent.cupti.start_profiler()?;
+                }
                 Tool::Sampler(Sampler::enable(agent.cupti, context, period)?, lease)
             }
             None => agent.cupti.start_profiler().map(|()| Tool::Counter(None))?,
@@ -69,7 +74,14 @@ impl Probe {
     /// What the launch since `begin` has given.
     pub fn end(&mut self, launch: LaunchId, kernel: &Kernel) -> Result<Record> {
         let mut counts = match &mut self.tool {
-            Tool::Sampler(sampler, _) => sampler.stop()?,
+            Tool::Sampler(sampler, _) => match sampler.stop()? {
+                counts if counts.is_empty() && RangeProfiler::has_run() => {
+                    return Err(Error::Other(
+                        "CUPTI gives no samples once a process has used the counters".into(),
+                    ));
+                }
+                counts => counts,
+            },
             Tool::Counter(counter) => (counter.take().map(|mut it| it.take()).transpose()?)
                 .filter(|counts| !counts.is_empty())
                 .ok_or(Error::Other("CUPTI gave no counts for the kernel".into()))?,

@@ -1,4 +1,4 @@
-//! Collects the passes of the source view from a window, once it has its counters.
+//! Collects the passes of the source view from a window.
 //!
 //! What fails here is not journalled. The supervisor runs the program again for whatever is missing.
 
@@ -8,37 +8,44 @@ use crate::agent::process::Agent;
 use crate::agent::replay::gpu::{Gpu, Work};
 use crate::agent::replay::snapshot::Snapshot;
 use crate::agent::replay::window::{Machine, Window};
-use crate::config::{SourcePlan, sampling_period};
-use crate::journal::Record;
+use crate::config::sampling_period;
 use crate::nvidia::driver::Context;
 use std::time::{Duration, Instant};
 
 /// Changing collectors costs most of a second in each window. For more, a rerun is cheaper.
 pub const MOST_WINDOWS: usize = 8;
 
-pub fn collect(
-    agent: &'static Agent,
-    context: Context,
-    plan: SourcePlan,
-    window: &Window<Work>,
-    (gpu, snapshot): &mut (Gpu, Snapshot),
-    counters: &mut Counters,
-) {
-    // Each collector needs the hardware to itself.
-    counters.release();
-    let mut longest = Duration::ZERO;
-    let time = |gpu: &mut Gpu, _, work: &Work| {
-        let start = Instant::now();
-        gpu.run(work).map(|()| longest = longest.max(start.elapsed()))
-    };
-    let [samples, instructions] = plan.passes;
-    if samples.is_some_and(|pass| !window.rerun(pass, snapshot, gpu, counters, time)) {
-        return;
+/// Each method returns whether the window can be run again.
+pub struct SourceReplay<'a> {
+    pub agent: &'static Agent,
+    pub context: Context,
+    pub window: &'a Window<Work>,
+    pub gpu: &'a mut Gpu,
+    pub snapshot: &'a mut Snapshot,
+    pub counters: &'a mut Counters,
+}
+
+impl SourceReplay<'_> {
+    /// Without a period, a plain run of the window shows which one suits.
+    pub fn sample(&mut self, pass: u32, period: Option<u32>) -> bool {
+        let mut longest = Duration::ZERO;
+        let time = |gpu: &mut Gpu, _, work: &Work| {
+            let start = Instant::now();
+            gpu.run(work).map(|()| longest = longest.max(start.elapsed()))
+        };
+        (period.is_some() || self.window.rerun(pass, self.snapshot, self.gpu, self.counters, time))
+            && self.probe(pass, period.or(Some(sampling_period(longest.as_nanos() as f64))))
     }
-    let period = plan.period.unwrap_or(sampling_period(longest.as_nanos() as f64));
-    for (pass, period) in [(samples, Some(period)), (instructions, None)] {
-        let Some(pass) = pass else { continue };
-        let Ok(mut probe) = Probe::new(agent, context, pass, period) else { continue };
+
+    pub fn count_instructions(&mut self, pass: u32) -> bool {
+        self.probe(pass, None)
+    }
+
+    fn probe(&mut self, pass: u32, period: Option<u32>) -> bool {
+        let Self { agent, context, window, gpu, snapshot, counters } = self;
+        // Each collector needs the hardware to itself.
+        counters.release();
+        let Ok(mut probe) = Probe::new(agent, *context, pass, period) else { return true };
         let measure = |gpu: &mut Gpu, launch, work: &Work| {
             let Work::Launch(kernel, ..) = work else { return gpu.run(work) };
             if probe.samples() && window.cold_cache {
@@ -47,16 +54,10 @@ pub fn collect(
             // Copies that are still queued may be kernels of the driver's.
             gpu.drain()?;
             probe.begin(kernel)?;
-            let ran = gpu.run(work);
-            let record = ran.and(probe.end(launch, kernel))?;
-            if matches!(&record, Record::Instructions { counts, .. } if !counts.is_empty()) {
-                agent.link.write(&record);
-            }
-            Ok(())
+            let (ran, record) = (gpu.run(work), probe.end(launch, kernel));
+            ran.map(|()| record.iter().for_each(|it| agent.link.write(it)))
         };
         let phase = if period.is_some() { "sample stalls" } else { "count instructions" };
-        if !agent.link.timed(phase, || window.rerun(pass, snapshot, gpu, counters, measure)) {
-            return;
-        }
+        agent.link.timed(phase, || window.rerun(pass, snapshot, *gpu, *counters, measure))
     }
 }

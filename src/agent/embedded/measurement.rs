@@ -4,12 +4,14 @@
 //! for which the GPU waits for the host is no part of them.
 
 use super::listing::{self, Listing};
+use super::source::SourceCall;
 use crate::agent::collect::counters::Counters;
+use crate::agent::collect::probe::Probe;
 use crate::agent::link::{self, Link};
 use crate::agent::process::Agent;
 use crate::agent::replay::window::Recorder;
 use crate::agent::state::State;
-use crate::config::{AgentConfig, CompiledPlan, ImageLayout};
+use crate::config::{AgentConfig, CompiledPlan, ImageLayout, sampling_period};
 use crate::journal::{LaunchId, Mode, Problem, Record, Shape, label_key};
 use crate::nvidia::callbacks::{Notice, Subscriber};
 use crate::nvidia::calls::Call;
@@ -22,6 +24,7 @@ use crate::nvidia::{Error, Result};
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
 /// A first call may compile and tune. Two of this many must launch the same kernels.
 const MOST_LISTINGS: usize = 4;
@@ -57,6 +60,11 @@ pub struct Measurement {
     /// The first failure of that call.
     failure: Option<Error>,
     is_open: bool,
+    /// That call, where it is for the source view.
+    source: Option<SourceCall>,
+    /// When it began, and how long the last listed one took.
+    began: Instant,
+    took: Duration,
     /// For each pass, the sum of the launches so far, and how many they are.
     sums: HashMap<u32, (Vec<u8>, usize)>,
 }
@@ -118,6 +126,9 @@ impl Measurement {
             seen: None,
             failure: None,
             is_open: false,
+            source: None,
+            began: Instant::now(),
+            took: Duration::ZERO,
             sums: HashMap::new(),
         })
     }
@@ -158,6 +169,7 @@ impl Measurement {
     fn open(&mut self, pass: u32, replay: Replay, ranges: usize) -> Result<()> {
         driver::synchronize()?;
         self.counters.hold(self.context, replay)?;
+        self.counters.capacity = Some(ranges);
         self.counters.open(pass, ranges)?;
         self.is_open = true;
         Ok(())
@@ -174,6 +186,31 @@ impl Measurement {
         self.seen = Some(Listing::default());
         self.failure =
             self.subscriber.as_ref().and_then(|it| it.listen(listing::is_of_interest).err());
+        self.began = Instant::now();
+        let source = self.plan.source;
+        if let Some((pass, _)) = self.round().filter(|it| source.passes.contains(&Some(it.0))) {
+            let period = source.period.unwrap_or(sampling_period(self.took.as_nanos() as f64));
+            let period = (source.passes[0] == Some(pass)).then_some(period);
+            self.attempt(|it| {
+                it.counters.release();
+                it.subscriber.iter().try_for_each(Subscriber::listen_to_profiled_modules)?;
+                let probe = Probe::new(it.agent, it.context, pass, period)?;
+                it.source = Some(SourceCall::new(it.agent.link, probe));
+                Ok(())
+            });
+        }
+    }
+
+    /// Ends the launch that the source view has, and begins the one with this index.
+    fn probe(&mut self, next: Option<usize>) -> Result<()> {
+        let (Some(source), Some(listing)) = (&mut self.source, self.listings.last()) else {
+            return Ok(());
+        };
+        source.end(&listing.launches)?;
+        if next == Some(0) && source.probe.samples() {
+            self.evictor.iter_mut().try_for_each(Tools::evict)?;
+        }
+        next.map_or(Ok(()), |index| source.begin(&listing.launches, index))
     }
 
     pub fn see(&mut self, call: &Call) {
@@ -191,6 +228,7 @@ impl Measurement {
             _ if obstacle.is_some() || launch.is_some() && launch != expected => {
                 Err(Error::Other(format!("the function {VARIES}")))
             }
+            _ if it.source.is_some() => it.probe(launch.map(|_| index)),
             Some(_) if index == part.start => {
                 it.open(pass, Replay::ByUs, part.len())?;
                 if part.start == 0 { it.evict() } else { Ok(()) }
@@ -234,8 +272,9 @@ impl Measurement {
             }
             Some(_) if !is_alike => Err(Error::Other(format!("the function {VARIES}"))),
             Some(part) if it.is_open => it.close_part(pass, part),
-            Some(_) => Ok(()),
+            Some(_) => it.probe(None),
         });
+        let _ = self.context.enter(|| self.source = None);
         if let Some(error) = self.failure.take() {
             let launches = [vec![self.id], self.listed(part.unwrap_or_default())].concat();
             self.agent.link.lost(&launches, &[pass], error);
@@ -245,6 +284,8 @@ impl Measurement {
     }
 
     fn end_listing(&mut self, seen: Listing) {
+        self.attempt(|_| driver::synchronize());
+        self.took = self.began.elapsed();
         let is_settled = self.listings.last().is_some_and(|it| it.is_like(&seen));
         let is_deaf = self.subscriber.is_none() || self.failure.take().is_some();
         let obstacle = match seen.obstacle {
@@ -278,18 +319,32 @@ impl Measurement {
         let of_part = |part: &Option<Range<usize>>| {
             Vec::from_iter(self.plan.passes.iter().map(|&pass| Round { pass, part: part.clone() }))
         };
-        self.rounds = Some(parts.iter().flat_map(of_part).collect());
+        // The function's own row has nothing to count by instruction.
+        let source = self.plan.source.passes.map(|pass| {
+            let pass = pass?;
+            match obstacle {
+                Some(_) => link.skipped(&[self.id], &[pass], "a range has no source view".into()),
+                None => {
+                    link.write(&Record::Instructions { launch: self.id, pass, counts: Vec::new() })
+                }
+            }
+            obstacle.is_none().then_some(Round { pass, part: Some(0..count) })
+        });
+        let [samples, instructions] = source;
+        let counted = parts.iter().flat_map(of_part);
+        self.rounds = Some(samples.into_iter().chain(counted).chain(instructions).collect());
         self.listings.push(seen);
+    }
+
+    pub fn finish(&mut self) {
+        self.subscriber.iter().for_each(Subscriber::unsubscribe);
+        let _ = self.context.enter(|| self.counters.close(None));
+        self.agent.link.end();
     }
 
     /// Returns the link, which nothing uses any more.
     pub fn close(mut self) -> &'static Link {
-        self.subscriber.iter().for_each(Subscriber::unsubscribe);
-        let _ = self.context.enter(|| {
-            self.evictor = None;
-            self.counters.close(None)
-        });
-        self.agent.link.end();
+        let _ = self.context.enter(|| (self.evictor, self.source) = (None, None));
         self.counters.release();
         crate::agent::numbering::forget();
         self.agent.link

@@ -101,29 +101,33 @@ impl<W> Window<W> {
         stretches
     }
 
-    /// Collects every pass, and leaves memory as the program's own run left it. Returns whether
-    /// the window can be run again.
+    fn lost(&self, steps: &Range<usize>, passes: &[u32], reason: String) -> Record {
+        let launches = selected(&self.steps[steps.clone()]);
+        Record::Dropped { passes: passes.into(), launches, deliberate: false, reason }
+    }
+
+    /// Saves what the program's own run has left. Returns whether the window can be run again.
+    pub fn keep_end(
+        &self,
+        snapshot: &mut Snapshot,
+        store: &mut impl Store,
+        recorder: &mut impl Recorder,
+    ) -> bool {
+        let lost =
+            |error: Error| self.lost(&(0..self.steps.len()), &self.passes, error.to_string());
+        !self.launches().is_empty()
+            && snapshot.keep_end(store).map_err(|it| recorder.write(lost(it))).is_ok()
+    }
+
+    /// After `keep_end`, collects every pass, and leaves memory as the program's own run left it.
+    /// Returns whether the window can be run again.
     pub fn replay<M: Machine<Work = W>>(
         &self,
         snapshot: &mut Snapshot,
         machine: &mut M,
         recorder: &mut impl Recorder,
     ) -> bool {
-        let launches = self.launches();
-        if launches.is_empty() {
-            return false;
-        }
-        let everything = 0..self.steps.len();
-        let lost = |steps: &Range<usize>, passes: &[u32], reason: String| Record::Dropped {
-            passes: passes.into(),
-            launches: selected(&self.steps[steps.clone()]),
-            deliberate: false,
-            reason,
-        };
-        if let Err(error) = snapshot.keep_end(machine) {
-            recorder.write(lost(&everything, &self.passes, error.to_string()));
-            return false;
-        }
+        let (launches, everything) = (self.launches(), 0..self.steps.len());
         let mut repeatable = true;
         // One stretch gets all its passes before the next, which keeps the passes in their order.
         let stretches = self.stretches();
@@ -136,12 +140,12 @@ impl<W> Window<W> {
                 Err(error) => {
                     let _ = recorder.close(None);
                     let Err(fault) = machine.drain() else {
-                        recorder.write(lost(stretch, &[pass], error.to_string()));
+                        recorder.write(self.lost(stretch, &[pass], error.to_string()));
                         continue;
                     };
                     recorder.write(Record::Fault { launch: last, pass, error: fault.to_string() });
                     let reason = format!("{fault} in the replay of pass {pass}");
-                    recorder.write(lost(&everything, &self.passes, reason));
+                    recorder.write(self.lost(&everything, &self.passes, reason));
                     return false;
                 }
             }
@@ -155,7 +159,7 @@ impl<W> Window<W> {
         restore(snapshot, machine, recorder)
     }
 
-    /// After `replay`, runs the window once more for a pass, and leaves each selected launch to
+    /// As `replay`, but runs the window once for this pass, and leaves each selected launch to
     /// `measure`. Returns whether it can be run again.
     pub fn rerun<M: Machine<Work = W>>(
         &self,

@@ -3,7 +3,6 @@
 use super::memory::{Memory, Pointers};
 use crate::agent::helper::lock;
 use crate::agent::process::{Agent, RUN};
-use crate::config::Job;
 use crate::journal::{Record, Shape, traced_key};
 use crate::nvidia::cubin::Symbols;
 use crate::nvidia::driver::{self, Context, Device, Function, Handle, Module};
@@ -34,8 +33,7 @@ static UNLOADS: AtomicU64 = AtomicU64::new(0);
 
 pub fn module_loaded(context: Context, id: u32, cubin: &[u8]) {
     let Some(symbols) = Symbols::read(cubin) else { return };
-    let job = RUN.as_ref().map(|(_, config)| config.job);
-    let keep = matches!(job, Some(Job::Sample { .. } | Job::Instructions { .. }));
+    let keep = RUN.as_ref().is_some_and(|(_, config)| config.keeps_code);
     let code = Arc::new(Code { symbols, cubin: if keep { cubin.into() } else { Vec::new() } });
     lock(&MODULES).push(Loaded {
         id,

@@ -363,8 +363,9 @@ impl Pace {
 
     /// What is new of the quiet stretches.
     pub fn take(&mut self) -> Vec<Quiet> {
-        let open = self.current.as_mut().and_then(|it| it.take(&self.kernels));
-        self.done.extend(open.filter(|it| !it.blocks.is_empty()));
+        let has_blocks = |it: &&mut Loop| it.quiet.as_ref().is_some_and(|it| !it.blocks.is_empty());
+        let open = self.current.as_mut().filter(has_blocks);
+        self.done.extend(open.and_then(|it| it.take(&self.kernels)));
         std::mem::take(&mut self.done)
     }
 

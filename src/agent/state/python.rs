@@ -20,12 +20,11 @@ const MACHINERY: [&str; 8] = [
     "/multiprocessing/",
 ];
 /// What is launched below these files and functions only serves to compile or to tune a kernel.
-const TUNERS: [(&str, &str); 5] = [
+const TUNERS: [(&str, &str); 4] = [
     ("/torch/_dynamo/convert_frame.py", "_compile"),
     ("/torch/_inductor/compile_fx.py", "compile_fx_inner"),
     ("/torch/_inductor/runtime/triton_heuristics.py", "bench"),
     ("/triton/runtime/autotuner.py", "_bench"),
-    ("/jax/_src/compiler.py", "compile_or_get_cached"),
 ];
 const DEEPEST: usize = 200;
 

@@ -28,6 +28,10 @@ class Report:
     def _show(self, *flags: str) -> str:
         return output("report", *flags, "--", str(self.path))
 
+    def source_view(self) -> str:
+        """Each kernel's lines with their stalls and instructions, where those were collected."""
+        return self._show("--page=source")
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Copies the report to a new file."""
         with self.path.open("rb") as source, open(path, "xb") as target:

@@ -58,7 +58,7 @@ impl Session<'_> {
                 }
                 let mut compiled =
                     self.compiled(&chip, &availability, run.outcome.passes.clone())?;
-                if run.task.job == Job::Count(Mode::Kernel) {
+                if matches!(run.task.job, Job::Count(Mode::Kernel | Mode::Range)) {
                     let lacking = |it: Option<u32>| it.filter(|it| !run.task.done.contains(it));
                     let passes = self.source_passes().map(lacking);
                     compiled.source =

@@ -192,9 +192,9 @@ fn execute(
             && snapshot.cover(&mut device, &live, &[]).is_ok();
         if !recorded {
             device.fails_every = fails_every;
-            if window.replay(&mut snapshot, &mut device, log) {
-                window.rerun(9, &mut snapshot, &mut device, log, |it, _, work| it.run(work));
-            }
+            let _ = window.keep_end(&mut snapshot, &mut device, log)
+                && window.rerun(9, &mut snapshot, &mut device, log, |it, _, work| it.run(work))
+                && window.replay(&mut snapshot, &mut device, log);
             window.steps.clear();
             device.fails_every = None;
         }

@@ -79,6 +79,20 @@ fn a_new_kernel_other_sizes_other_lines_and_another_loop_are_traced() {
 }
 
 #[test]
+fn no_count_is_lost_where_the_journal_is_written_several_times_in_a_step() {
+    let (program, mut pace, mut quiet) = (Program::default(), Pace::new(true), Vec::new());
+    for part in step().repeat(40).chunks(50) {
+        program.run(&mut pace, 1, part, 1);
+        quiet.extend(pace.take());
+    }
+    pace.end(program.now());
+    quiet.extend(pace.take());
+    let counted: u64 = quiet.iter().flat_map(|it| &it.counts).map(|it| it.1).sum();
+    let timed: u64 = quiet.iter().flat_map(|it| &it.blocks).map(|it| it.1).sum();
+    assert!(counted == timed && timed > 20 * 202, "{counted} of {timed}");
+}
+
+#[test]
 fn a_slow_round_has_a_block_to_itself() {
     let (program, mut pace) = (Program::default(), Pace::new(true));
     program.run(&mut pace, 2000, &[1, 2], 1);
