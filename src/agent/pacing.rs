@@ -1,23 +1,22 @@
 //! Turns an overview's tracing down and up again, as its `Pace` says.
 
 use super::collect::{sampled, timing};
-use super::helper::{Helper, Inside, lock};
+use super::helper::{Inside, lock};
 
 use super::link;
-use super::process::{Agent, give_up, guarded, is_active, is_off};
+use super::process::{Agent, is_active};
 use super::state::pace::{Launch, Level, Pace, Surroundings};
 use super::state::{host, ranges, sites};
-use super::subscription::{is_wanted, listen, listen_anew};
+use super::subscription::listen;
 use crate::config::Job;
 
-use crate::ffi::python::Python;
 use crate::journal::{Interval, Mode, Record};
 use crate::nvidia::call_kinds::{Kind, begins_a_capture};
 use crate::nvidia::calls::Call;
 use crate::nvidia::driver::{Context, Event};
 use crate::selection::Selection;
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -29,8 +28,6 @@ const GPU_BOUND: f64 = 0.93;
 const SAMPLED_WINDOW: [u64; 2] = [3_000_000_000, 300_000_000];
 /// A shorter delay is not journalled, in nanoseconds.
 const NOTICEABLE: u64 = 100_000;
-/// With no launch for this many nanoseconds after a renewal, the records are turned on again.
-const SILENCE: u64 = 50_000_000;
 
 struct Pacing {
     agent: &'static Agent,
@@ -40,18 +37,12 @@ struct Pacing {
     context: AtomicUsize,
     /// The program has graphs or several contexts, so its GPU is not waited for.
     is_delicate: AtomicBool,
-    has_been_quiet: AtomicBool,
-    /// Records have been turned off, and the callbacks have not been renewed since.
-    needs_renewal: AtomicBool,
-    /// When they were renewed, until a launch has shown that they work. Otherwise 0.
-    unproven_since: AtomicU64,
-    thread: Helper,
 }
 
 static PACING: OnceLock<Pacing> = OnceLock::new();
 
 thread_local! {
-    /// Of the call that this thread is in.
+    /// Of the launch that this thread is in.
     static IS_QUIET: Cell<bool> = const { Cell::new(false) };
     static ENDS_ROUND: Cell<bool> = const { Cell::new(false) };
     /// Since this thread's last launch.
@@ -66,18 +57,13 @@ pub fn start(agent: &'static Agent) {
     let Selection { wait_for_start, ignore_start_stop, base, .. } = config.selection;
     let unfiltered = Selection { wait_for_start, ignore_start_stop, base, ..Selection::default() };
     let needs_all = trace.every_step || trace.api || trace.osrt || !config.budget.is_zero();
-    let Ok(thread) = Helper::start() else { return };
     let may_be_quiet = config.selection == unfiltered && !needs_all && !agent.link.forked;
     PACING.get_or_init(|| Pacing {
-        thread,
         agent,
         may_be_quiet,
         pace: Mutex::new(Pace::new(may_be_quiet)),
         context: AtomicUsize::new(0),
         is_delicate: AtomicBool::new(false),
-        has_been_quiet: AtomicBool::new(false),
-        needs_renewal: AtomicBool::new(false),
-        unproven_since: AtomicU64::new(0),
     });
 }
 
@@ -110,13 +96,7 @@ impl Surroundings for Pacing {
     }
 
     fn window(&self) -> u64 {
-        // The work may be waiting for the host, so it is polled.
-        let drain = || {
-            let _inside = Inside::enter();
-            let event = Event::after_everything(Context(self.context.load(Relaxed))).ok()?;
-            Some(wait_briefly(|| event.has_happened() != Ok(false)))
-        };
-        let is_idle = (!self.is_delicate.load(Relaxed)).then(drain).flatten();
+        let is_idle = self.drain();
         let since = link::now();
         let is_gpu_bound = is_idle.map(|is_idle| !is_idle || timing::load() >= GPU_BOUND);
 
@@ -129,6 +109,15 @@ impl Surroundings for Pacing {
 }
 
 impl Pacing {
+    /// Waits briefly for the GPU, where that is safe, and returns whether it has become idle. The
+    /// work may be waiting for the host, so it is polled.
+    fn drain(&self) -> Option<bool> {
+        let _inside = Inside::enter();
+        (!self.is_delicate.load(Relaxed)).then_some(())?;
+        let event = Event::after_everything(Context(self.context.load(Relaxed))).ok()?;
+        Some(wait_briefly(|| event.has_happened() != Ok(false)))
+    }
+
     fn note_delay(&self, since: u64) {
         let delay = Interval::between(since, link::now());
         if delay.duration > NOTICEABLE {
@@ -137,7 +126,7 @@ impl Pacing {
     }
 
     /// Lets `change` act on the pace, and does what a new level needs from that call on.
-    fn update<T>(&'static self, from: u32, change: impl FnOnce(&mut Pace) -> T) -> T {
+    fn update<T>(&self, from: u32, change: impl FnOnce(&mut Pace) -> T) -> T {
         let mut pace = lock(&self.pace);
         let (result, level) = (change(&mut pace), pace.level());
         if level == Level::current() || !is_active() {
@@ -146,16 +135,9 @@ impl Pacing {
         let (before, since) = (level.make_current(), link::now());
         if before == Level::Quiet || level == Level::Quiet {
             timing::judge_by_level(from);
-        }
-        match (before, level) {
-            // Other quiet stretches keep their records and callbacks on, and throw them away.
-            (_, Level::Quiet) if self.may_turn_records_off() => self.turn_records_off(),
-            (Level::Quiet, _) => {
-                self.needs_renewal.store(false, Relaxed);
-                timing::switch(true);
-                let _ = listen(self.agent);
-            }
-            _ => {}
+            // Where records stay on, those of quiet launches are thrown away.
+            timing::switch(level != Level::Quiet || !self.may_turn_records_off());
+            let _ = listen(self.agent);
         }
         drop(pace);
         sites::follow_level();
@@ -168,39 +150,10 @@ impl Pacing {
         result
     }
 
-    /// Renewing the callbacks has been seen to work only once in a process, and not for Python's
-    /// other threads. And work that was not waited for would lose its records.
+    /// Work that is still queued would lose its records. And after a capture has finalised CUPTI,
+    /// they cannot be turned on again from a callback.
     fn may_turn_records_off(&self) -> bool {
-        let is_worker = Python::get().is_some() && ranges::thread() != self.agent.pid;
-        let keeps_them = is_worker || self.agent.is_on_standby() || self.is_delicate.load(Relaxed);
-        !(self.has_been_quiet.swap(true, Relaxed) || keeps_them)
-    }
-
-    /// That also stops the callbacks of launches, until they are enabled anew outside any callback.
-    fn turn_records_off(&'static self) {
-        timing::switch(false);
-        self.needs_renewal.store(true, Relaxed);
-        // Python's main thread can do it before it goes on, and so hides no launch.
-        let on_main_thread = || guarded(|| PACING.get().into_iter().for_each(|it| it.renew(false)));
-        if !Python::get().is_some_and(|it| it.soon(on_main_thread)) {
-            self.thread.run(|| self.renew(true));
-        }
-    }
-
-    fn renew(&self, does_program_run: bool) {
-        if !self.needs_renewal.swap(false, Relaxed) || is_off() {
-            return;
-        }
-        let since = link::now();
-        match listen_anew(self.agent) {
-            Err(error) => give_up(self.agent.link, format!("CUPTI's callbacks stopped: {error}")),
-            Ok(()) if does_program_run => {
-                let unseen = link::now() - since;
-                lock(&self.pace).note_unseen(unseen);
-            }
-            Ok(()) => self.note_delay(since),
-        }
-        self.unproven_since.store(link::now(), Relaxed);
+        !self.agent.is_on_standby() && self.drain() == Some(true)
     }
 
     fn write(&self) {
@@ -209,7 +162,7 @@ impl Pacing {
     }
 }
 
-/// On the way into a call. Returns whether it is a quiet one, which nothing else need see.
+/// On the way into a call. Returns whether it is a quiet launch, which nothing else need see.
 pub fn entering(call: &Call) -> bool {
     let Some(pacing) = PACING.get() else { return false };
     let is_capture = begins_a_capture(call.name());
@@ -223,13 +176,7 @@ pub fn entering(call: &Call) -> bool {
     if call.name().starts_with("Memcpy") && !call.name().contains("DtoD") {
         HAS_COPIED.set(true);
     }
-    let Some((what, size)) = timing::running_launch(call) else {
-        let is_quiet =
-            Level::current() == Level::Quiet && !is_wanted(pacing.agent, call.kind(), call.name());
-        IS_QUIET.set(is_quiet);
-        return is_quiet;
-    };
-    pacing.unproven_since.store(0, Relaxed);
+    let Some((what, size)) = timing::running_launch(call) else { return false };
     if ![0, call.context.0].contains(&pacing.context.swap(call.context.0, Relaxed)) {
         pacing.is_delicate.store(true, Relaxed);
     }
@@ -248,7 +195,7 @@ pub fn entering(call: &Call) -> bool {
     level == Level::Quiet
 }
 
-/// On the way out of a call. Unless it is a quiet one, `rest` comes first.
+/// On the way out of a call. Unless it is a quiet launch, `rest` comes first.
 pub fn leaving(call: &Call, rest: impl FnOnce()) {
     if !IS_QUIET.replace(false) {
         rest();
@@ -266,15 +213,7 @@ pub fn leaving(call: &Call, rest: impl FnOnce()) {
 }
 
 pub fn tick() {
-    if let Some(pacing) = PACING.get() {
-        // The main thread may not have come back to Python.
-        pacing.renew(true);
-        if (1..link::now() - SILENCE).contains(&pacing.unproven_since.load(Relaxed)) {
-            pacing.unproven_since.store(0, Relaxed);
-            timing::switch(true);
-        }
-        pacing.write();
-    }
+    PACING.get().into_iter().for_each(Pacing::write);
 }
 
 pub fn finish() {

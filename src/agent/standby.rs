@@ -14,7 +14,7 @@ use super::helper::{self, Inside, lock};
 use super::process::{Agent, Session, before_exit, give_up, is_off};
 use super::state::pace::Level;
 use super::state::{ranges, sites};
-use super::subscription::{listen, listen_anew};
+use super::subscription::listen;
 use super::{numbering, pacing};
 use crate::journal::{Record, monotonic};
 use crate::nvidia::call_kinds::{Kind, begins_a_capture, ends_a_context};
@@ -286,7 +286,7 @@ impl Standby {
     fn prepare(&self) {
         numbering::forget();
         self.caller.store(0, Relaxed);
-        let prepared = timing::prepare_capture().and_then(|()| listen_anew(self.agent));
+        let prepared = timing::prepare_capture().and_then(|()| listen(self.agent));
         prepared.unwrap_or_else(|error| self.fail(&error));
     }
 
@@ -349,6 +349,6 @@ impl Standby {
         caller.close();
         self.finalize_from.store(monotonic() + PROBATION, Relaxed);
         if may_finalize { Session::Detaching } else { Session::Dormant }.make_current();
-        let _ = listen_anew(self.agent);
+        let _ = listen(self.agent);
     }
 }

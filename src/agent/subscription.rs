@@ -14,7 +14,7 @@ fn standby_wants(session: Session, kind: Kind, name: &str) -> bool {
 }
 
 /// Whether anything in the agent needs the call now.
-pub fn is_wanted(agent: &Agent, kind: Kind, name: &str) -> bool {
+fn is_wanted(agent: &Agent, kind: Kind, name: &str) -> bool {
     let is_needed = lock::needs().is_some_and(|needs| needs.wants(kind, name))
         || agent.is_on_standby() && standby_wants(Session::current(), kind, name);
     !process::is_off() && (is_needed || timing::wants(kind, name) || starts_a_context(name))
@@ -26,10 +26,4 @@ pub fn listen(agent: &Agent) -> Result<()> {
     subscriber.listen_to_modules_and_contexts(lock::needs().is_some())?;
     subscriber.listen_to_nodes(sites::are_followed() && !process::is_off())?;
     subscriber.listen(|kind, name| is_wanted(agent, kind, name))
-}
-
-/// Turns every callback off first.
-pub fn listen_anew(agent: &Agent) -> Result<()> {
-    agent.subscriber().iter().try_for_each(|it| it.listen(|_, _| false))?;
-    listen(agent)
 }

@@ -23,24 +23,16 @@ impl QuietStretch {
             && self.until.is_some_and(|until| (self.after + 1..=until).contains(&work.correlation))
     }
 
-    /// With those that ran unseen, at the rate of the others.
-    pub fn launches(&self) -> f64 {
-        let later = self.blocks.get(1..).unwrap_or_default();
-        let time: i64 = later.iter().map(|it| it.span.end - it.span.start).sum();
-        let rate = later.iter().map(|it| it.launches).sum::<u64>() as f64 / time.max(1) as f64;
-        self.seen() + rate * self.unseen as f64
-    }
-
-    /// Those that are no kernel's, of the launches that were seen.
+    /// Those that are no kernel's.
     fn graph_launches(&self) -> f64 {
-        (self.seen() - self.counted()).max(0.0)
+        (self.launches() - self.counted()).max(0.0)
     }
 
     fn counted(&self) -> f64 {
         self.counts.values().sum::<u64>() as f64
     }
 
-    fn seen(&self) -> f64 {
+    pub fn launches(&self) -> f64 {
         self.blocks.iter().map(|it| it.launches).sum::<u64>() as f64
     }
 }
@@ -158,7 +150,7 @@ impl Sequence<'_> {
         let beginning = self.launch_calls(self.work[loop_end.min(cut)..cut].iter());
         let ending =
             self.launch_calls(self.finishing.iter().filter(|it| stretch.is_finished_by(it)));
-        let untimed = stretch.launches() - stretch.seen() + beginning + ending;
+        let untimed = beginning + ending;
         // The host may run ahead, so a block ends only when the GPU can have done its work.
         let mut end = self.work[cut - 1].end() as f64;
         // It stays ahead by as much of a step as after the first, even if it waits in each.
@@ -230,10 +222,9 @@ impl Sequence<'_> {
             let (nodes, plain): (Vec<usize>, Vec<usize>) =
                 window.iter().partition(|&&it| self.in_graph[it]);
             let calls = |some: &[usize]| self.some_launch_calls(some.iter().map(|&it| all[it]));
-            let with_unseen = stretch.launches() / stretch.seen().max(1.0);
             // Copies and the nodes of graphs are not counted, and keep their share.
             graphs = if nodes.is_empty() { graphs } else { nodes.clone() };
-            let share = with_unseen * stretch.graph_launches() / calls(&graphs);
+            let share = stretch.graph_launches() / calls(&graphs);
             graphs.iter().for_each(|&index| weights[index] += share);
             let since_capture = &window[window.partition_point(|it| Some(it) < nodes.first())..];
             let share = stretch.launches() / calls(since_capture);
@@ -246,8 +237,7 @@ impl Sequence<'_> {
             latest.extend(own);
             for (kernel, &count) in &stretch.counts {
                 let like = latest.get(kernel.as_str()).map_or(&[][..], Vec::as_slice);
-                let count = count as f64 * with_unseen;
-                like.iter().for_each(|&index| weights[index] += count / like.len() as f64);
+                like.iter().for_each(|&index| weights[index] += count as f64 / like.len() as f64);
             }
         }
         weights

@@ -154,7 +154,12 @@ impl<'a> Document<'a> {
     /// The source view of each kernel that has a launch.
     pub fn sources(&self) -> Result<impl Iterator<Item = Result<KernelSource>>> {
         let launched = self.trace.report.launched_kernels()?.into_iter();
-        Ok(launched.filter_map(|id| self.trace.kernels.get(&id)).map(|it| self.source_of(it)))
+        // A measured function has a row of its own, and no code.
+        let is_function = |id: &i64| self.function.as_ref().is_some_and(|it| it.kernel.id == *id);
+        let kernels = launched
+            .filter(move |id| !is_function(id))
+            .filter_map(|id| self.trace.kernels.get(&id));
+        Ok(kernels.map(|it| self.source_of(it)))
     }
 
     pub fn source_of(&self, kernel: &Kernel) -> Result<KernelSource> {

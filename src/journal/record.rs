@@ -109,8 +109,6 @@ pub struct Quiet {
     /// That of the launch which ended its last round, if the loop went on. Tracing may have begun
     /// again within that round.
     pub until: Option<u32>,
-    /// For how many nanoseconds at its start the program ran unseen, while callbacks were renewed.
-    pub unseen: u64,
     /// Each has one or more rounds: its time on the host, and its launch calls.
     pub blocks: Vec<(Interval, u64)>,
     /// The launches of each kernel, by `traced_key`.

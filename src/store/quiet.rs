@@ -23,8 +23,6 @@ pub struct QuietStretch {
     /// That of the launch which ended its last round, if the loop went on. Tracing may have begun
     /// again within that round.
     pub until: Option<u32>,
-    /// For how many nanoseconds at its start the program ran unseen, while callbacks were renewed.
-    pub unseen: i64,
     pub blocks: Vec<Block>,
     /// The launches of each kernel, by its mangled name.
     pub counts: HashMap<String, u64>,
@@ -33,7 +31,7 @@ pub struct QuietStretch {
 impl Report {
     /// In order, for each process.
     pub fn quiet_stretches(&self) -> Result<Vec<QuietStretch>> {
-        let stretch = |(process, after, until, unseen): (u16, u32, Option<u32>, i64)| {
+        let stretch = |(process, after, until): (u16, u32, Option<u32>)| {
             let sql = "SELECT start, start + duration, launches FROM quiet_blocks WHERE process = ? \
                        AND after = ? ORDER BY start";
             let blocks = self.rows::<(i64, i64, u32)>(sql, (process, after))?.into_iter();
@@ -43,18 +41,17 @@ impl Report {
                        WHERE process = ? AND after = ?";
             let counts = self.rows::<(String, i64)>(sql, (process, after))?.into_iter();
             let counts = counts.map(|(name, count)| (name, count as u64)).collect();
-            Ok(QuietStretch { process, after, until, unseen, blocks: blocks.collect(), counts })
+            Ok(QuietStretch { process, after, until, blocks: blocks.collect(), counts })
         };
-        let sql =
-            "SELECT process, after, until, unseen FROM quiet_stretches ORDER BY process, after";
+        let sql = "SELECT process, after, until FROM quiet_stretches ORDER BY process, after";
         self.rows(sql, ())?.into_iter().map(stretch).collect()
     }
 }
 
 impl ReportWriter {
     pub(super) fn add_quiet(&self, process: i64, quiet: &Quiet) -> Result<()> {
-        let sql = "INSERT OR REPLACE INTO quiet_stretches VALUES (?, ?, ?, ?)";
-        self.run(sql, (process, quiet.after, quiet.until, quiet.unseen as i64))?;
+        let sql = "INSERT OR REPLACE INTO quiet_stretches VALUES (?, ?, ?)";
+        self.run(sql, (process, quiet.after, quiet.until))?;
         for &(time, launches) in &quiet.blocks {
             let row =
                 (process, quiet.after, time.start as i64, time.duration as i64, launches as i64);

@@ -341,13 +341,6 @@ impl Pace {
         };
     }
 
-    /// For this many nanoseconds of the quiet stretch, launches could not be seen.
-    pub fn note_unseen(&mut self, time: u64) {
-        if let Some(quiet) = self.current.as_mut().and_then(|it| it.quiet.as_mut()) {
-            quiet.unseen += time;
-        }
-    }
-
     /// The loop is over, if there is one.
     pub fn end(&mut self, now: u64) {
         let Some(mut it) = self.current.take() else { return };

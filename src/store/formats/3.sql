@@ -16,9 +16,9 @@ CREATE TABLE operator_rows (process INTEGER, id INTEGER, parent INTEGER, label I
 CREATE TABLE stack_rows (process INTEGER, start INTEGER, site INTEGER);
 
 -- Stretches of a loop that were counted and timed, but not traced. after is the correlation ID of the launch before
--- one, and until that of its last, where the loop went on. unseen is how long the program ran unseen at its start.
+-- one, and until that of its last, where the loop went on.
 -- A block has one or more rounds, and is timed on the host.
-CREATE TABLE quiet_stretches (process INTEGER, after INTEGER, until INTEGER, unseen INTEGER, PRIMARY KEY (process, after)) WITHOUT ROWID;
+CREATE TABLE quiet_stretches (process INTEGER, after INTEGER, until INTEGER, PRIMARY KEY (process, after)) WITHOUT ROWID;
 CREATE TABLE quiet_blocks (process INTEGER, after INTEGER, start INTEGER, duration INTEGER, launches INTEGER);
 CREATE TABLE quiet_counts (process INTEGER, after INTEGER, kernel INTEGER, count INTEGER,
                            PRIMARY KEY (process, after, kernel)) WITHOUT ROWID;

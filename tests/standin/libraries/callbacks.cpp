@@ -104,6 +104,7 @@ CUptiResult cuptiFinalize() {
 }
 
 CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle, CUpti_CallbackDomain domain, CUpti_CallbackId id) {
+  if (!id) broken("the callback ID 0 was switched, which silences the others");
   return enabled[domain][id] = on, CUPTI_SUCCESS;
 }
 
