@@ -33,13 +33,20 @@ impl Bench {
         (ran, self.scratch.report(name))
     }
 
-    /// Three times, it applies the cures of all findings.
+    /// Up to three times, it applies the cures of all findings.
     pub fn rounds(&mut self) {
         let (mut words, first) = ("20".to_owned(), step_time(&self.run("python3 gpt.py 20")));
         let mut before = first;
         for round in 0..3 {
             let (ran, report) = self.overview_of_gpt(&format!("gpt-{round}"), &words);
             println!("{}", ran.out);
+            if list(&report["findings"]).is_empty() {
+                return self.targets.at_least(
+                    "times faster with no finding left",
+                    first / before,
+                    8.0,
+                );
+            }
             for finding in list(&report["findings"]) {
                 match CURES.iter().find(|(id, _)| finding["id"] == *id) {
                     Some((_, word)) => words = format!("{words} {word}"),

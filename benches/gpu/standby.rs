@@ -48,17 +48,18 @@ impl Bench {
 
     /// CUPTI is reported to lose memory and times after 25 million records of a graph's kernels.
     pub fn graphs(&mut self) {
-        let wait = "until [ $(tail -1 log | cut -d' ' -f1) -gt 32000000 ]; do sleep 0.2; done";
+        let wait = "until [ $(tail -1 log | cut -d' ' -f1) -gt 36000000 ]; do sleep 0.2; done";
         self.run(&format!(
             "echo 0 > log; $G --timing-only -o graphs ./serving >> log & {wait}; touch stop; wait $!"
         ));
         let log = self.scratch.read("log");
+        print!("{log}");
         let free = |line: &str| line.split(", ").nth(2)?.strip_suffix(" MiB free")?.parse().ok();
         let free: Vec<f64> = log.lines().filter_map(free).collect();
         self.targets.at_most("MiB of GPU memory lost", free[1] - free[free.len() - 1], 64.0);
         let report = self.scratch.report("graphs");
         let kernel = named(&report["kernels"], "in_graph");
-        println!("        {kernel}");
+        self.targets.at_least("whole reports", (report["incomplete"] == false).into(), 1.0);
         let figure = |key: &str| kernel[key].as_f64().unwrap();
         self.targets.at_least("kernels of graphs", figure("count"), 30e6);
         self.targets.at_least("nanoseconds for the shortest", figure("minimum"), 500.0);

@@ -28,6 +28,8 @@ const GPU_BOUND: f64 = 0.93;
 const SAMPLED_WINDOW: [u64; 2] = [3_000_000_000, 300_000_000];
 /// A shorter delay is not journalled, in nanoseconds.
 const NOTICEABLE: u64 = 100_000;
+const FORKED: &str =
+    "If a forked process ends with _exit, the steps of its last 50 ms or so are not counted.";
 
 struct Pacing {
     agent: &'static Agent,
@@ -57,7 +59,7 @@ pub fn start(agent: &'static Agent) {
     let Selection { wait_for_start, ignore_start_stop, base, .. } = config.selection;
     let unfiltered = Selection { wait_for_start, ignore_start_stop, base, ..Selection::default() };
     let needs_all = trace.every_step || trace.api || trace.osrt || !config.budget.is_zero();
-    let may_be_quiet = config.selection == unfiltered && !needs_all && !agent.link.forked;
+    let may_be_quiet = config.selection == unfiltered && !needs_all;
     PACING.get_or_init(|| Pacing {
         agent,
         may_be_quiet,
@@ -138,6 +140,9 @@ impl Pacing {
             // Where records stay on, those of quiet launches are thrown away.
             timing::switch(level != Level::Quiet || !self.may_turn_records_off());
             let _ = listen(self.agent);
+            if self.agent.link.forked {
+                self.agent.link.note(FORKED.into());
+            }
         }
         drop(pace);
         sites::follow_level();

@@ -5,7 +5,7 @@ use super::costs::{Cost, Costs};
 use super::fusion::{self, Flow};
 use super::tally::{SiteTotal, Sum};
 use super::typical::{Task, TypicalStep};
-use crate::trace::{CallKind, WorkKind};
+use crate::trace::{Axis, CallKind, Site, WorkKind};
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 pub const DRAM_BUSY: &str = "dram_busy";
@@ -76,6 +76,12 @@ impl<'a> Figures<'a> {
             .all(|it| self.program.site(it.work.site).is_some_and(|it| it.is_backward()))
     }
 
+    fn is_compiled(&self, part: &Part) -> bool {
+        let is_compiled =
+            |site: &Site| site.along(Axis::Operator).any(|it| it.contains("CompiledFxGraph"));
+        self.tasks(part).all(|it| self.program.site(it.work.site).is_some_and(is_compiled))
+    }
+
     /// The sampled counters of the launches' sites, over the whole run.
     pub fn sum(&self, part: &Part) -> Sum {
         let keys = BTreeSet::from_iter(self.tasks(part).map(|it| (it.work.what, it.work.site)));
@@ -102,7 +108,8 @@ impl<'a> Figures<'a> {
             "least" => fraction(&|it, _| it.floor(rates)),
             "possible" => fraction(&|it, _| it.floor(rates)).map(|it| 100.0 * it.min(1.0)),
             "least_in_tf32" => fraction(&|it, _| it.floor_with_its_sizes(rates, "tf32", 1.0)),
-            // Autocast converts the inputs first.
+            // Autocast converts the inputs first, unless the kernels before them are compiled to.
+            "least_in_half" if self.is_compiled(part) => fraction(&|it, _| in_half(it)),
             "least_in_half" => {
                 fraction(&|it, _| Some(in_half(it)? + rates.time("memory", it.bytes * 0.75)?))
             }

@@ -11,10 +11,10 @@ const PTX: &str = concat!(include_str!("tools.ptx"), "\0");
 const THREADS: u32 = 512;
 /// The bytes in a line of the L2 cache.
 const LINE: u64 = 128;
-/// The cache is emptied by this many copies to one place, which is all that they leave dirty.
-const EVICTION_PARTS: u64 = 32;
-/// The bytes that they take of each line. Single ones are copied four times as slowly.
+/// The bytes of each line that a fast copy takes.
 const WORD: u64 = 4;
+/// Small copies go to one place, which is all that they leave dirty.
+const SMALL_COPIES: u64 = 4;
 
 /// What `Tools::digest` learns about a span.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -151,51 +151,59 @@ impl Tools {
         self.run(self.copy, copies.len() as u64, &[table])
     }
 
-    /// Allocates what `evict` reads, and after that what it writes.
-    pub fn prepare_eviction(&mut self) -> Result<Span> {
-        let cache = || {
-            driver::current_device()?
-                .attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)
-        };
-        let (buffer, bytes) = match self.eviction.take() {
+    /// Allocates what `evict` reads, and after that what it writes. Returns the address, and a
+    /// third of what it reads.
+    pub fn prepare_eviction(&mut self) -> Result<(u64, u64)> {
+        let (buffer, third) = match self.eviction.take() {
             Some(kept) => kept,
             None => {
-                let bytes = (cache()? as u64 * 5 / 2).max(16 << 20).next_multiple_of(1 << 20);
-                (Buffer::on_device(bytes + bytes / EVICTION_PARTS / LINE * WORD)?, bytes)
+                let cache = driver::current_device()?
+                    .attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE)?
+                    as u64;
+                let third = (cache * 5 / 8).max(8 << 20).next_multiple_of(1 << 20);
+                (Buffer::on_device(3 * third + 2 * third / LINE * WORD)?, third)
             }
         };
-        Ok(Span::new(self.eviction.insert((buffer, bytes)).0.span().address, bytes))
+        Ok((self.eviction.insert((buffer, third)).0.span().address, third))
     }
 
-    /// Leaves the L2 cache clean and free of the program's data, by reading a word of each line of a
+    /// Leaves the L2 cache clean and free of the program's data, by reading from each line of a
     /// larger buffer. Writing would leave dirty lines, for which the next kernel would pay. And a
     /// kernel would take a range of an open pass, which costs as much as the measured launch.
+    ///
+    /// One large copy is four times as fast as small ones, but they must push out what it wrote.
     pub fn evict(&mut self) -> Result<()> {
-        let span = self.prepare_eviction()?;
-        let part = span.bytes / EVICTION_PARTS;
-        for from in (span.address..span.end()).step_by(part as usize) {
-            let copy = CUDA_MEMCPY2D {
-                srcXInBytes: 0,
-                srcY: 0,
-                srcMemoryType: CUmemorytype::CU_MEMORYTYPE_DEVICE,
-                srcHost: std::ptr::null(),
-                srcDevice: from,
-                srcArray: std::ptr::null_mut(),
-                srcPitch: LINE as usize,
-                dstXInBytes: 0,
-                dstY: 0,
-                dstMemoryType: CUmemorytype::CU_MEMORYTYPE_DEVICE,
-                dstHost: std::ptr::null_mut(),
-                dstDevice: span.end(),
-                dstArray: std::ptr::null_mut(),
-                dstPitch: WORD as usize,
-                WidthInBytes: WORD as usize,
-                Height: (part / LINE) as usize,
-            };
-            // SAFETY: both sides lie in our buffer.
-            unsafe { cu!(cuMemcpy2DAsync_v2(&raw const copy, self.stream.0)) }?;
+        let (start, third) = self.prepare_eviction()?;
+        let (end, small) = (start + 3 * third, third / SMALL_COPIES);
+        self.gather(Span::new(start, 2 * third), WORD, end)?;
+        for from in (end - third..end).step_by(small as usize) {
+            self.gather(Span::new(from, small), 1, end)?;
         }
         self.stream.synchronize()
+    }
+
+    /// Queues a copy of the first bytes of each line.
+    fn gather(&self, from: Span, bytes: u64, to: u64) -> Result<()> {
+        let copy = CUDA_MEMCPY2D {
+            srcXInBytes: 0,
+            srcY: 0,
+            srcMemoryType: CUmemorytype::CU_MEMORYTYPE_DEVICE,
+            srcHost: std::ptr::null(),
+            srcDevice: from.address,
+            srcArray: std::ptr::null_mut(),
+            srcPitch: LINE as usize,
+            dstXInBytes: 0,
+            dstY: 0,
+            dstMemoryType: CUmemorytype::CU_MEMORYTYPE_DEVICE,
+            dstHost: std::ptr::null_mut(),
+            dstDevice: to,
+            dstArray: std::ptr::null_mut(),
+            dstPitch: bytes as usize,
+            WidthInBytes: bytes as usize,
+            Height: (from.bytes / LINE) as usize,
+        };
+        // SAFETY: the driver checks device addresses.
+        unsafe { cu!(cuMemcpy2DAsync_v2(&raw const copy, self.stream.0)) }
     }
 
     /// Copies an array to the linear memory at `mirror`, or back.

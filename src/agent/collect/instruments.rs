@@ -13,7 +13,7 @@ use crate::nvidia::Result;
 use crate::nvidia::call_kinds::{Kind, begins_a_capture};
 use crate::nvidia::calls::Call;
 use crate::nvidia::driver::{self, Context};
-use crate::nvidia::range_profiler::Replay;
+use crate::nvidia::range_profiler::{RangeProfiler, Replay};
 use std::collections::hash_map::{Entry, HashMap};
 
 pub struct Instruments {
@@ -74,10 +74,13 @@ impl Instruments {
         let replay = if window.whole { Replay::Whole } else { Replay::ByUs };
         let lose = |error| agent.link.lost(&window.launches(), &window.passes, error);
         timing::untraced(|| {
-            // Patched code comes last, so that nothing else is lost if it fails.
+            // Samples can be had only before any counters. Patched code comes last, so that nothing
+            // else is lost if it fails.
             let _ = driver::synchronize().map_err(lose).is_ok()
                 && window.keep_end(it.snapshot, it.gpu, it.counters)
-                && samples.is_none_or(|pass| it.sample(pass, period))
+                && samples
+                    .filter(|_| !RangeProfiler::has_run())
+                    .is_none_or(|pass| it.sample(pass, period))
                 && it.counters.hold(context, replay).map_err(lose).is_ok()
                 && window.replay(it.snapshot, it.gpu, it.counters)
                 && instructions.is_none_or(|pass| it.count_instructions(pass));

@@ -11,6 +11,8 @@ use crate::nvidia::source_profilers::{InstructionCounter, Sampler};
 use crate::nvidia::{Error, Result};
 use std::collections::HashSet;
 
+const TOO_LATE: &str = "CUPTI takes no stall samples once a process has used the counters";
+
 enum Tool {
     Sampler(Sampler, CounterLease),
     /// It has a counter only for the time of a launch, so that no other runs patched.
@@ -35,12 +37,9 @@ impl Probe {
         period: Option<u32>,
     ) -> Result<Self> {
         let tool = match period {
+            Some(_) if RangeProfiler::has_run() => return Err(Error::Other(TOO_LATE.into())),
             Some(period) => {
                 let lease = take_lease(agent, driver::current_device()?)?;
-                if RangeProfiler::has_run() {
-                    agent.cupti.stop_profiler();
-                    agent.cupti.start_profiler()?;
-                }
                 Tool::Sampler(Sampler::enable(agent.cupti, context, period)?, lease)
             }
             None => agent.cupti.start_profiler().map(|()| Tool::Counter(None))?,
@@ -74,14 +73,7 @@ impl Probe {
     /// What the launch since `begin` has given.
     pub fn end(&mut self, launch: LaunchId, kernel: &Kernel) -> Result<Record> {
         let mut counts = match &mut self.tool {
-            Tool::Sampler(sampler, _) => match sampler.stop()? {
-                counts if counts.is_empty() && RangeProfiler::has_run() => {
-                    return Err(Error::Other(
-                        "CUPTI gives no samples once a process has used the counters".into(),
-                    ));
-                }
-                counts => counts,
-            },
+            Tool::Sampler(sampler, _) => sampler.stop()?,
             Tool::Counter(counter) => (counter.take().map(|mut it| it.take()).transpose()?)
                 .filter(|counts| !counts.is_empty())
                 .ok_or(Error::Other("CUPTI gave no counts for the kernel".into()))?,

@@ -12,7 +12,7 @@ use crate::config::sampling_period;
 use crate::nvidia::driver::Context;
 use std::time::{Duration, Instant};
 
-/// Changing collectors costs most of a second in each window. For more, a rerun is cheaper.
+/// Changing collectors costs a fifth of a second in each window. For more, a rerun is cheaper.
 pub const MOST_WINDOWS: usize = 8;
 
 /// Each method returns whether the window can be run again.

@@ -346,6 +346,10 @@ pub fn entering(call: &Call) {
             .switch(started || tracer.always_on)
             .inspect_err(|error| tracer.agent.link.problem(error));
     } else if queues_work(call.kind(), call.name()) {
+        // A forked process also hears of the copies that it waits for in quiet steps.
+        if Level::current() == Level::Quiet {
+            return;
+        }
         tracer.hold(true);
         if tracer.uses_ranges {
             tracer.judge(call);
@@ -355,7 +359,10 @@ pub fn entering(call: &Call) {
             QUEUEING.set(Some(call.correlation));
             sites::launching(call.correlation, || tracer.name_key(call));
         }
-    } else if tracer.is_overview() && tracer.started.load(Ordering::Relaxed) {
+    } else if tracer.is_overview()
+        && tracer.started.load(Ordering::Relaxed)
+        && Level::current() != Level::Quiet
+    {
         match call.kind() {
             Kind::Wait => sites::waiting(call.correlation),
             _ if allocates(call.name()) => sites::allocating(call.correlation),
@@ -434,10 +441,11 @@ pub fn leaving(call: &Call) {
             bytes: span.bytes,
             time: time.end(),
         });
-    } else if tracer.agent.link.forked && has_waited() {
+    } else if tracer.agent.link.forked && tracer.holding.load(Ordering::Relaxed) && has_waited() {
         // A forked worker ends with `_exit`, and its last wait is the last chance to flush.
         tracer.flush(false);
         tracer.hold(false);
+        add_own_time(time.end());
     } else if starts_a_context(call.name()) && call.result() == Some(0) {
         tracer.agent.renew_exit_handler();
         describe_devices(tracer);

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import IO
 
 from ._command import Error, binary, environment, request
-from ._report import Report, Scratch
+from ._report import AS_JSON, Report, Scratch
 
 Action = Callable[[], object]
 
@@ -33,9 +33,9 @@ def let_go(supervisor: IO[bytes]) -> None:
         os.write(supervisor.fileno(), b"\n")
 
 
-def collect(function: Action, flags: list[str], reset: Action | None) -> Scratch:
+def collect(function: Action, flags: list[str], reset: Action | None) -> Report:
     scratch, name = Scratch(), getattr(function, "__name__", "function")
-    fixed = ["--replay-mode=range", "--log-file", os.devnull]
+    fixed = ["--replay-mode=range", *AS_JSON]
     words = [binary(), *flags, *fixed, scratch.flag, f"--for-function={name}"]
     pipe = subprocess.PIPE
     said: list[bytes] = []
@@ -44,7 +44,7 @@ def collect(function: Action, flags: list[str], reset: Action | None) -> Scratch
     assert process.stdin is not None and process.stdout is not None
     # These run in reverse. The report is made while the counters are being freed.
     with contextlib.ExitStack() as ending:
-        ending.callback(lambda: said.append(process.communicate()[1]))
+        ending.callback(lambda: said.extend(process.communicate()))
         ending.callback(lambda: agents and agents[0].gpucount_close())
         ending.callback(let_go, process.stdin)
         ending.callback(lambda: agents and agents[0].gpucount_finish())
@@ -54,8 +54,8 @@ def collect(function: Action, flags: list[str], reset: Action | None) -> Scratch
                 agents.append(ctypes.CDLL(os.fsdecode(library)))
             make_calls(agents[0], folder, name, function, reset)
     if process.returncode not in (0, 3):
-        raise Error(said[0].decode(errors="replace").strip())
-    return scratch
+        raise Error(said[1].decode(errors="replace").strip())
+    return scratch.report(said[0].decode())
 
 
 def measure(
@@ -76,6 +76,6 @@ def measure(
         raise Error("another measurement is in progress in this process")
     try:
         flags = request(sections, metrics) or request("SpeedOfLight", "flop_tensor")
-        return collect(function, flags + ["--page=source"] * source, reset).report()
+        return collect(function, flags + ["--page=source"] * source, reset)
     finally:
         busy.release()

@@ -12,14 +12,15 @@ from typing import Any
 from ._command import output
 
 Row = dict[str, Any]
+AS_JSON = ("--format=json", "--print-summary=per-kernel")
 
 
 class Report:
     """Each list holds the objects of the JSON report. A missing value is None, beside its `reason`."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, text: str = "") -> None:
         self.path: Path = path
-        self.data: Row = json.loads(self._show("--format=json", "--print-summary=per-kernel"))
+        self.data: Row = json.loads(text or self._show(*AS_JSON))
         self.launches: list[Row] = self.data.get("launches", [])
         self.kernels: list[Row] = self.data.get("kernels", [])
         self.operators: list[Row] = self.data.get("operators", [])
@@ -80,8 +81,9 @@ class Scratch:
         self.flag: str = "--export=" + str(self.path).replace("%", "%%")
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
 
-    def report(self) -> Report:
-        report = Report(self.path)
+    def report(self, text: str = "") -> Report:
+        """`text` is its JSON, where that has been printed already."""
+        report = Report(self.path, text)
         weakref.finalize(report, id, self)
         return report
 
