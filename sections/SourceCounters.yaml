@@ -1,6 +1,6 @@
 id: SourceCounters
 title: Source counters
-description: Branches, and with --page source the stalls and instructions of each source line, which take two more runs of the program.
+description: Branches, and with --page source the stalls and instructions of each source line, which take two more passes.
 sets: [full]
 source: true
 rows:

@@ -137,7 +137,12 @@ impl<'a> Recording<'a> {
     /// comes with the number of other calls, such as waits, between its gap and that launch.
     fn stacks_by_place(&self, phase: &Phase) -> HashMap<(WorkKind, usize), Vec<(usize, u32)>> {
         let mut stacks: HashMap<_, Vec<_>> = HashMap::new();
-        for step in phase.steady_steps().filter(|it| it.excess == 0.0 && !it.is_disturbed) {
+        // Stacks are read in few steps, and setting the sampler up may have disturbed them all.
+        let has_stacks =
+            |it: &&Step| it.excess == 0.0 && self.stacks_in(it.span.clone()).next().is_some();
+        let steps = phase.steady_steps().filter(|it| !it.launches.is_empty()).filter(has_stacks);
+        let are_all_disturbed = steps.clone().all(|it| it.is_disturbed);
+        for step in steps.filter(|it| are_all_disturbed || !it.is_disturbed) {
             let work = &self.sequence.work[step.launches.clone()];
             let mut earlier = step
                 .launches

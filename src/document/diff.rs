@@ -92,6 +92,9 @@ pub struct Diff {
     /// Of two overviews: the findings that only one has, each with its predicted gain.
     pub findings_gone: Vec<Finding>,
     pub findings_new: Vec<Finding>,
+    /// The gain of all the old findings' cures, where all of them went.
+    #[serde(skip)]
+    predicted_together: Option<f64>,
     pub kernels: Vec<Compared>,
     pub failures: Vec<String>,
     /// Both reports are traces, so only their kernels' times are compared.
@@ -170,15 +173,21 @@ fn kernels(report: &Report, gates: &[Gate]) -> Result<Vec<Kernel>> {
     Ok(groups.iter().map(kernel).collect())
 }
 
+struct MainLoop {
+    phase: PhaseSummary,
+    findings: Vec<Finding>,
+    combined_gain: Option<f64>,
+}
+
 /// An overview's longest loop, and its findings.
-fn main_loop(report: &Report) -> Result<Option<(PhaseSummary, Vec<Finding>)>> {
+fn main_loop(report: &Report) -> Result<Option<MainLoop>> {
     if report.info.mode != Some(Mode::Overview) {
         return Ok(None);
     }
     let (trace, choices) = (Trace::new(report)?, Choices::default());
-    let Document { program, findings, .. } = Document::new(&trace, &choices)?;
+    let Document { program, findings, conclusion, .. } = Document::new(&trace, &choices)?;
     let phase = program.into_iter().flat_map(|it| it.phases).find(|phase| phase.steps > 1);
-    Ok(phase.map(|phase| (phase, findings)))
+    Ok(phase.map(|phase| MainLoop { phase, findings, combined_gain: conclusion.combined_gain }))
 }
 
 fn only_in(own: &[Finding], other: &[Finding]) -> Vec<Finding> {
@@ -224,9 +233,12 @@ impl Diff {
         let rows =
             [old, new].into_iter().flat_map(|it| &it.layout.sections).flat_map(|it| &it.rows);
         let loops = main_loop(old)?.zip(main_loop(new)?);
-        let findings =
-            loops.as_ref().map(|((_, old), (_, new))| (only_in(old, new), only_in(new, old)));
-        let (findings_gone, findings_new) = findings.unwrap_or_default();
+        let findings = loops.as_ref().map(|(old, new)| {
+            let gone = only_in(&old.findings, &new.findings);
+            let together = old.combined_gain.filter(|_| gone.len() == old.findings.len());
+            (gone, only_in(&new.findings, &old.findings), together)
+        });
+        let (findings_gone, findings_new, predicted_together) = findings.unwrap_or_default();
         let mut diff = Self {
             format: 1,
             reports: [(old_name, old), (new_name, new)].map(|(name, report)| Side {
@@ -235,9 +247,10 @@ impl Diff {
             }),
             verdict: None,
             notes: Vec::new(),
-            steps: loops.map(|((old, _), (new, _))| [old, new]),
+            steps: loops.map(|(old, new)| [old.phase, new.phase]),
             findings_gone,
             findings_new,
+            predicted_together,
             kernels: pairs.into_iter().filter_map(compared).collect(),
             failures: Vec::new(),
             are_traced: old.info.is_traced() && new.info.is_traced(),
@@ -284,17 +297,21 @@ impl Diff {
             gain @ 1.0.. => times_faster(gain),
             _ => "no faster".into(),
         };
-        let together = match self.findings_gone.len() {
-            ..=1 => String::new(),
-            count => format!(" for all {count} that went"),
+        let predicted = |gain: Option<f64>| {
+            gain.map(|it| format!(" Predicted: {}.", times_faster(it))).unwrap_or_default()
         };
-        let gone = self.findings_gone.iter().map(|it| {
-            let predicted = it.gain.map(|gain| format!(" Predicted: {}.", times_faster(gain)));
-            let predicted = predicted.unwrap_or_default();
-            format!("Gone: {}.{predicted} Measured{together}: {gained}.", it.title)
-        });
-        gone.chain(self.findings_new.iter().map(|it| format!("New: {}.", it.short_headline())))
-            .collect()
+        let gone = |it: &Finding| format!("Gone: {}.{}", it.title, predicted(it.gain));
+        let mut lines = Vec::from_iter(self.findings_gone.iter().map(gone));
+        if lines.len() > 1 {
+            lines.push(format!(
+                "These {} together.{}",
+                lines.len(),
+                predicted(self.predicted_together)
+            ));
+        }
+        lines.last_mut().into_iter().for_each(|it| *it += &format!(" Measured: {gained}."));
+        lines.extend(self.findings_new.iter().map(|it| format!("New: {}.", it.short_headline())));
+        lines
     }
 
     fn total_verdict(&self) -> Option<String> {

@@ -54,7 +54,7 @@ impl Finding {
                 let range = range
                     .filter(|[low, high]| low != high)
                     .map(|[low, high]| format!(" ({low} to {high})"));
-                (gain >= NOTICEABLE).then(|| {
+                (gain >= NOTICEABLE || self.phase.is_some()).then(|| {
                     format!("about {} if cured{}", times_faster(gain), range.unwrap_or_default())
                 })
             }

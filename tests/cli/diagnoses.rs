@@ -63,6 +63,26 @@ fn a_cured_finding_goes_and_diff_sets_the_gain_beside_the_prediction() {
 }
 
 #[test]
+fn each_round_of_advice_for_gpt_gains_about_what_it_predicts_until_nothing_is_left() {
+    let scratch = Scratch::new();
+    let [first, second, last] = ["gpt", "gpt-1", "gpt-2"].map(|it| recorded(&scratch, it));
+    assert_eq!(ids(&first), ["tensor_cores_unused", "unfused_attention", "moves_memory"]);
+    assert_eq!(ids(&second), ["single_precision", "unfused_optimizer", "unaligned_sizes"]);
+    assert_eq!(ids(&last), [""; 0]);
+    // The gains are those of plain runs.
+    assert_near(first["combined_gain"].as_f64().unwrap(), 3.76, 20.0);
+    assert_near(second["combined_gain"].as_f64().unwrap(), 2.80, 20.0);
+}
+
+#[test]
+fn a_compiled_graph_is_told_of_the_vocabulary_that_its_kernels_pad() {
+    let report = recorded(&Scratch::new(), "gpt-graphs");
+    assert_eq!(ids(&report), ["unfused_optimizer", "unaligned_sizes"]);
+    let head = entry(&report["modules"], "head")["steady_time"].as_f64().unwrap();
+    assert_near(head / report["phases"][0]["steady_steps"].as_f64().unwrap(), 3.85e6, 5.0);
+}
+
+#[test]
 fn operators_have_their_shapes_and_the_work_that_arithmetic_gives() {
     let scratch = Scratch::new();
     let report = recorded(&scratch, "vocabulary");

@@ -5,11 +5,21 @@ use crate::support::*;
 #[test]
 fn quoted_output_is_real() {
     let scratch = Scratch::new();
-    ["gpt", "layout", "layout-cured"].iter().for_each(|it| scratch.unpack(it));
-    let walk = ["report layout", "report layout --group-by shape", "diff layout layout-cured"];
-    for (page, commands) in
-        [("README.md", &["report gpt --brief"][..]), ("docs/walkthrough.md", &walk)]
-    {
+    ["gpt", "gpt-1", "gpt-2"].iter().for_each(|it| scratch.unpack(it));
+    let walk = [
+        "report gpt",
+        "report gpt --brief",
+        "report gpt --group-by shape",
+        "diff gpt gpt-1",
+        "report gpt-1 --brief",
+        "diff gpt-1 gpt-2",
+        "report gpt-2",
+        "diff gpt gpt-2",
+    ];
+    for (page, commands) in [
+        ("README.md", &["report gpt --brief", "diff gpt gpt-2"][..]),
+        ("docs/walkthrough.md", &walk),
+    ] {
         let real = String::from_iter(commands.iter().map(|it| scratch.gpucount(it).expect(0).out));
         let text = std::fs::read_to_string(repository().join(page)).unwrap();
         let blocks = text.split("```").filter_map(|it| it.strip_prefix("console\n"));

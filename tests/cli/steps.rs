@@ -57,11 +57,12 @@ fn a_report_with_no_host_calls_is_judged_by_its_gaps() {
 #[test]
 fn quiet_steps_give_the_step_time_of_a_plain_run() {
     let scratch = Scratch::new();
-    // The plain times are from another machine of the same kind, and allocating varies most.
+    // Each plain time is from the run just before.
     for (name, steps, plain, percent) in [
-        ("syncs", 30, 53.8e6, 5.0),
-        ("collections", 410, 3.72e6, 5.0),
-        ("scratch", 305, 0.606e6, 10.0),
+        ("loader", 30, 29.8e6, 5.0),
+        ("recompiles", 410, 1.12e6, 5.0),
+        ("scratch", 305, 0.572e6, 5.0),
+        ("collections", 410, 3.27e6, 10.0),
     ] {
         scratch.unpack(name);
         let phase = &scratch.report(name)["phases"][0];
@@ -72,6 +73,14 @@ fn quiet_steps_give_the_step_time_of_a_plain_run() {
         );
         assert_near(phase["step_time"].as_f64().unwrap(), plain, percent);
     }
+}
+
+#[test]
+fn xlas_tuning_is_warm_up_and_a_forward_pass_has_no_backward_part() {
+    let scratch = Scratch::new();
+    scratch.unpack("scopes");
+    assert_eq!(phases(&scratch.report("scopes")), [(400, 8)]);
+    assert!(!scratch.gpucount("report scopes").out.contains("backward"));
 }
 
 #[test]

@@ -12,6 +12,14 @@ fn a_forked_worker_never_holds_the_counters() {
 }
 
 #[test]
+fn cupti_is_left_alone_while_a_program_is_slow_to_exit() {
+    for mode in ["--timing-only", "overview"] {
+        let ran = stand_in().shell(&format!("STANDIN_FAIL=slow_exit=1 $G {mode} ./app one"));
+        ran.expect(0).says("result ok");
+    }
+}
+
+#[test]
 fn a_child_that_is_forked_while_another_thread_opens_a_range_goes_on() {
     stand_in()
         .shell(&saved("--timing-only", "./app forks_among_ranges"))

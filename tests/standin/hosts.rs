@@ -40,6 +40,22 @@ fn code_that_torch_compile_generated_is_not_the_users_wherever_its_cache_is() {
 }
 
 #[test]
+fn the_trials_of_a_tuner_make_no_phase() {
+    let mut scratch = stand_in();
+    scratch.set("PYTHONPATH", programs());
+    let tuner = "from driver import *\ndef _bench():\n    for _ in range(900):\n        \
+                 cuda.cuLaunchKernel(function('spin_fma'), 1, 1, 1, 32, 1, 1, 0, None, parameters, None)";
+    scratch.write("triton/runtime/autotuner.py", tuner);
+    let script = "from driver import *\nfrom triton.runtime.autotuner import _bench\n_bench()\n\
+                  for _ in range(50):\n    launch()\n    cuda.cuMemsetD8Async(cell, 0, 8, None)\n\
+                  cuda.cuCtxSynchronize()";
+    scratch.write("script.py", script);
+    scratch.shell(&saved("overview", "python3 -B script.py")).expect(0);
+    let phases = &scratch.report("run")["phases"];
+    assert!(list(phases).len() == 1 && phases[0]["steps"] == 50, "{phases}");
+}
+
+#[test]
 fn the_os_tracer_sees_fortified_calls_and_lets_address_sanitizer_start() {
     let mut scratch = stand_in();
     scratch.set("PYTHONPATH", programs());

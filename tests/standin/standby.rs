@@ -45,6 +45,23 @@ fn a_job_is_captured_again_and_again_and_its_graph_keeps_its_origin() {
 }
 
 #[test]
+fn a_graph_node_with_the_start_time_of_an_earlier_launch_is_left_out() {
+    let scratch = stand_in();
+    beside(
+        &scratch,
+        &format!("STANDIN_FAIL=stale=9 {SERVER}"),
+        "$G capture --duration 0.4 -o run $J",
+    )
+    .expect(0);
+    let kernels = &scratch.report("run")["kernels"];
+    let mean = |it: &Value| it["time"].as_f64().unwrap() / it["count"].as_f64().unwrap();
+    assert!(
+        !list(kernels).is_empty() && list(kernels).iter().all(|it| mean(it) < 1e9),
+        "{kernels}"
+    );
+}
+
+#[test]
 fn a_dormant_agent_holds_no_counters_and_takes_no_signal() {
     let scratch = stand_in();
     let other = format!("timeout 20 $G {TWO_PASSES} --pass-timeout 2 ./app loop > /dev/null");

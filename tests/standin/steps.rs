@@ -72,6 +72,20 @@ fn quiet_steps_are_counted_and_have_no_rows() {
 }
 
 #[test]
+fn a_forked_process_has_quiet_steps_too() {
+    let mut scratch = stand_in();
+    let fork = "import os, time\nif os.fork(): os._exit(os.wait()[1])";
+    scratch.write("script.py", format!("{fork}{SCRIPT}time.sleep(0.3)\nos._exit(0)"));
+    scratch.set("PYTHONPATH", repository().join("tests/standin/programs"));
+    scratch.shell(&saved("overview", "python3 script.py 1500")).expect(0);
+    let report = scratch.report("run");
+    let phase = &report["phases"][0];
+    assert!(phase["quiet_steps"].as_u64() > Some(1500) && report["incomplete"] == false, "{phase}");
+    assert_near(phase["steps"].as_f64().unwrap(), 3000.0, 1.0);
+    assert!(report["notes"].to_string().contains("_exit"));
+}
+
+#[test]
 fn quiet_steps_of_graphs_and_launches_are_counted_whatever_their_mix() {
     let scratch = stand_in();
     // Among them are graphs of one node, steps before a capture, and kernels at even distances.

@@ -7,6 +7,7 @@ use crate::journal::{Event, Interval, Record, Shape, traced_key};
 use crate::nvidia::activity_records::Activity;
 use crate::selection::{Candidate, Filter, Selection};
 use std::collections::{HashMap, HashSet, VecDeque};
+use std::ops::Range;
 
 /// What the filters make of the calls from some correlation ID on.
 #[derive(Clone, Copy, PartialEq)]
@@ -67,8 +68,9 @@ pub struct Timeline {
     pub hidden: HashSet<u32>,
     /// From when the hardware sampler needs to know of unselected work too.
     pub sampled_since: Option<u64>,
-    /// When a capture ended. A graph that runs while the records go off gets wrong end times.
-    pub until: u64,
+    /// When a capture began and ended. A graph that runs while the records go on or off gets the
+    /// start times of an earlier launch, or wrong end times.
+    pub during: Range<u64>,
     pub gaps: Gaps,
     pub rhythm: Rhythm,
     pub load: Load,
@@ -100,7 +102,7 @@ impl Timeline {
             calls: HashMap::new(),
             hidden: HashSet::new(),
             sampled_since: None,
-            until: u64::MAX,
+            during: 0..u64::MAX,
             gaps: Gaps::default(),
             rhythm: Rhythm::default(),
             load: Load::default(),
@@ -161,7 +163,9 @@ impl Timeline {
         let event = match activity {
             Activity::Unfinished => return false,
             Activity::Kernel { stream, time, .. } | Activity::Copy { stream, time, .. }
-                if self.hidden.contains(&stream) || time.end() > self.until =>
+                if self.hidden.contains(&stream)
+                    || time.start < self.during.start
+                    || time.end() > self.during.end =>
             {
                 return true;
             }

@@ -253,7 +253,7 @@ pub fn prepare_capture() -> Result<()> {
     host::take(&mut lock(tracer.sites));
     calls::take(&mut lock(tracer.sites));
     sites::shrink();
-    timeline.until = 0;
+    timeline.during = 0..0;
     *lock(&tracer.timeline) = timeline;
     *lock(&tracer.finished) = false;
     lock(&tracer.names).clear();
@@ -265,13 +265,13 @@ pub fn prepare_capture() -> Result<()> {
 
 pub fn begin_capture() -> Result<()> {
     let Some(tracer) = TRACER.get() else { return Ok(()) };
-    lock(&tracer.timeline).until = u64::MAX;
+    lock(&tracer.timeline).during = link::now()..u64::MAX;
     tracer.started.store(true, Ordering::Relaxed);
     tracer.begin(true)
 }
 
 pub fn end_capture() {
-    with_timeline(|timeline| timeline.until = link::now());
+    with_timeline(|timeline| timeline.during.end = link::now());
     switch(false);
     TRACER.get().into_iter().for_each(|it| it.started.store(false, Ordering::Relaxed));
 }

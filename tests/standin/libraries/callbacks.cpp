@@ -4,7 +4,7 @@
 #include "tool.h"
 
 static CUpti_CallbackFunc subscriber;
-static std::atomic<bool> enabled[8][2048], recorded[64], system_ids, subscribed;
+static std::atomic<bool> enabled[8][2048], recorded[64], system_ids, subscribed, gone;
 static std::atomic<int> finalizing;
 static thread_local bool is_leaving;
 static CUpti_BuffersCallbackRequestFunc give;
@@ -48,6 +48,7 @@ static void ran(const Ran& work) {
   Record record{};
   auto fill = [&](auto& it, CUpti_ActivityKind kind) {
     it.kind = kind, it.start = work.start, it.end = work.end, it.deviceId = work.device, it.contextId = work.device + 1;
+    if (running_node) it.start -= planned_failure("stale") * 1000000000ull;
     it.graphNodeId = running_node, it.streamId = work.stream, it.correlationId = work.correlation;
   };
   if (auto& it = record.kernel; work.function) {
@@ -76,7 +77,10 @@ CUptiResult cuptiGetStreamIdEx(CUcontext, CUstream stream, uint8_t, uint32_t* id
 CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t* id) { return *id = u64(node), CUPTI_SUCCESS; }
 CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType type) { return system_ids = type == CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM, CUPTI_SUCCESS; }
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return recorded[kind] = true, CUPTI_SUCCESS; }
-CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return recorded[kind] = false, CUPTI_SUCCESS; }
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+  if (gone) broken("CUPTI was called after its exit handler");
+  return recorded[kind] = false, CUPTI_SUCCESS;
+}
 CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext, uint32_t, size_t* count) { return *count = planned_failure("dropped"), CUPTI_SUCCESS; }
 CUptiResult cuptiActivityConfigureUnifiedMemoryCounter(CUpti_ActivityUnifiedMemoryCounterConfig*, uint32_t) { return CUptiResult(planned_failure(__func__)); }
 
@@ -86,6 +90,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc ca
   if (int planned = planned_failure(__func__)) return CUptiResult(planned);
   if (subscribed.exchange(true)) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
   if (finalizing) broken("CUPTI was subscribed to within the call that finalised it");
+  if (planned_failure("slow_exit")) atexit([] { gone = true, usleep(300000); });
   return subscriber = callback, *handle = CUpti_SubscriberHandle(&subscriber), attach(), CUPTI_SUCCESS;
 }
 
