@@ -51,7 +51,8 @@ fn finding(program: &Program, commands: &Commands, bottleneck: &Bottleneck) -> F
                 let costs = part
                     .tasks
                     .iter()
-                    .filter_map(|&it| Some(&figures.costs.all[figures.costs.of_task[it]?]));
+                    .filter_map(|&it| Some(&figures.costs.all[figures.costs.of_task[it]?]))
+                    .filter(|it| !it.inputs.is_empty());
                 let costliest = costs.max_by(|a, b| a.time.total_cmp(&b.time));
                 costliest
                     .map(|it| format!(" (such as {})", shapes::inputs_text(&it.inputs)))

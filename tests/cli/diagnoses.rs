@@ -143,6 +143,20 @@ fn a_diagnosis_of_ones_own_applies_to_an_old_report_however_it_was_saved() {
 }
 
 #[test]
+fn a_finding_quotes_shapes_only_where_an_operator_has_some() {
+    let scratch = Scratch::new();
+    scratch.unpack("gpt-2");
+    for (kernel, words) in [("triton_", "They take"), ("nvjet", "They (such as bfloat16[")] {
+        let rest = "remains: 0\nevidence: They{shapes} take {gpu_share}\nadvice: Remove them.";
+        scratch.write(
+            "own.yaml",
+            format!("id: own\ntitle: Own\nwork: [{{kernel: {kernel}}}]\n{rest}"),
+        );
+        scratch.gpucount("report gpt-2 --diagnosis own.yaml").expect(0).says(words);
+    }
+}
+
+#[test]
 fn a_mistake_in_a_diagnosis_is_named_before_the_program_runs() {
     let scratch = Scratch::new();
     for (old, new, words) in [
