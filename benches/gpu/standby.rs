@@ -17,6 +17,13 @@ fn rate(seconds: &[[f64; 2]]) -> f64 {
     seconds.iter().map(|it| it[0]).fold(0.0, f64::max)
 }
 
+/// The MiB by which `serving` has grown in a second, after its first two.
+fn growth(log: &str) -> f64 {
+    let size = |line: &str| line.split(", ").nth(3)?.strip_suffix(" MiB resident")?.parse().ok();
+    let sizes: Vec<f64> = log.lines().filter_map(size).skip(2).collect();
+    (sizes[sizes.len() - 1] - sizes[0]) / (sizes.len() - 1) as f64
+}
+
 impl Bench {
     pub fn standby(&mut self) {
         let plain = rate(&seconds(&self.run("python3 mishaps.py serve 4").out)[1..]);
@@ -57,6 +64,9 @@ impl Bench {
         let free = |line: &str| line.split(", ").nth(2)?.strip_suffix(" MiB free")?.parse().ok();
         let free: Vec<f64> = log.lines().filter_map(free).collect();
         self.targets.at_most("MiB of GPU memory lost", free[1] - free[free.len() - 1], 64.0);
+        self.run("rm stop; ./serving > plain & sleep 8; touch stop; wait $!");
+        let beyond_plain = growth(&log) - growth(&self.scratch.read("plain"));
+        self.targets.at_most("MiB of host memory a second beyond a plain run", beyond_plain, 0.5);
         let report = self.scratch.report("graphs");
         let kernel = named(&report["kernels"], "in_graph");
         self.targets.at_least("whole reports", (report["incomplete"] == false).into(), 1.0);
