@@ -17,10 +17,15 @@ fn rate(seconds: &[[f64; 2]]) -> f64 {
     seconds.iter().map(|it| it[0]).fold(0.0, f64::max)
 }
 
+/// What `serving` has printed in each second before these words.
+fn figures(log: &str, words: &str) -> Vec<f64> {
+    let parts = log.lines().flat_map(|line| line.split(", "));
+    parts.filter_map(|it| it.strip_suffix(words)?.parse().ok()).collect()
+}
+
 /// The MiB by which `serving` has grown in a second, after its first two.
 fn growth(log: &str) -> f64 {
-    let size = |line: &str| line.split(", ").nth(3)?.strip_suffix(" MiB resident")?.parse().ok();
-    let sizes: Vec<f64> = log.lines().filter_map(size).skip(2).collect();
+    let sizes = &figures(log, " MiB resident")[2..];
     (sizes[sizes.len() - 1] - sizes[0]) / (sizes.len() - 1) as f64
 }
 
@@ -61,8 +66,7 @@ impl Bench {
         ));
         let log = self.scratch.read("log");
         print!("{log}");
-        let free = |line: &str| line.split(", ").nth(2)?.strip_suffix(" MiB free")?.parse().ok();
-        let free: Vec<f64> = log.lines().filter_map(free).collect();
+        let free = figures(&log, " MiB free");
         self.targets.at_most("MiB of GPU memory lost", free[1] - free[free.len() - 1], 64.0);
         self.run("rm stop; ./serving > plain & sleep 8; touch stop; wait $!");
         let beyond_plain = growth(&log) - growth(&self.scratch.read("plain"));

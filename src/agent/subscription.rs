@@ -13,17 +13,16 @@ fn standby_wants(session: Session, kind: Kind, name: &str) -> bool {
         || session != Session::Dormant && matches!(kind, Kind::Launch | Kind::GraphLaunch)
 }
 
-/// Whether anything in the agent needs the call now.
-fn is_wanted(agent: &Agent, kind: Kind, name: &str) -> bool {
-    let is_needed = lock::needs().is_some_and(|needs| needs.wants(kind, name))
-        || agent.is_on_standby() && standby_wants(Session::current(), kind, name);
-    !process::is_off() && (is_needed || timing::wants(kind, name) || starts_a_context(name))
-}
-
-/// Asks CUPTI for those calls.
+/// Asks CUPTI for the calls that anything in the agent needs now.
 pub fn listen(agent: &Agent) -> Result<()> {
+    let needs = lock::needs();
     let Some(subscriber) = agent.subscriber() else { return Ok(()) };
-    subscriber.listen_to_modules_and_contexts(lock::needs().is_some())?;
+    subscriber.listen_to_modules_and_contexts(needs.is_some())?;
     subscriber.listen_to_nodes(sites::are_followed() && !process::is_off())?;
-    subscriber.listen(|kind, name| is_wanted(agent, kind, name))
+    let session = Some(Session::current()).filter(|_| agent.is_on_standby());
+    subscriber.listen(|kind, name| {
+        let is_needed = needs.is_some_and(|needs| needs.wants(kind, name))
+            || session.is_some_and(|session| standby_wants(session, kind, name));
+        !process::is_off() && (is_needed || timing::wants(kind, name) || starts_a_context(name))
+    })
 }

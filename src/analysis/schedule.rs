@@ -177,6 +177,15 @@ fn compiling(trace: &Trace) -> Result<Intervals> {
 /// Findings are sought in at most this many phases.
 const MOST_SIMULATED: usize = 6;
 
+#[derive(Clone, Copy, Default)]
+struct SiteFacts {
+    /// It has lines or operators.
+    has_code: bool,
+    /// A number for its module's path.
+    module: u32,
+    is_tuning: bool,
+}
+
 /// What is the same for the sequences of all processes.
 struct Sequencer<'a> {
     trace: &'a Trace<'a>,
@@ -184,9 +193,7 @@ struct Sequencer<'a> {
     stretches: &'a [QuietStretch],
     /// When XLA compiled. It tunes on threads of its own, whose launches have no lines.
     compiling: Intervals,
-    /// By site: whether it has lines or operators, a number for its module's path, and whether it
-    /// is a tuner's.
-    sites: HashMap<i64, (bool, u32, bool)>,
+    sites: HashMap<i64, SiteFacts>,
 }
 
 impl<'a> Sequencer<'a> {
@@ -200,13 +207,15 @@ impl<'a> Sequencer<'a> {
             |it: &Work| calls.binary_search_by_key(&it.correlation, |call| call.correlation).ok();
         let level = |it: &Work| match call(it).and_then(|index| calls[index].operator) {
             Some(_) => Level::Described,
-            None if site(it).0 && !info.is_repeated(process.into(), it.correlation) => {
+            None if site(it).has_code && !info.is_repeated(process.into(), it.correlation) => {
                 Level::Annotated
             }
             None => Level::Traced,
         };
-        let is_trial =
-            |it: &Work| site(it).2 || !site(it).0 && self.compiling.within(it.start, it.end()) > 0;
+        let is_trial = |it: &Work| {
+            let SiteFacts { has_code, is_tuning, .. } = site(it);
+            is_tuning || !has_code && self.compiling.within(it.start, it.end()) > 0
+        };
         let earlier = |it: &Work| calls.get(call(it)?.checked_sub(1)?);
         let cut = |stretch: &'a QuietStretch| {
             (work.partition_point(|it| it.correlation <= stretch.after), stretch)
@@ -222,7 +231,7 @@ impl<'a> Sequencer<'a> {
             finishing: finishing.iter().filter(|it| it.process == process).copied().collect(),
             kernels,
             names,
-            modules: work.iter().map(|it| site(it).1).collect(),
+            modules: work.iter().map(|it| site(it).module).collect(),
             is_trial: work.iter().map(is_trial).collect(),
             levels: work.iter().map(level).collect(),
             follows_allocation: work
@@ -283,7 +292,8 @@ impl Schedule {
             let has_code =
                 site.along(Axis::Line).chain(site.along(Axis::Operator)).next().is_some();
             let path = site.along(Axis::Module).next_back().map(String::from);
-            (id, (has_code, paths.insert_full(path).0 as u32, site.is_tuning()))
+            let module = paths.insert_full(path).0 as u32;
+            (id, SiteFacts { has_code, module, is_tuning: site.is_tuning() })
         };
         let sequencer = Sequencer {
             trace,

@@ -318,12 +318,17 @@ impl<'a> Recording<'a> {
         let [first, last] =
             [traced[traced.len() / 2].launches.start, traced[traced.len() - 1].launches.end - 1]
                 .map(|it| self.sequence.work[it].correlation);
-        let later = self.calls.iter().filter(|it| (first..=last).contains(&it.correlation));
-        later.map(|it| it.kind).any(|kind| kind == CallKind::Allocation)
+        let mut later = self.calls.iter().filter(|it| (first..=last).contains(&it.correlation));
+        later.any(|it| it.kind == CallKind::Allocation)
     }
 
     /// The step's launches and calls, and whether the calls are recorded ones.
-    fn tasks_and_calls(&self, phase: &Phase, step: &Step) -> (Vec<Task>, Vec<Call>, bool) {
+    fn tasks_and_calls(
+        &self,
+        phase: &Phase,
+        step: &Step,
+        keeps_allocating: bool,
+    ) -> (Vec<Task>, Vec<Call>, bool) {
         let launches = step.launches.start..step.launches.end.min(step.launches.start + MOST_TASKS);
         let work = &self.sequence.work[launches.clone()];
         let next = self.sequence.work.get(launches.end).filter(|_| !step.is_last);
@@ -359,7 +364,7 @@ impl<'a> Recording<'a> {
         };
         let has_calls = made.is_some();
         // Any work has to allocate its memory once.
-        let allocates_once = phase.count() == 1 || has_calls && !self.keeps_allocating(phase);
+        let allocates_once = phase.count() == 1 || has_calls && !keeps_allocating;
         for call in calls.iter_mut().filter(|_| allocates_once) {
             call.cost *= f64::from(call.kind != CallKind::Allocation);
             call.before.time *= f64::from(call.before.cause != Cause::Allocating);
@@ -368,10 +373,11 @@ impl<'a> Recording<'a> {
     }
 
     /// Takes the noise out of the host's times, with the other steps that made the same calls.
-    fn smooth(&self, phase: &Phase, calls: &mut [Call]) {
+    fn smooth(&self, phase: &Phase, calls: &mut [Call], keeps_allocating: bool) {
         let nearest =
             phase.plain.iter().skip(phase.plain.len().saturating_sub(COMPARED) / 2).take(COMPARED);
-        let others = nearest.map(|&it| self.tasks_and_calls(phase, &phase.steps[it]).1);
+        let others =
+            nearest.map(|&it| self.tasks_and_calls(phase, &phase.steps[it], keeps_allocating).1);
         let others = Vec::from_iter(
             others.filter(|it| it.iter().map(|it| it.kind).eq(calls.iter().map(|it| it.kind))),
         );
@@ -386,10 +392,10 @@ impl<'a> Recording<'a> {
     }
 
     pub fn typical_step(&self, number: usize, phase: &Phase) -> Result<TypicalStep> {
-        let step = phase.plainest();
-        let (mut tasks, mut calls, has_calls) = self.tasks_and_calls(phase, step);
+        let (step, keeps_allocating) = (phase.plainest(), self.keeps_allocating(phase));
+        let (mut tasks, mut calls, has_calls) = self.tasks_and_calls(phase, step, keeps_allocating);
         if has_calls {
-            self.smooth(phase, &mut calls);
+            self.smooth(phase, &mut calls, keeps_allocating);
         }
         self.lend_sites(phase, &mut calls);
         let work = &self.sequence.work[step.launches.clone()][..tasks.len()];
