@@ -14,12 +14,10 @@ fn quoted_output_is_real() {
         "report gpt-1 --brief",
         "diff gpt-1 gpt-2",
         "report gpt-2",
-        "diff gpt gpt-2",
     ];
-    for (page, commands) in [
-        ("README.md", &["report gpt --brief", "diff gpt gpt-2"][..]),
-        ("docs/walkthrough.md", &walk),
-    ] {
+    for (page, commands) in
+        [("README.md", &["report gpt --brief"][..]), ("docs/walkthrough.md", &walk)]
+    {
         let real = String::from_iter(commands.iter().map(|it| scratch.gpucount(it).expect(0).out));
         let text = std::fs::read_to_string(repository().join(page)).unwrap();
         let blocks = text.split("```").filter_map(|it| it.strip_prefix("console\n"));

@@ -63,6 +63,8 @@ fn quiet_steps_give_the_step_time_of_a_plain_run() {
         ("recompiles", 410, 1.12e6, 5.0),
         ("scratch", 305, 0.572e6, 5.0),
         ("collections", 410, 3.27e6, 10.0),
+        // This misses the benchmark's target of 5%, and must get no worse.
+        ("syncs", 30, 42.5e6, 17.0),
     ] {
         scratch.unpack(name);
         let phase = &scratch.report(name)["phases"][0];
