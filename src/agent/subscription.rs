@@ -1,12 +1,14 @@
 //! Which of CUPTI's callbacks the agent takes.
 
 use super::collect::timing;
+use super::helper;
 use super::intercept::lock;
 use super::process::{self, Agent, Session};
 use super::standby::stream_captures;
 use super::state::sites;
 use crate::nvidia::Result;
 use crate::nvidia::call_kinds::{Kind, ends_a_context, starts_a_context};
+use std::sync::Mutex;
 
 fn standby_wants(session: Session, kind: Kind, name: &str) -> bool {
     session == Session::Detaching
@@ -17,6 +19,9 @@ fn standby_wants(session: Session, kind: Kind, name: &str) -> bool {
 
 /// Asks CUPTI for the calls that anything in the agent needs now.
 pub fn listen(agent: &Agent) -> Result<()> {
+    // CUPTI takes one thread's wishes at a time, and older ones must not overtake newer ones.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = helper::lock(&TURN);
     let needs = lock::needs();
     let Some(subscriber) = agent.subscriber() else { return Ok(()) };
     subscriber.listen_to_modules_and_contexts(needs.is_some())?;

@@ -227,8 +227,8 @@ impl Subscriber {
         // CUPTI accepts the ID 0, which is no call's. Turning it off silences all others.
         for (known, id) in calls.zip(0..).skip(1) {
             let enabled = self.enable(DRIVER_DOMAIN, id, wanted(known.kind, &known.name));
-            // Most IDs without a name belong to no call.
-            if !known.name.is_empty() {
+            // Most IDs belong to no call, and CUPTI also names calls that an older driver lacks.
+            if known.kind == Kind::Launch {
                 enabled?;
             }
         }

@@ -140,6 +140,23 @@ impl Context {
         self.0 != 0
     }
 
+    /// Whether it is the one that the CUDA runtime uses for its device.
+    pub fn is_primary(self) -> bool {
+        let primary = |Device(device)| {
+            let (mut flags, mut is_active, mut primary) = (0_u32, 0_i32, Self(0));
+            // SAFETY: the pointers are to locals. Retaining a context that is active creates none.
+            unsafe {
+                cu!(cuDevicePrimaryCtxGetState(device, &raw mut flags, &raw mut is_active))?;
+                if is_active != 0 {
+                    cu!(cuDevicePrimaryCtxRetain(&raw mut primary.0, device))?;
+                    cu!(cuDevicePrimaryCtxRelease_v2(device))?;
+                }
+            }
+            Ok(primary)
+        };
+        self.enter(current_device).flatten().and_then(primary) == Ok(self)
+    }
+
     /// Runs `work` with this context current on the calling thread.
     pub fn enter<T>(self, work: impl FnOnce() -> T) -> Result<T> {
         // SAFETY: the handle is live; see the type.

@@ -8,7 +8,7 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::c_char;
 use std::ptr::null;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
@@ -188,11 +188,20 @@ impl Drop for Sampler {
     }
 }
 
+const ENDED: &str = "CUPTI counts instructions only once in a process: until a context ends, or in \
+                     one `measure` outside PyTorch";
+
 /// The kind of count that each metric gives, by its ID.
 type Kinds = HashMap<u64, String>;
 
-/// By device. CUPTI takes a configuration only once in a process, even if that is unset again.
-static CONFIGURED: Mutex<BTreeMap<u32, Kinds>> = Mutex::new(BTreeMap::new());
+/// By device, with a context of it. `None` once counting has ended: CUPTI takes a configuration only
+/// once in a process, even if that is unset again.
+static CONFIGURED: Mutex<Option<BTreeMap<u32, (Context, Kinds)>>> =
+    Mutex::new(Some(BTreeMap::new()));
+
+fn configured() -> MutexGuard<'static, Option<BTreeMap<u32, (Context, Kinds)>>> {
+    CONFIGURED.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Counts how often each instruction runs, by patching the kernels that are launched while it lives.
 pub struct InstructionCounter {
@@ -203,16 +212,33 @@ pub struct InstructionCounter {
 
 impl InstructionCounter {
     pub fn enable(cupti: &'static Cupti, context: Context, device: Device) -> Result<Self> {
-        let mut configured = CONFIGURED.lock().unwrap_or_else(PoisonError::into_inner);
-        let kinds = match configured.entry(device.0) {
-            Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(new) => new.insert(Self::configure(cupti, device)?).clone(),
+        let mut configured = configured();
+        let kinds = match configured.as_mut().ok_or(Error::Other(ENDED.into()))?.entry(device.0) {
+            Entry::Occupied(known) => known.get().1.clone(),
+            Entry::Vacant(new) => new.insert((context, Self::configure(cupti, device)?)).1.clone(),
         };
         // SAFETY: the context is live.
         unsafe {
             call!(cupti.cupti, cuptiSassMetricsEnable { context: usize = context.0, lazy: u8 = 1 })
         }?;
         Ok(Self { cupti, context: context.0, kinds })
+    }
+
+    /// Ends counting in this process for good, if it has begun. CUPTI crashes at exit if a context was
+    /// destroyed before this.
+    pub fn end_all(cupti: &Cupti) {
+        let ended = configured().take_if(|it| !it.is_empty());
+        for (device, (context, _)) in ended.into_iter().flatten() {
+            // SAFETY: the device has a configuration, and no counter lives.
+            let _ = context.enter(|| unsafe {
+                call!(cupti.cupti, cuptiSassMetricsUnsetConfig { device: u32 = device })
+            });
+        }
+    }
+
+    /// Fails after `end_all`.
+    pub fn check() -> Result<()> {
+        configured().as_ref().map(drop).ok_or(Error::Other(ENDED.into()))
     }
 
     fn configure(cupti: &Cupti, device: Device) -> Result<Kinds> {

@@ -162,9 +162,17 @@ on_gpu! {
             scratch.gpucount("report lines --page source").expect(0).says(file);
             scratch.gpucount("report lines --print-source sass").expect(0).says(file).says("EXIT");
         }
-        scratch.gpucount("--metrics instructions --page source -c 1 -- demo")
-            .expect(0)
-            .says("-lineinfo");
+    }
+
+    fn programs_that_end_their_contexts_survive_the_source_view(scratch) {
+        let request = "--metrics instructions --page source";
+        for flags in ["-c 1", "--replay-mode application -c 1"] {
+            scratch.gpucount(&format!("{request} {flags} -- demo")).expect(0).says("-lineinfo");
+        }
+        for case in ["contexts", "reset"] {
+            let (report, _) = scratch.profile(&format!("{request} -k add ./kinds {case}"), 0);
+            assert_eq!(report["source"][0]["counted_launches"], 4, "{case}");
+        }
     }
 
     fn application_replay_goes_on_to_the_source_view(scratch) {

@@ -74,6 +74,14 @@ fn the_sampler_of_cupti_12_6_gets_only_the_fields_that_it_knows() {
 }
 
 #[test]
+fn a_cupti_may_name_calls_that_the_driver_lacks() {
+    let mut scratch = stand_in();
+    scratch.set("STANDIN_CUPTI", "130400");
+    let (report, _) = scratch.profile(&format!("{TWO_PASSES} ./app one"), 0);
+    assert_eq!(column(&report, SECTORS), [FOO_SECTORS]);
+}
+
+#[test]
 fn times_count_from_1970_where_cupti_has_another_clock() {
     let mut scratch = stand_in();
     scratch.set("STANDIN_WSL", "1");

@@ -68,24 +68,24 @@ fn a_timing_run_sees_kernels_copies_calls_and_ranges() {
 }
 
 #[test]
-fn the_source_view_takes_one_run_where_pytorch_is_replayed_and_else_reruns_the_program() {
-    const PYTORCH: &str = "LD_PRELOAD=./libtorch.so";
-    for (mode, program, launches, runs) in [
-        ("kernel", format!("{PYTORCH} ./app loop 3"), 3, 1),
+fn the_source_view_takes_one_run_where_launches_are_replayed_and_else_reruns_the_program() {
+    for (flags, program, launches, runs) in [
+        ("", "./app loop 3", 3, 1),
         // Only the first window has samples.
-        ("kernel", format!("{PYTORCH} ./app loop 700"), 700, 2),
-        ("kernel", "./app loop 3".into(), 3, 3),
-        ("kernel", "./app reset".into(), 4, 3),
-        ("application", format!("{PYTORCH} ./app loop 3"), 3, 4),
+        ("", "./app loop 700", 700, 2),
+        // Only the first context has counts.
+        ("", "./app reset", 4, 3),
+        ("-c 1", "./app reset", 1, 1),
+        ("--replay-mode application", "./app loop 3", 3, 4),
+        ("--replay-mode application -c 1", "./app reset", 1, 4),
     ] {
         let scratch = stand_in();
-        scratch.shell("cc -shared -x c /dev/null -o libtorch.so").expect(0);
         scratch.write("counted.sh", format!("echo >> runs; {program}"));
-        let request = format!("--replay-mode {mode} --metrics {INSTRUCTIONS} --page source -k foo");
+        let request = format!("{flags} --metrics {INSTRUCTIONS} --page source -k foo");
         let (report, ran) = scratch.profile(&format!("{request} sh counted.sh"), 0);
         ran.says("result ok");
         let outcome = (statuses(&report), scratch.read("runs").len());
-        assert_eq!(outcome, (vec!["ok"; 3], runs), "{program}");
+        assert_eq!(outcome, (vec!["ok"; 3], runs), "{flags} {program}");
         let total = &report["source"][0]["total"];
         assert!(total["samples"] == launches && total["executed"] == launches, "{total}");
     }

@@ -93,6 +93,24 @@ print(report.source_view())
 }
 
 #[test]
+fn only_pytorch_gets_instruction_counts_twice_since_other_programs_may_end_their_context() {
+    let twice = r#"
+from driver import cuda, launch
+launch()
+for _ in range(2):
+    report = gpucount.measure(launch, metrics=SECTORS, source=True)
+print(report.data["passes"][2]["status"], report)
+"#;
+    python(&format!("{twice}cuda.cuDevicePrimaryCtxReset_v2(0)")).says("only once in a process");
+    let pytorch = r#"
+import ctypes, os
+os.system("cc -shared -x c /dev/null -o libtorch.so")
+ctypes.CDLL("./libtorch.so")
+"#;
+    assert!(python(&format!("{pytorch}{twice}")).out.starts_with("ok"));
+}
+
+#[test]
 fn a_measurement_that_lost_a_pass_offers_no_command_to_finish_it() {
     let ran = python(
         r#"

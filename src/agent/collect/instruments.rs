@@ -20,18 +20,13 @@ pub struct Instruments {
     agent: &'static Agent,
     pub counters: Counters,
     gpus: HashMap<Context, (Gpu, Snapshot)>,
-    /// How many more windows may have the passes of the source view.
+    /// How many windows have had the passes of the source view.
     source_windows: usize,
 }
 
 impl Instruments {
     pub fn new(agent: &'static Agent) -> Self {
-        Self {
-            agent,
-            counters: Counters::new(agent),
-            gpus: HashMap::new(),
-            source_windows: source_replay::most_windows(),
-        }
+        Self { agent, counters: Counters::new(agent), gpus: HashMap::new(), source_windows: 0 }
     }
 
     /// The passes that this run collects.
@@ -64,13 +59,14 @@ impl Instruments {
 
     /// What the next window is to collect for the source view, if anything.
     pub fn source_plan(&self) -> Option<SourcePlan> {
-        self.counters.source_plan().filter(|it| self.source_windows > 0 && it.passes != [None; 2])
+        let is_due = self.source_windows < source_replay::MOST_WINDOWS;
+        self.counters.source_plan().filter(|it| is_due && it.passes != [None; 2])
     }
 
     /// Collects the window's passes. The context is current, and the program's own run has ended.
     pub fn replay(&mut self, context: Context, window: &Window<Work>) {
         let (agent, plan) = (self.agent, self.source_plan().filter(|_| !window.whole));
-        self.source_windows -= usize::from(plan.is_some());
+        self.source_windows += usize::from(plan.is_some());
         let SourcePlan { passes: [samples, instructions], period } = plan.unwrap_or_default();
         let Some((gpu, snapshot)) = self.gpus.get_mut(&context) else { return };
         let mut it =

@@ -42,7 +42,10 @@ impl Probe {
                 let lease = take_lease(agent, driver::current_device()?)?;
                 Tool::Sampler(Sampler::enable(agent.cupti, context, period)?, lease)
             }
-            None => agent.cupti.start_profiler().map(|()| Tool::Counter(None))?,
+            None => {
+                InstructionCounter::check()?;
+                agent.cupti.start_profiler().map(|()| Tool::Counter(None))?
+            }
         };
         agent.renew_exit_handler();
         Ok(Self { agent, context, pass, tool, cubins_sent: HashSet::new() })

@@ -38,7 +38,7 @@ impl Source {
     fn measure(&mut self, state: &mut State, call: &Call, mut picks: Vec<Pick>) -> Attempt<Next> {
         let pick = picks.pop().filter(|_| call.kind() == Kind::Launch);
         let pick = pick.ok_or(Refusal::Because(
-            "the source view counts the nodes of a graph only in the first windows of a kernel replay of PyTorch".into(),
+            "the source view counts the nodes of a graph only in the first windows of a kernel replay".into(),
         ))?;
         state.settle(call.context)?;
         let period = match self.agent.config.job {

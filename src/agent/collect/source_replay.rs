@@ -10,18 +10,10 @@ use crate::agent::replay::snapshot::Snapshot;
 use crate::agent::replay::window::{Machine, Window};
 use crate::config::sampling_period;
 use crate::nvidia::driver::Context;
-use crate::nvidia::library;
 use std::time::{Duration, Instant};
 
 /// Changing collectors costs a fifth of a second in each window. For more, a rerun is cheaper.
-const MOST_WINDOWS: usize = 8;
-
-/// A process in which CUPTI had sampled, counted and patched has crashed while it took its context
-/// apart, which it survives after any one of those. PyTorch keeps its context to the end. Other
-/// programs are run again.
-pub fn most_windows() -> usize {
-    library::loaded_folder("libtorch").map_or(0, |_| MOST_WINDOWS)
-}
+pub const MOST_WINDOWS: usize = 8;
 
 /// Each method returns whether the window can be run again.
 pub struct SourceReplay<'a> {

@@ -17,8 +17,9 @@ use crate::nvidia::callbacks::{Notice, Subscriber};
 use crate::nvidia::calls::Call;
 use crate::nvidia::combiner::Combiner;
 use crate::nvidia::driver::{self, Context};
-use crate::nvidia::library::Cupti;
+use crate::nvidia::library::{self, Cupti};
 use crate::nvidia::range_profiler::Replay;
+use crate::nvidia::source_profilers::InstructionCounter;
 use crate::nvidia::tools::Tools;
 use crate::nvidia::{Error, Result};
 use std::collections::{HashMap, VecDeque};
@@ -346,6 +347,11 @@ impl Measurement {
     pub fn close(mut self) -> &'static Link {
         let _ = self.context.enter(|| (self.evictor, self.source) = (None, None));
         self.counters.release();
+        // Nothing will hear of the context's end, but PyTorch keeps the primary one until it exits.
+        let lasts = || library::loaded_folder("libtorch").is_some() && self.context.is_primary();
+        if self.plan.source.passes[1].is_some() && !lasts() {
+            InstructionCounter::end_all(self.agent.cupti);
+        }
         crate::agent::numbering::forget();
         self.agent.link
     }

@@ -8,10 +8,11 @@ use super::state::selector::Pick;
 use super::state::{State, ranges};
 use crate::journal::Record;
 use crate::nvidia::Result;
-use crate::nvidia::call_kinds::Kind;
+use crate::nvidia::call_kinds::{Kind, ends_a_context};
 use crate::nvidia::calls::Call;
 use crate::nvidia::driver::Context;
 use crate::nvidia::effects::Effect;
+use crate::nvidia::source_profilers::InstructionCounter;
 
 pub struct Interceptor {
     state: State,
@@ -61,6 +62,9 @@ impl Interceptor {
             Some(picks) => collector.launch(state, call, picks),
             None => collector.call(state, call),
         };
+        if ends_a_context(call.name()) {
+            InstructionCounter::end_all(state.agent.cupti);
+        }
         if matches!(next, Next::Go) {
             state.let_through(call, may_hold);
         }
@@ -122,6 +126,7 @@ impl Interceptor {
             return;
         }
         self.collector.finish(&mut self.state);
+        InstructionCounter::end_all(self.state.agent.cupti);
         if self.state.selector.filter.uses_ranges() {
             ranges::report_names(self.state.agent.link);
         }

@@ -109,12 +109,16 @@ CUptiResult cuptiFinalize() {
   return records.clear(), give = nullptr, system_ids = false, CUPTI_SUCCESS;
 }
 
+static bool is_newer_than_driver(unsigned id) { return api_version() >= 130100 && id == 812; }
+
 CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle, CUpti_CallbackDomain domain, CUpti_CallbackId id) {
   if (!id) broken("the callback ID 0 was switched, which silences the others");
+  if (is_newer_than_driver(id)) return CUPTI_ERROR_INVALID_PARAMETER;
   return enabled[domain][id] = on, CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain, uint32_t id, const char** name) {
+  if (is_newer_than_driver(id)) return *name = "cuGraphGetId", CUPTI_SUCCESS;
   return call_names().count(id) ? *name = call_names()[id], CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
 }
 

@@ -150,6 +150,8 @@ extern "C" CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribut
 }
 
 API(cuDevicePrimaryCtxRetain, (CUcontext * context, CUdevice device), context, device) { return *context = contexts + device, 0; }
+API(cuDevicePrimaryCtxRelease_v2, (CUdevice device), device) { return 0; }
+QUIET(cuDevicePrimaryCtxGetState, (CUdevice, unsigned* flags, int* active), *flags = 0; *active = 1)
 API(cuDevicePrimaryCtxReset_v2, (CUdevice device), device) {
   if (hooks.resource) hooks.resource(CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, contexts + device, 0, "");
   return 0;

@@ -6,7 +6,7 @@
 
 #include "tool.h"
 
-static bool sampling, counting, has_sampled, has_counted;
+static bool sampling, counting, is_configured;
 static auto& sampled = forever<std::deque<CUfunction>>();
 static auto& counted = forever<std::map<CUfunction, u64>>();
 
@@ -16,10 +16,10 @@ void count_instructions(const Ran& work) {
 }
 
 void end_context() {
-  if (has_sampled && has_counted) broken("a context was destroyed after both PC sampling and SASS metrics");
+  if (is_configured) broken("a context was destroyed while SASS metrics were configured, which crashes at exit");
 }
 
-CUPTI(cuptiPCSamplingEnable, CUpti_PCSamplingEnableParams) { return has_sampled = true, 0; }
+CUPTI(cuptiPCSamplingEnable, CUpti_PCSamplingEnableParams) { return 0; }
 CUPTI(cuptiPCSamplingDisable, CUpti_PCSamplingDisableParams) { return 0; }
 CUPTI(cuptiPCSamplingSetConfigurationAttribute, CUpti_PCSamplingConfigurationInfoParams) { return 0; }
 CUPTI(cuptiPCSamplingGetNumStallReasons, CUpti_PCSamplingGetNumStallReasonsParams) { return *p->numStallReasons = 1, 0; }
@@ -37,9 +37,10 @@ CUPTI(cuptiPCSamplingGetData, CUpti_PCSamplingGetDataParams) {
 CUPTI(cuptiSassMetricsGetProperties, CUpti_SassMetrics_GetProperties_Params) { return p->metric.metricId = std::hash<std::string>()(p->pMetricName), 0; }
 static auto& metrics = forever<std::vector<CUpti_SassMetrics_Config>>();
 CUPTI(cuptiSassMetricsSetConfig, CUpti_SassMetricsSetConfig_Params) {
-  return metrics.empty() ? (metrics.assign(p->pConfigs, p->pConfigs + p->numOfMetricConfig), 0) : CUPTI_ERROR_OUT_OF_MEMORY;
+  return metrics.empty() ? (metrics.assign(p->pConfigs, p->pConfigs + p->numOfMetricConfig), is_configured = true, 0) : CUPTI_ERROR_OUT_OF_MEMORY;
 }
-CUPTI(cuptiSassMetricsEnable, CUpti_SassMetricsEnable_Params) { return counting = has_counted = true, 0; }
+CUPTI(cuptiSassMetricsEnable, CUpti_SassMetricsEnable_Params) { return (counting = is_configured) ? 0 : CUPTI_ERROR_INVALID_OPERATION; }
+CUPTI(cuptiSassMetricsUnsetConfig, CUpti_SassMetricsUnsetConfig_Params) { return is_configured = false; }
 CUPTI(cuptiSassMetricsDisable, CUpti_SassMetricsDisable_Params) { return counting = false; }
 
 CUPTI(cuptiSassMetricsGetDataProperties, CUpti_SassMetricsGetDataProperties_Params) {
