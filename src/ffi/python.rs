@@ -45,7 +45,7 @@ functions! {
     Py_CompileString: fn(*const c_char, *const c_char, c_int) -> Raw;
     PyDict_Copy: fn(Raw) -> Raw;
     PyDict_GetItem: fn(Raw, Raw) -> Raw;
-PyDict_GetItemString: fn(Raw, *const c_char) -> Raw;
+    PyDict_GetItemString: fn(Raw, *const c_char) -> Raw;
     PyDict_New: fn() -> Raw;
     PyDict_Next: fn(Raw, *mut isize, *mut Raw, *mut Raw) -> c_int;
     PyDict_SetItemString: fn(Raw, *const c_char, Raw) -> c_int;
@@ -58,18 +58,19 @@ PyDict_GetItemString: fn(Raw, *const c_char) -> Raw;
     PyFrame_GetBack: fn(Raw) -> Raw;
     PyFrame_GetCode: fn(Raw) -> Raw;
     PyFrame_GetLineNumber: fn(Raw) -> c_int;
+    PyGILState_Check: fn() -> c_int;
     PyGILState_Ensure: fn() -> c_int;
     PyGILState_GetThisThreadState: fn() -> Raw;
     PyGILState_Release: fn(c_int) -> ();
     PyImport_GetModuleDict: fn() -> Raw;
     PyLong_FromUnsignedLong: fn(u64) -> Raw;
-PyMapping_GetItemString: fn(Raw, *const c_char) -> Raw;
+    PyMapping_GetItemString: fn(Raw, *const c_char) -> Raw;
     PyObject_CallObject: fn(Raw, Raw) -> Raw;
     PyObject_GenericGetDict: fn(Raw, Raw) -> Raw;
     PyObject_GetAttrString: fn(Raw, *const c_char) -> Raw;
     PyObject_Type: fn(Raw) -> Raw;
     PySys_GetObject: fn(*const c_char) -> Raw;
-PyUnicode_AsUTF8: fn(Raw) -> *const c_char;
+    PyUnicode_AsUTF8: fn(Raw) -> *const c_char;
 }
 
 impl Python {
@@ -83,6 +84,12 @@ impl Python {
     fn is_running(&self) -> bool {
         // SAFETY: the function may be called at any time.
         unsafe { (self.Py_IsInitialized)() != 0 }
+    }
+
+    /// Whether this thread has the interpreter's lock, or there is none to be had.
+    pub fn is_locked_here(&self) -> bool {
+        // SAFETY: the function may be called on any thread while there is an interpreter.
+        !self.is_running() || unsafe { (self.PyGILState_Check)() != 0 }
     }
 
     /// Runs `work` with the interpreter's lock, unless this thread has never run Python. The caller

@@ -17,6 +17,23 @@ fn conda(packages: &str) -> String {
 }
 
 #[test]
+fn launches_within_an_arrays_operators_go_to_their_own_lines() {
+    let scratch = stand_in();
+    let program = format!("python3 -B {}/arrays.py", programs().display());
+    scratch.shell(&saved("overview --trace-every-step", &program)).expect(0);
+    let report = scratch.report("run");
+    let count = |line: &str| {
+        let lines = list(&report["lines"]).iter();
+        lines
+            .filter(|it| it["name"].to_string().contains(line))
+            .filter_map(|it| it["count"].as_u64())
+            .sum::<u64>()
+    };
+    // On a busy machine, a launch may give up waiting for its stack.
+    assert!(count("arrays.py:25") >= 17 && count("arrays.py:26") >= 34, "{}", report["lines"]);
+}
+
+#[test]
 fn a_launch_after_python_has_finalised_is_only_a_launch() {
     let mut scratch = stand_in();
     scratch.set("PYTHONPATH", programs());

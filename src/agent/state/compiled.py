@@ -19,7 +19,9 @@ FRAME = re.compile(r'File "(.*)", line (\d+), in (.*)')
 # These move no data, and would only lengthen a fused kernel's name.
 VIEWS = {"view", "_unsafe_view", "t", "transpose", "permute", "expand", "unsqueeze", "squeeze", "slice", "select"}
 VIEWS |= {"split", "split_with_sizes", "detach", "alias", "as_strided"}
-NO_ORIGINS = b"With this PyTorch, kernels of torch.compile go to the compiled function, and not to its modules and lines."
+NO_ORIGINS = (
+    b"With this PyTorch, kernels of torch.compile go to the compiled function, and not to its modules and lines."
+)
 NO_BACKWARD = b"With this PyTorch, some kernels of torch.compile's backward pass have no modules."
 
 

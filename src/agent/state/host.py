@@ -12,7 +12,7 @@ import types
 from collections.abc import Callable
 
 # What the agent can ask for.
-REST, DESCRIBE, STOP_DESCRIBING, MUTE_THREADS, FOLLOW_THREADS, READ_STACK = range(6)
+REST, DESCRIBE, STOP_DESCRIBING, MUTE_THREADS, FOLLOW_THREADS, READ_STACK, READ_LAUNCH = range(7)
 NEW_THREAD = 1 << 63
 # A thread that runs Python must hand the lock over within this many seconds, or its stack is that of a later line.
 SWITCH_INTERVAL = 1e-4
@@ -25,15 +25,19 @@ ask_worker: "Callable[[], object]" = bool
 worker_stack: "Callable[[], bytes]" = bytes
 
 
-def watch_host(wait_address: int, stack_address: int, file_address: int, collection_address: int) -> None:
+def watch_host(
+    wait_address: int, stack_address: int, launch_address: int, file_address: int, collection_address: int
+) -> None:
     wait, note_file = map(ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_char_p), (wait_address, file_address))
-    read_stack = ctypes.PYFUNCTYPE(ctypes.c_uint64, ctypes.c_char_p)(stack_address)
+    read_stack, read_launch = map(ctypes.PYFUNCTYPE(ctypes.c_uint64, ctypes.c_char_p), (stack_address, launch_address))
 
     def serve() -> None:
         own_interval = None
         while True:
             order = wait(b"")
-            if order == DESCRIBE:
+            if order == READ_LAUNCH:
+                read_launch(b"")
+            elif order == DESCRIBE:
                 describe()
             elif order == STOP_DESCRIBING:
                 if path := stop_describing():

@@ -2,8 +2,8 @@
 //! file in which PyTorch describes operators.
 
 use super::pace::Level;
-use super::ranges;
 use super::sites::{self, Sites};
+use super::{in_call, ranges};
 use crate::agent::helper::lock;
 use crate::agent::link::{self, Link};
 use crate::agent::process::{AGENT, guarded, is_active, is_off};
@@ -24,6 +24,7 @@ const STOP_DESCRIBING: u64 = 2;
 const MUTE_THREADS: u64 = 3;
 const FOLLOW_THREADS: u64 = 4;
 const READ_STACK: u64 = 5;
+const READ_LAUNCH: u64 = 6;
 /// With this bit, a thread that has launched and whose operators are not followed yet.
 const NEW_THREAD: u64 = 1 << 63;
 /// In nanoseconds, as the next two.
@@ -85,13 +86,17 @@ pub fn hand_over(written: PathBuf, link: &Link) -> Option<PathBuf> {
     lasting.set_len(0).ok().map(|()| path)
 }
 
-/// The level has changed.
+/// The level has changed, or there is something to read.
 pub fn wake() {
     WATCHER.get().into_iter().for_each(std::thread::Thread::unpark);
     if !is_active() {
         DEADLINE.store(u64::MAX, Relaxed);
         STACK_COUNT.store(0, Relaxed);
     }
+}
+
+pub fn is_watched() -> bool {
+    WATCHER.get().is_some()
 }
 
 pub fn expect_call_by(time: u64) {
@@ -154,6 +159,7 @@ pub fn describe_if_due(gil: &Gil) {
 
 struct Wait;
 struct Stack;
+struct Launch;
 struct File;
 struct Collection;
 
@@ -175,7 +181,13 @@ impl Wait {
         let rest = POLL * (1 + STACK_COUNT.load(Relaxed) / THINNING);
         loop {
             let is_idle = is_off() || !is_active() && Level::current() == Level::Quiet;
-            std::thread::park_timeout(Duration::from_nanos(if is_idle { CALM } else { POLL }));
+            let rest_and_ask = || {
+                std::thread::park_timeout(Duration::from_nanos(if is_idle { CALM } else { POLL }));
+                in_call::is_asked()
+            };
+            if in_call::is_asked() || rest_and_ask() {
+                return READ_LAUNCH;
+            }
             let (now, level) = (link::now(), Level::current());
             let (describes, was_told) = (should_describe(), TOLD_TO_DESCRIBE.load(Relaxed));
             IS_DESCRIBING.store(was_told && describes, Relaxed);
@@ -229,6 +241,18 @@ impl Receiver for Stack {
     }
 }
 
+impl Receiver for Launch {
+    /// The caller has the interpreter's lock.
+    fn receive(_: String) -> u64 {
+        guarded(|| {
+            Python::get()?.enter(in_call::take)?.then(|| {
+                sites::resolve_main_thread(|gil| gil.frame_of(&[MAIN_THREAD.load(Relaxed)]))
+            })
+        });
+        0
+    }
+}
+
 impl Receiver for File {
     fn receive(path: String) -> u64 {
         guarded(|| lock(&SEEN).files.push(path.into()));
@@ -253,9 +277,9 @@ impl CollectionReceiver for Collection {
 }
 
 /// The arguments of `watch_host`. Call it on the main thread.
-pub fn addresses() -> [usize; 4] {
+pub fn addresses() -> [usize; 5] {
     MAIN_THREAD.store(os::thread_handle(), Relaxed);
-    [Wait::address(), Stack::address(), File::address(), Collection::address()]
+    [Wait::address(), Stack::address(), Launch::address(), File::address(), Collection::address()]
 }
 
 /// What has been seen since the last time, and the files that have been finished.

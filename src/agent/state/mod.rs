@@ -5,6 +5,7 @@ mod compiled;
 pub mod graphs;
 pub mod hooks;
 pub mod host;
+mod in_call;
 pub mod kernels;
 pub mod memory;
 mod nodes;

@@ -48,7 +48,11 @@ def tensor_of(node: ast.expr, known: "dict[str, Tensor]") -> Tensor:
 def describe_product(name: str, call: ast.Call, known: "dict[str, Tensor]") -> "str | None":
     tensors = [tensor_of(it, known) for it in (*call.args, *(it.value for it in call.keywords if it.arg == "out"))]
     dtypes = {it["dtype"] for it in tensors if "dtype" in it}
-    if len(dtypes) != 1 or len(tensors) == len(call.args) or not all(it.get("shape") and it["strides"] for it in tensors):
+    if (
+        len(dtypes) != 1
+        or len(tensors) == len(call.args)
+        or not all(it.get("shape") and it["strides"] for it in tensors)
+    ):
         return None
     dtype = dtypes.pop()
     whole = [{**it, "dtype": dtype, "element": getattr(sys.modules["torch"], dtype).itemsize} for it in tensors]

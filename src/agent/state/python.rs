@@ -1,7 +1,7 @@
 //! Reads a Python stack into lines and PyTorch module paths.
 
 use crate::agent::helper::lock;
-use crate::ffi::python::{Gil, Object};
+use crate::ffi::python::{self, Object};
 use crate::journal::{Frame, FrameKind, TUNING, label_key};
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
@@ -115,16 +115,20 @@ fn path_to(parent: &Object, wanted: usize, depth: usize) -> Option<String> {
 }
 
 impl PythonStacks {
-    /// The calling thread's lines and modules, outermost first, and the labels that are new. A
+    /// A stack's lines and modules, outermost first, and the labels that are new. A
     /// module that is run again in the backward pass lacks its callers, and gets those that it had.
-    pub fn read(&mut self, gil: &Gil, is_backward: bool) -> (Vec<Frame>, Vec<String>) {
+    pub fn read(
+        &mut self,
+        innermost: Option<Object<python::Frame>>,
+        is_backward: bool,
+    ) -> (Vec<Frame>, Vec<String>) {
         let generation = GENERATION.load(Ordering::Relaxed);
         if self.generation != generation {
             *self = Self { generation, ..Self::default() };
         }
         let (mut frames, mut modules, mut new) = (Vec::new(), Vec::new(), Vec::new());
         let (mut compiled, mut tuning) = (Vec::new(), Vec::new());
-        for frame in std::iter::successors(gil.frame(), Object::caller).take(DEEPEST) {
+        for frame in std::iter::successors(innermost, Object::caller).take(DEEPEST) {
             let Some(code) = frame.code() else { continue };
             let known = self.codes.entry(code.id()).or_insert_with(|| {
                 let described = describe(&code).unwrap_or(Code::Hidden);

@@ -35,7 +35,9 @@ NO_OPERATORS = (
     "backward passes and other threads have no modules or lines."
 )
 NO_SHAPES = "Operators have no shapes, because this PyTorch has no execution trace, or the program has its own."
-NO_THREADS = "Launches on other threads have no operators, modules or lines, which need Python 3.12 and no profile hook."
+NO_THREADS = (
+    "Launches on other threads have no operators, modules or lines, which need Python 3.12 and no profile hook."
+)
 
 
 # The agent calls these on the main thread, so that repeated steps run at full speed. None may be Python code, which

@@ -2,19 +2,19 @@
 //!
 //! Python's stack can be read only with the interpreter's lock, and taking that inside a driver
 //! call could deadlock. So a launch's site is finished a moment later, while the stack is still the
-//! same: when its operator ends, or else before the main thread's next bytecode.
+//! same: when its operator ends, or else in a pending call of the main thread. See also `in_call`.
 
 use super::nodes::{Maker, Nodes};
 use super::pace::Level;
 use super::python::PythonStacks;
 use super::ranges::{self, Range, Source};
 use super::repetition::{Launch, Repetition};
-use super::{hooks, host};
+use super::{hooks, host, in_call};
 use crate::agent::helper::lock;
 use crate::agent::process::{AGENT, guarded, is_off};
 use crate::config::Tracing;
 use crate::ffi::os;
-use crate::ffi::python::Python;
+use crate::ffi::python::{self, Gil, Object, Python};
 use crate::journal::{Frame, FrameKind, Record, label_key};
 use std::cell::RefCell;
 use std::collections::hash_map::Entry;
@@ -30,6 +30,7 @@ const FORWARD_SITES: u64 = 1 << 17;
 const MOST_CALLS: usize = 1 << 19;
 
 type Code = Arc<[Frame]>;
+type Innermost = fn(&Gil) -> Option<Object<'_, python::Frame>>;
 
 /// The site of a call.
 #[derive(Clone, Copy, PartialEq)]
@@ -298,10 +299,15 @@ pub fn resolve_python() {
         // Autograd adds up gradients after the backward operator itself has ended.
         Some((sequence, true)) => {
             lock(&following.sites).backward.insert(thread, sequence);
-            following.finish(thread, None);
+            following.finish(thread, None, Gil::frame);
         }
-        ending => following.finish(thread, ending.map(|(sequence, _)| sequence)),
+        ending => following.finish(thread, ending.map(|(sequence, _)| sequence), Gil::frame),
     }
+}
+
+/// Call it on another thread, while the main one cannot leave its launch.
+pub fn resolve_main_thread(innermost: Innermost) {
+    FOLLOWING.get().into_iter().for_each(|it| it.finish(main_thread(), None, innermost));
 }
 
 /// Without a system call, since every launch asks.
@@ -319,9 +325,10 @@ impl Following {
             guarded(|| {
                 let Some(following) = FOLLOWING.get().filter(|_| !is_off()) else { return };
                 following.asked.store(false, Ordering::Relaxed);
-                following.finish(ranges::thread(), None);
+                following.finish(ranges::thread(), None, Gil::frame);
                 let python = following.python.filter(|_| !hooks::are_installed());
                 python.and_then(|python| python.enter(hooks::install));
+                following.python.and_then(|python| python.enter(in_call::review));
                 if following.reads_context.swap(false, Ordering::Relaxed) {
                     following.read_context();
                 }
@@ -349,6 +356,7 @@ impl Following {
         };
         sites.remember(correlation, origin);
         drop(sites);
+        self.python.filter(|_| on_main_thread && !in_operator).into_iter().for_each(in_call::ask);
         if on_main_thread && (!in_operator || host::awaits_description()) {
             self.ask_main_thread();
         } else if !in_operator && !on_main_thread {
@@ -382,11 +390,19 @@ impl Following {
 
     /// The calling thread's Python stack.
     fn read_stack(&self) -> Vec<Frame> {
+        self.read_from(Gil::frame)
+    }
+
+    fn read_from(&self, innermost: Innermost) -> Vec<Frame> {
         let is_backward = backward_depth(ranges::open().pushed(ranges::thread())).is_some();
         // Reading a stack can start the garbage collector, and so come back here.
         let read = |python: &'static Python| {
-            let read = |gil: &_| {
-                STACKS.try_with(|it| Some(it.try_borrow_mut().ok()?.read(gil, is_backward))).ok()?
+            let read = |gil: &Gil| {
+                STACKS
+                    .try_with(|it| {
+                        Some(it.try_borrow_mut().ok()?.read(innermost(gil), is_backward))
+                    })
+                    .ok()?
             };
             python.enter(read)?
         };
@@ -433,13 +449,13 @@ impl Following {
     }
 
     /// Gives the thread's drafts their Python stack, and notes it for a forward operator that ends.
-    fn finish(&self, thread: u32, forward: Option<u64>) {
+    fn finish(&self, thread: u32, forward: Option<u64>, innermost: Innermost) {
         let drafts =
             lock(&self.sites).drafts.get_mut(&thread).map(std::mem::take).unwrap_or_default();
         if drafts.is_empty() && forward.is_none() {
             return;
         }
-        let stack = self.read_stack();
+        let stack = self.read_from(innermost);
         let mut sites = lock(&self.sites);
         let has = |kind| stack.iter().any(|frame| frame.0 == kind);
         for Draft { correlation, mut frames, is_whole } in drafts {

@@ -34,9 +34,7 @@ def environment() -> dict[str, str]:
 
 
 def output(*arguments: str) -> str:
-    ran = subprocess.run(
-        [binary(), *arguments], capture_output=True, encoding="utf-8", env=environment(), check=False
-    )
+    ran = subprocess.run([binary(), *arguments], capture_output=True, encoding="utf-8", env=environment(), check=False)
     if ran.returncode:
         raise Error(ran.stderr.strip())
     return ran.stdout

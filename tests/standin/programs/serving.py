@@ -39,7 +39,9 @@ def serve(request):
 
 
 parts = {"small": 2, "large": 6}
-model = torch.nn.Sequential(OrderedDict((k, torch.nn.Sequential(*(Layer() for _ in range(n)))) for k, n in parts.items()))
+model = torch.nn.Sequential(
+    OrderedDict((k, torch.nn.Sequential(*(Layer() for _ in range(n)))) for k, n in parts.items())
+)
 x = torch.ones(3)
 if sys.argv[1] == "graph":
     stream, graph, executable = driver.word(), driver.word(), driver.word()
