@@ -109,14 +109,7 @@ pub fn stop_sampling() {
 }
 
 fn wait_until(patience: Duration, mut is_over: impl FnMut() -> bool) -> bool {
-    let start = Instant::now();
-    while !is_off() && start.elapsed() < patience {
-        if is_over() {
-            return true;
-        }
-        std::thread::sleep(POLL);
-    }
-    false
+    helper::poll(patience, POLL, || is_off() || is_over()) && !is_off()
 }
 
 impl Standby {
