@@ -11,7 +11,7 @@ impl Bench {
             if !self.wants(&name) {
                 continue;
             }
-            let plain = self.overview_beside_plain_run(&name, "", &program);
+            let plain = self.overview_beside_plain_run(&name, "", &program).step_time;
             let cured = step_time(&self.run(&format!("{program} cured")));
             let first = &self.scratch.report(&name)["findings"][0];
             let gain = first["gain"].as_f64().unwrap_or(1.0);

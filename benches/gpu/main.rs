@@ -25,8 +25,8 @@ struct Bench {
     targets: Targets,
     /// The programs named as `+NAME`, to which a part keeps.
     cases: Vec<String>,
-    /// The plain step time of each program whose overview has been made.
-    step_times: HashMap<String, f64>,
+    /// Of each program whose overview has been made.
+    pairs: HashMap<String, steps::Pair>,
 }
 
 /// The resident memory of a process and all its descendants, in MiB.
@@ -266,7 +266,7 @@ fn main() -> ExitCode {
     let words = std::env::args().skip(1).filter(|word| !word.starts_with('-'));
     let (cases, wanted): (Vec<String>, Vec<String>) = words.partition(|word| word.starts_with('+'));
     let (scratch, targets) = (Scratch::new(), Targets::default());
-    let mut bench = Bench { scratch, targets, cases, step_times: HashMap::new() };
+    let mut bench = Bench { scratch, targets, cases, pairs: HashMap::new() };
     // Fills the cache of plans.
     for flags in [WARM, &format!("{WARM} --replay-mode cupti"), "--metrics instructions"] {
         bench.scratch.gpucount(&format!("{flags} -c 1 ./loop 1 16 0")).expect(0);

@@ -13,15 +13,26 @@ pub fn step_time(ran: &Ran) -> f64 {
     lines.find_map(|line| line.split_once(" ms a ")?.0.parse().ok()).unwrap()
 }
 
+#[derive(Clone, Copy)]
+pub struct Pair {
+    /// That of the plain run.
+    pub step_time: f64,
+    /// The seconds that each run took.
+    plain: f64,
+    overview: f64,
+}
+
 impl Bench {
-    /// Returns the step time of the plain run. Parts that ask for the same report share both runs.
-    pub fn overview_beside_plain_run(&mut self, name: &str, flags: &str, program: &str) -> f64 {
-        if !self.step_times.contains_key(name) {
-            self.step_times.insert(name.into(), step_time(&self.run(program)));
-            self.run(&format!("$G overview -f -o {name} {flags} {program}"));
+    /// Parts that ask for the same report share both runs.
+    pub fn overview_beside_plain_run(&mut self, name: &str, flags: &str, program: &str) -> Pair {
+        if !self.pairs.contains_key(name) {
+            let plain = self.run(program);
+            let overview = self.time(&format!("$G overview -f -o {name} {flags} {program}"));
+            let pair = Pair { step_time: step_time(&plain), plain: plain.seconds, overview };
+            self.pairs.insert(name.into(), pair);
             self.keep(name);
         }
-        self.step_times[name]
+        self.pairs[name]
     }
 
     pub fn steps(&mut self) {
@@ -42,7 +53,7 @@ impl Bench {
             if !self.wants(name) {
                 continue;
             }
-            let truth = self.overview_beside_plain_run(name, flags, &program);
+            let truth = self.overview_beside_plain_run(name, flags, &program).step_time;
             let phase = &self.scratch.report(name)["phases"][0];
             // Nothing shows where one of its rounds of a hundred launches and waits ends.
             let each = if name == "waits" { 100.0 } else { 1.0 };
@@ -87,8 +98,9 @@ impl Bench {
             if !self.wants(name) {
                 continue;
             }
-            let plain = self.time(&format!("python3 {program}"));
-            let added = self.time(&format!("$G overview {STEADY} python3 {program}")) - plain;
+            let Pair { plain, overview, .. } =
+                self.overview_beside_plain_run(name, STEADY, &format!("python3 {program}"));
+            let added = overview - plain;
             self.targets.at_most(&format!("seconds that an overview adds to {name}"), added, 3.0);
             for other in ["torch.profiler", "proton"] {
                 let added =
