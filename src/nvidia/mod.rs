@@ -6,7 +6,8 @@
 /// Calls a function that takes one parameter struct, declared in place, and returns the struct.
 ///
 /// The struct opens with its size and a reserved pointer. The size ends at the last field named, so
-/// naming only the fields of the oldest supported version suits the newer ones too.
+/// naming only the fields of the oldest supported version suits the newer ones too. Zeros follow, in
+/// case one of those touches a field that it has appended without looking at the size.
 macro_rules! call {
     ($library:expr, $function:ident { $($field:ident: $type:ty = $value:expr),* $(,)? }) => {{
         #[repr(C)]
@@ -14,13 +15,13 @@ macro_rules! call {
             size: usize,
             reserved: usize,
             $($field: $type,)*
-            end: [u8; 0],
+            end: [u8; 64],
         }
         let mut parameters = Parameters {
             size: std::mem::offset_of!(Parameters, end),
             reserved: 0,
             $($field: $value,)*
-            end: [],
+            end: [0; 64],
         };
         invoke!($library, $function(&raw mut parameters)).map(|()| parameters)
     }};

@@ -6,6 +6,7 @@ use crate::failure::{Usage, suggest, usage};
 use crate::nvidia::counter_config::Chip;
 use crate::nvidia::driver;
 use crate::nvidia::library::{Cupti, version_name};
+use crate::nvidia::metric_host::Profiler;
 use anyhow::{Result, anyhow};
 use std::io;
 use std::path::Path;
@@ -92,6 +93,13 @@ impl Library {
         )))
     }
 
+    /// From 13.2 on, CUPTI's own host API needs the driver.
+    fn prepare_for(&self, profiler: Profiler) {
+        if profiler == Profiler::Sampler && self.cupti.version >= 130_200 {
+            let _ = driver::start().and_then(|_| self.cupti.start_profiler());
+        }
+    }
+
     fn answer(&self, question: &[u8]) -> Result<Vec<u8>> {
         fn encode(answer: impl serde::Serialize) -> Result<Vec<u8>> {
             Ok(postcard::to_stdvec(&answer)?)
@@ -111,9 +119,11 @@ impl Library {
                 encode(planner::compile(self, &plan, &availability)?)
             }
             Question::Sample { chip, items } => {
+                self.prepare_for(Profiler::Sampler);
                 encode(super::sampling::plan(self.chip(&chip, &[])?.0, &items)?)
             }
             Question::Metrics { chip, pattern, of } => {
+                self.prepare_for(of);
                 encode(Catalog::of(of, self.chip(&chip, &[])?)?.list(pattern.as_deref())?)
             }
             Question::Why { chip, metrics } => encode(planner::why(self, &chip, &metrics)?),

@@ -74,11 +74,13 @@ fn the_sampler_of_cupti_12_6_gets_only_the_fields_that_it_knows() {
 }
 
 #[test]
-fn a_cupti_may_name_calls_that_the_driver_lacks() {
+fn a_cupti_that_is_newer_than_the_driver_replays_and_samples() {
     let mut scratch = stand_in();
     scratch.set("STANDIN_CUPTI", "130400");
     let (report, _) = scratch.profile(&format!("{TWO_PASSES} ./app one"), 0);
     assert_eq!(column(&report, SECTORS), [FOO_SECTORS]);
+    let (report, _) = scratch.profile(&format!("{SAMPLED} ./app steps 20"), 0);
+    assert!(report["sampling"]["covered"].as_f64() > Some(0.0));
 }
 
 #[test]

@@ -42,6 +42,15 @@ fn without_permission_it_still_gives_timing_and_attribution() {
 }
 
 #[test]
+fn a_library_that_crashes_while_it_plans_costs_only_the_counters() {
+    let mut scratch = stand_in();
+    scratch.set("STANDIN_FAIL", "planning=1");
+    scratch.set("GPUCOUNT_CACHE_DIR", scratch.path("cache"));
+    scratch.gpucount("overview -o run ./app steps 30").expect(0).says("there are no counters");
+    assert_eq!(entry(&scratch.report("run")["ranges"], "inner")["count"], 30);
+}
+
+#[test]
 fn nested_ranges_are_not_counted_twice() {
     let (report, _) = overview(&stand_in(), "./app steps 9");
     let time = |range: &str, key: &str| entry(&report["ranges"], range)[key].as_f64().unwrap();

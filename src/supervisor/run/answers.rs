@@ -2,7 +2,7 @@
 
 use super::Run;
 use crate::config::{self, Assignment, Job};
-use crate::failure::usage;
+use crate::failure::{Usage, usage};
 use crate::journal::{LaunchId, Mode, Problem, Record};
 use crate::nvidia::library::version_name;
 use crate::nvperf::{HostLibrary, locate};
@@ -183,7 +183,17 @@ impl Session<'_> {
             &if alone { request.clone() } else { settings.catalog.split(&request).0 },
             &crate::catalog::target(chip, &library),
         );
-        let (plan, answer) = self.host()?.plan_sampling(chip, items)?;
+        let (plan, answer) = match self.host()?.plan_sampling(chip, items) {
+            Err(error) if !alone && !error.is::<Usage>() => {
+                let text = format!("there are no counters, because {error:#}");
+                if !self.report.notes()?.contains(&text) {
+                    self.progress.say(&text);
+                    self.report.note(&text)?;
+                }
+                return Ok(Vec::new());
+            }
+            planned => planned?,
+        };
         if self.report.info.chip.is_empty() {
             let named = Plan {
                 library,

@@ -99,7 +99,12 @@ static int real(const char* name, void* parameters) {
 }
 
 #define REAL(name) CUPTI(cuptiProfilerHost##name, CUpti_Profiler_Host_##name##_Params) { return real("cuptiProfilerHost" #name, p); }
-REAL(Initialize)
+// CUPTI 13.2 appended a pointer to the parameters.
+CUPTI(cuptiProfilerHostInitialize, CUpti_Profiler_Host_Initialize_Params) {
+  if (planned_failure("planning")) abort();
+  if (api_version() >= 130200 && *(void**)(&p->pHostObject + 1)) broken("the name of a metric set is not null");
+  return real("cuptiProfilerHostInitialize", p);
+}
 REAL(Deinitialize)
 REAL(GetBaseMetrics)
 REAL(GetMetricProperties)
