@@ -90,6 +90,10 @@ impl Surroundings for Pacing {
         host::awaits_description()
     }
 
+    fn lacks_samples(&self) -> bool {
+        timing::with_timeline(|it| it.rhythm.is_lacking).unwrap_or(false)
+    }
+
     fn window(&self) -> u64 {
         let is_idle = self.drain();
         let since = link::now();

@@ -1,6 +1,7 @@
 //! Runs the hardware sampler beside the program, which it never waits for.
 
 mod burst;
+mod coverage;
 pub mod interval;
 pub mod rhythm;
 mod rota;

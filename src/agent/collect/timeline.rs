@@ -178,7 +178,7 @@ impl Timeline {
                 let (kernel, verdict) = (traced_key(name), self.verdict(correlation));
                 let ordinal = shape.device;
                 self.gaps.add(time);
-                self.rhythm.add(kernel, time.start);
+                self.rhythm.add((kernel, shape.grid), time);
                 if let Some(Ledger { launches, .. }) = &mut self.ledger {
                     launches.drain(..launches.len().saturating_sub(MOST_IN_LEDGER));
                     launches.push_back((time, stream, kernel));

@@ -18,6 +18,8 @@ const YOUNGEST: u64 = 40 * MS;
 /// The least rounds and time that are traced at first, and at a later look.
 const FIRST_WINDOW: (usize, u64) = (4, 60 * MS);
 const LATER_WINDOW: (usize, u64) = (2, 2 * MS);
+/// A window may become this many times as long, for the kernels that have no samples yet.
+const MOST_STRETCH: u64 = 4;
 /// A loop gets a new look at this age, and whenever it has become this many times as old.
 const LOOKS: (u64, u64) = (4000 * MS, 4);
 /// Quiet rounds are journalled in blocks of at least this time, and this part of the loop's age.
@@ -86,6 +88,8 @@ pub trait Surroundings {
     fn awaits_description(&self) -> bool;
     /// How long a new loop should be traced after it has been described. It may wait for the GPU.
     fn window(&self) -> u64;
+    /// Some kernels of the loop have had no burst of samples, and one is aimed at them.
+    fn lacks_samples(&self) -> bool;
 }
 
 #[derive(Default)]
@@ -219,7 +223,8 @@ impl Loop {
         if is_due(window) && !std::mem::replace(&mut window.is_settled, true) {
             window.least.1 = around.window();
         }
-        is_due(window) && self.unlike == 0
+        let is_overdue = now >= window.start + MOST_STRETCH * window.least.1;
+        is_due(window) && self.unlike == 0 && (is_overdue || !around.lacks_samples())
     }
 }
 

@@ -7,6 +7,8 @@ struct Program {
     now: Cell<u64>,
     context: Cell<u64>,
     correlation: Cell<u32>,
+    window: u64,
+    sampled_by: u64,
 }
 
 impl Surroundings for Program {
@@ -23,7 +25,10 @@ impl Surroundings for Program {
         false
     }
     fn window(&self) -> u64 {
-        0
+        self.window
+    }
+    fn lacks_samples(&self) -> bool {
+        self.now() < self.sampled_by
     }
 }
 
@@ -111,5 +116,14 @@ fn a_loop_of_fewer_of_the_same_kernels_is_found_anew() {
         let evaluation = [vec![1], Vec::from_iter(10..20).repeat(6), vec![ending]].concat();
         let traced = program.run(&mut pace, 300, &evaluation, 1) / evaluation.len();
         assert!((8..40).contains(&traced), "{traced} steps were traced");
+    }
+}
+
+#[test]
+fn a_window_stays_open_while_kernels_lack_samples_but_not_for_ever() {
+    for (sampled_by, expected) in [(0, 0.3), (700 * MS, 0.7), (u64::MAX, 1.2)] {
+        let program = Program { window: 300 * MS, sampled_by, ..Program::default() };
+        let seconds = program.run(&mut Pace::new(true), 150, &step(), 1) as f64 / 1e4;
+        assert!((expected..expected + 0.2).contains(&seconds), "{seconds}");
     }
 }
