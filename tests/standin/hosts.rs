@@ -229,6 +229,9 @@ fn conda_pytorch_modules_are_named_in_each_capture_of_a_server() {
             assert_near(count("large") / count("small"), 3.0, 10.0);
         }
     }
+    let capture = "$G capture --duration 1 $J";
+    crate::standby::beside(&scratch, &format!("{job} thread"), capture).expect(0);
+    assert!(scratch.read("job.log").contains("no hook is left"));
     let own = crate::standby::beside(&scratch, &format!("{job} profiler"), "$G capture $J");
     own.expect(1).says("a profiler of its own");
 }

@@ -123,23 +123,28 @@ class Threads:
     def __init__(self, main: Observer, write_note: Function) -> None:
         self.main, self.own, self.follows, self.write_note = main, threading.local(), True, write_note
         self.launching: set[int] = set()
-        self.may_visit = main.is_wanted and not sys.getprofile() and never_compile(self.visit)
+        self.unvisited: set[int] = set()
+        # It came with Python 3.12. Unlike its wrapper in `threading`, it is no Python code for torch.compile to trace.
+        self.visit_all: Any = getattr(sys, "_setprofileallthreads", None)
+        self.may_visit = main.is_wanted and self.visit_all and not sys.getprofile() and never_compile(self.visit)
 
     def follow(self, new: "int | None", follows: "bool | None") -> None:
         self.follows = self.follows if follows is None else follows
         (name_kernels if self.follows else hide_kernels)()
         self.launching = {it.ident for it in threading.enumerate() if it.ident and it.ident in {new, *self.launching}}
-        # It came with Python 3.12.
-        visit_all = getattr(threading, "setprofile_all_threads", None)
-        if self.launching and self.may_visit and visit_all and not threading.getprofile():
-            visit_all(self.visit)
-            threading.setprofile(None)
+        if self.launching and self.may_visit and not threading.getprofile():
+            self.unvisited = set(self.launching)
+            self.visit_all(self.visit)
         elif new in self.launching:
             self.write_note(NO_THREADS.encode())
 
     def visit(self, *_: Any) -> None:
         sys.setprofile(None)
         if threading.get_ident() in self.launching:
+            self.unvisited.discard(threading.get_ident())
+            # A sleeping thread would keep its hook, and with it all of the program's code instrumented.
+            if not self.unvisited:
+                self.visit_all(None)
             if not hasattr(self.own, "observer"):
                 self.own.observer = ThreadObserver(self.main.enable, self.main.disable)
             if self.own.observer and self.own.observer.disable:

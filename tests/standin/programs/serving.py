@@ -1,11 +1,13 @@
-"""Serves a model until the file `stop` appears: serving.py main|graph|profiler
+"""Serves a model until the file `stop` appears: serving.py main|thread|graph|profiler
 
 With `profiler` it first profiles a request itself.
 """
 
 import ctypes
+import dis
 import os
 import sys
+import threading
 import time
 from collections import OrderedDict
 
@@ -38,6 +40,16 @@ def serve(request):
         time.sleep(0.002)
 
 
+def serve_beside_a_sleeping_thread():
+    driver.cuda.cuCtxSetCurrent(driver.context)
+    serve(lambda: model(x))
+    for _ in range(50):
+        model(x)
+        time.sleep(0.01)
+    assert not any("INSTRUMENTED" in it.opname for it in dis.get_instructions(Layer.forward, adaptive=True))
+    print("no hook is left")
+
+
 parts = {"small": 2, "large": 6}
 model = torch.nn.Sequential(
     OrderedDict((k, torch.nn.Sequential(*(Layer() for _ in range(n)))) for k, n in parts.items())
@@ -51,6 +63,10 @@ if sys.argv[1] == "graph":
     driver.cuda.cuStreamEndCapture(stream, ctypes.byref(graph))
     driver.cuda.cuGraphInstantiateWithFlags(ctypes.byref(executable), graph, driver.word(0))
     serve(lambda: driver.cuda.cuGraphLaunch(executable, stream))
+elif sys.argv[1] == "thread":
+    worker = threading.Thread(target=serve_beside_a_sleeping_thread)
+    worker.start()
+    worker.join()
 else:
     if sys.argv[1] == "profiler":
         # The build for the CPU drops CUDA from the activities that torch.profiler is given.
