@@ -101,6 +101,12 @@ pub struct Samples {
     pub switches: Vec<u32>,
 }
 
+impl Samples {
+    pub fn time(&self) -> Interval {
+        Interval { start: self.start, duration: self.lengths.iter().map(|&it| u64::from(it)).sum() }
+    }
+}
+
 /// Rounds of a loop that were counted and timed, but not traced. A long stretch has several.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Quiet {

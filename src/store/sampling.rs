@@ -96,13 +96,12 @@ impl ReportWriter {
     }
 
     pub(super) fn add_burst(&self, samples: &Samples) -> Result<()> {
-        let duration: i64 = samples.lengths.iter().map(|&length| i64::from(length)).sum();
         let data = compress(&postcard::to_stdvec(samples)?)?;
         let row = (
             samples.device,
             samples.pass,
             samples.start as i64,
-            duration,
+            samples.time().duration as i64,
             samples.lengths.len() as i64,
             data,
         );

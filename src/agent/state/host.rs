@@ -181,11 +181,10 @@ impl Wait {
         let rest = POLL * (1 + STACK_COUNT.load(Relaxed) / THINNING);
         loop {
             let is_idle = is_off() || !is_active() && Level::current() == Level::Quiet;
-            let rest_and_ask = || {
+            if !in_call::is_asked() {
                 std::thread::park_timeout(Duration::from_nanos(if is_idle { CALM } else { POLL }));
-                in_call::is_asked()
-            };
-            if in_call::is_asked() || rest_and_ask() {
+            }
+            if in_call::is_asked() {
                 return READ_LAUNCH;
             }
             let (now, level) = (link::now(), Level::current());

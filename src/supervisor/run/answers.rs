@@ -107,11 +107,8 @@ impl Session<'_> {
                 let text =
                     causes::problem(problem, &detail) + &misfit.or(library).unwrap_or_default();
                 // Said at once, since the program may go on for long with nothing being measured.
-                if !self.report.notes()?.contains(&text)
-                    && (self.history.problem.is_none() || problem == Problem::Unrestored)
-                {
-                    self.progress.say(&text);
-                    self.report.note(&text)?;
+                if self.history.problem.is_none() || problem == Problem::Unrestored {
+                    self.tell_once(&text)?;
                 }
                 // An overview goes on without counters.
                 let bearable = matches!(problem, Problem::Cupti(code) if code != 39)
@@ -133,6 +130,15 @@ impl Session<'_> {
                 .into_iter()
                 .for_each(|(phase, time)| *self.costs.entry(phase).or_default() += time),
             _ => {}
+        }
+        Ok(())
+    }
+
+    /// Says it now, and keeps it as a note, unless the report has that already.
+    fn tell_once(&mut self, text: &str) -> Result<()> {
+        if !self.report.notes()?.iter().any(|it| it == text) {
+            self.progress.say(text);
+            self.report.note(text)?;
         }
         Ok(())
     }
@@ -185,11 +191,7 @@ impl Session<'_> {
         );
         let (plan, answer) = match self.host()?.plan_sampling(chip, items) {
             Err(error) if !alone && !error.is::<Usage>() => {
-                let text = format!("there are no counters, because {error:#}");
-                if !self.report.notes()?.contains(&text) {
-                    self.progress.say(&text);
-                    self.report.note(&text)?;
-                }
+                self.tell_once(&format!("there are no counters, because {error:#}"))?;
                 return Ok(Vec::new());
             }
             planned => planned?,

@@ -8,7 +8,7 @@ use crate::agent::link;
 use crate::agent::process::{self, Agent};
 use crate::agent::state::pace::Level;
 use crate::config::{Job, SamplingPlan};
-use crate::journal::{Interval, Mode, Record};
+use crate::journal::{Mode, Record};
 use crate::nvidia::Error;
 use crate::nvidia::driver::Device;
 use std::collections::BTreeSet;
@@ -193,9 +193,7 @@ impl Rota {
         match burst.finish() {
             Ok(samples) => {
                 self.samples += samples.lengths.len() as u64;
-                let duration = samples.lengths.iter().map(|&it| u64::from(it)).sum();
-                let time = Interval { start: samples.start, duration };
-                timing::with_timeline(|it| it.rhythm.coverage.add_burst(time));
+                timing::with_timeline(|it| it.rhythm.coverage.add_burst(samples.time()));
                 self.agent.link.write(&Record::Samples(samples));
                 self.burst = Some(burst);
             }
