@@ -2,6 +2,7 @@
 
 use super::cache;
 use crate::nvidia::driver;
+use crate::nvidia::library::LEAKING;
 use anyhow::{Context, Result, ensure};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -32,7 +33,8 @@ pub fn fetch() -> Result<Vec<PathBuf>> {
     let version = driver::version();
     let (requirement, name) = wheel(version);
     let mut folders = vec![download(&requirement, &name)?];
-    if matches!(version, Some(13_000..13_040)) {
+    // From 13.0 on, CUPTI's version is ten times that of its driver.
+    if version.is_some_and(|it| LEAKING.contains(&(10 * it as u32))) {
         match download("nvidia-cuda-cupti==13.4.*", "13.4") {
             Ok(folder) => folders.push(folder),
             Err(error) => crate::text::warn(&format!("only standby lacks its CUPTI: {error:#}")),

@@ -14,9 +14,10 @@ pub const ADVICE: &str = "`gpucount fetch` downloads one that suits the driver, 
 
 /// Names both versions and the cure, unless the CUPTI suits the driver.
 pub fn misfit(folder: &Path, version: u32, counts: bool) -> Option<String> {
-    let driver = driver::version().filter(|&it| Fit::of(version, Some(it), counts) != Fit::Good)?;
+    let driver = driver::version()?;
     let (major, minor) = (driver / 1000, driver % 1000 / 10);
     let fault = match Fit::of(version, Some(driver), counts) {
+        Fit::Good => return None,
         Fit::Poor if COUNTING_COPIES.contains(&version) => "counts copies as launches".into(),
         _ => format!("does not suit this driver, which is for CUDA {major}.{minor}"),
     };
