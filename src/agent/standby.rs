@@ -4,6 +4,7 @@
 //! they launch.
 
 mod finalizer;
+mod launches;
 pub mod stream_captures;
 
 use super::collect::sampled::Sampled;
@@ -11,15 +12,16 @@ use super::collect::{Collector, timing};
 use super::helper::{self, Inside, lock};
 use super::process::{Agent, Session, before_exit, give_up, is_off};
 use super::state::pace::Level;
-use super::state::sites;
+use super::state::{ranges, sites};
 use super::subscription::listen;
 use super::{numbering, pacing};
 use crate::journal::{Record, monotonic};
-use crate::nvidia::call_kinds::{Kind, ends_a_context};
+use crate::nvidia::call_kinds::{Kind, frees_a_context_handle};
 use crate::nvidia::calls::Call;
 use crate::nvidia::driver::{Context, Event};
 use crate::socket::{self, Order, Reply, Socket};
 use finalizer::Finalizer;
+use launches::Launches;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
@@ -28,6 +30,8 @@ const POLL: Duration = Duration::from_millis(2);
 const TICK: Duration = Duration::from_millis(50);
 /// How long set-up waits for a launch, and the end of a capture for queued work.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// How long launches are held for the GPU to become idle. No launch is held for over twice that.
+const LULL: Duration = Duration::from_millis(100);
 /// A capture that has been stopped, as by Ctrl-Z, is given up after this long.
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 /// How often a dormant agent forgets what stream captures have left behind.
@@ -35,10 +39,12 @@ const TIDYING: Duration = Duration::from_secs(10);
 
 struct Standby {
     agent: &'static Agent,
+    /// No context ends while it is locked.
     sampler: Mutex<Sampled>,
     has_launched: Arc<AtomicBool>,
     /// That of the latest launch, or 0.
     context: AtomicUsize,
+    launches: Launches,
     /// For the sake of a stream capture.
     hears_launches: AtomicBool,
     finalizer: Finalizer,
@@ -75,18 +81,23 @@ pub fn serve(build: u64, agent: Result<&'static Agent, Record>) -> std::io::Resu
 /// Call it on the way into and out of every call. Returns whether the rest of the agent needs to.
 pub fn see(call: &Call) -> bool {
     let Some(standby) = STANDBY.get() else { return Session::current() == Session::Active };
-    let (session, is_entering) = (Session::current(), call.result().is_none());
+    let is_entering = call.result().is_none();
     stream_captures::see(call);
     standby.finalizer.note_call(call);
     if matches!(call.kind(), Kind::Launch | Kind::GraphLaunch) {
+        match is_entering {
+            true => standby.launches.enter(ranges::thread(), call.context),
+            false => standby.launches.leave(ranges::thread()),
+        }
         standby.context.store(call.context.0, Relaxed);
         standby.has_launched.store(true, Relaxed);
-    } else if is_entering && ends_a_context(call.name()) {
+    } else if is_entering && frees_a_context_handle(call.name()) {
         let (_inside, mut sampler) = (Inside::enter(), lock(&standby.sampler));
         standby.context.store(0, Relaxed);
+        standby.launches.forget_contexts();
         sampler.rest();
     }
-    if session == Session::Active {
+    if Session::current() == Session::Active {
         return true;
     }
     if is_entering {
@@ -120,6 +131,7 @@ impl Standby {
             has_launched: sampler.mute().unwrap_or_default(),
             sampler: Mutex::new(sampler),
             context: AtomicUsize::new(0),
+            launches: Launches::default(),
             hears_launches: AtomicBool::new(false),
             finalizer: Finalizer::new(agent),
         }
@@ -147,7 +159,11 @@ impl Standby {
     /// What the agent's thread does between captures.
     fn rest(&self, tidied: &mut Instant) {
         match Session::current() {
-            Session::Finalized => self.finalizer.subscribe_again(),
+            Session::Finalized => {
+                // One may end unseen meanwhile.
+                self.launches.forget_contexts();
+                self.finalizer.subscribe_again();
+            }
             Session::Detaching => {
                 self.follow_stream_captures();
                 self.finalizer.end_failed_probation();
@@ -231,6 +247,7 @@ impl Standby {
 
     fn prepare(&self) {
         numbering::forget();
+        self.launches.forget_threads();
         self.finalizer.note_capture();
         let prepared = timing::prepare_capture().and_then(|()| listen(self.agent));
         prepared.unwrap_or_else(|error| self.fail(&error));
@@ -257,7 +274,7 @@ impl Standby {
         Level::Annotated.make_current();
         sites::follow_level();
         lock(&self.sampler).want(true);
-        let begun = listen(self.agent).and_then(|()| timing::begin_capture());
+        let begun = listen(self.agent).and_then(|()| self.in_a_lull(timing::begin_capture));
         begun.unwrap_or_else(|error| self.fail(&error));
     }
 
@@ -269,26 +286,44 @@ impl Standby {
         }
     }
 
-    /// Whether the work that has been queued ends soon. A kernel that never ends would make
-    /// finalising wait for ever.
-    fn drain(&self) -> bool {
-        let context = Context(self.context.load(Relaxed));
-        let mut end = None;
-        let mut has_ended = || {
-            end = end.take().or_else(|| Event::after_everything(context).ok());
-            end.as_ref().is_some_and(|it| it.has_happened() == Ok(true))
+    /// Whether the work that has been queued ends in time. It may be waiting for the host.
+    fn drain(&self, patience: Duration) -> bool {
+        let _contexts_live = lock(&self.sampler);
+        let mut ends = Vec::from_iter(self.launches.contexts().into_iter().map(|it| (it, None)));
+        let has_ended = |(context, end): &mut (Context, Option<Event>)| {
+            let context = *context;
+            let ask = || {
+                *end = end.take().or_else(|| Event::after_everything(context).ok());
+                end.take_if(|it| it.has_happened() == Ok(true)).is_some()
+            };
+            context.enter(ask) == Ok(true)
         };
-        let mut ask = || stream_captures::hold_back(|| context.enter(&mut has_ended));
-        !context.exists() || wait_until(2 * PATIENCE, || matches!(ask(), Some(Ok(true))))
+        wait_until(patience, || {
+            stream_captures::hold_back(|| ends.retain_mut(|it| !has_ended(it)));
+            ends.is_empty()
+        })
+    }
+
+    /// A graph that runs while records go on or off gets wrong times, so the GPU should be idle then.
+    fn in_a_lull<T>(&self, switch: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        self.launches.hold(start + 2 * LULL, || {
+            wait_until(LULL, || self.launches.have_returned());
+            self.drain(LULL.saturating_sub(start.elapsed()));
+            switch()
+        })
     }
 
     fn end(&self, caller: &Socket) {
         Session::Preparing.make_current();
         pacing::finish();
         timing::end_capture();
-        self.follow_stream_captures();
         lock(&self.sampler).want(false);
-        let may_finalize = self.finalizer.is_safe() && self.drain();
+        self.in_a_lull(|| timing::switch(false));
+        self.follow_stream_captures();
+        // Once the last flush has met an unfinished graph, CUPTI may never reuse a buffer again. And
+        // finalising would wait for ever for a kernel that never ends.
+        let may_finalize = self.drain(2 * PATIENCE) && self.finalizer.is_safe();
         lock(&self.sampler).reset();
         timing::finish();
         self.agent.link.end();

@@ -7,13 +7,13 @@ use super::process::{self, Agent, Session};
 use super::standby::stream_captures;
 use super::state::sites;
 use crate::nvidia::Result;
-use crate::nvidia::call_kinds::{Kind, ends_a_context, starts_a_context};
+use crate::nvidia::call_kinds::{Kind, frees_a_context_handle, starts_a_context};
 use std::sync::Mutex;
 
 fn standby_wants(session: Session, kind: Kind, name: &str) -> bool {
     session == Session::Detaching
         || stream_captures::are_open() && timing::queues_work(kind, name)
-        || ends_a_context(name)
+        || frees_a_context_handle(name)
         || session != Session::Dormant && matches!(kind, Kind::Launch | Kind::GraphLaunch)
 }
 

@@ -121,6 +121,11 @@ pub fn ends_a_context(name: &str) -> bool {
         || name.starts_with("DevicePrimaryCtxRes")
 }
 
+/// A green context has a handle of its own, but its memory and modules outlive it.
+pub fn frees_a_context_handle(name: &str) -> bool {
+    ends_a_context(name) || name == "GreenCtxDestroy"
+}
+
 pub fn ends_a_capture(name: &str) -> bool {
     name == "StreamEndCapture"
 }

@@ -19,7 +19,7 @@ fn capture_fifty_times(scratch: &Scratch, first: &str) -> Vec<f64> {
         Vec::from_iter(parts.map(|it| it.split(' ').next().unwrap().parse::<f64>().unwrap()))
     };
     let (free, resident) = (column(2), column(3));
-    assert!(free[0] - free[free.len() - 1] < 64.0);
+    assert!(free[0] - free[free.len() - 1] < 8.0);
     ran.expect(0).says("result ok");
     for number in 1..=50 {
         let report = scratch.report(&format!("run{number}"));

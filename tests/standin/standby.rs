@@ -73,6 +73,20 @@ fn a_graph_node_with_the_start_time_of_an_earlier_launch_is_left_out() {
 }
 
 #[test]
+fn records_are_switched_in_a_lull_and_flushed_once_their_graphs_have_ended() {
+    let captures = "for n in 1 2 3; do $G capture --duration 1.2 -o run$n $J || exit; done";
+    let idle_switches = |milliseconds: u32| {
+        let scratch = stand_in();
+        let job = "STANDIN_FAIL=watch_graphs=1 $G standby ./app serves_long_graphs";
+        beside(&scratch, &format!("{job} {milliseconds}"), captures).expect(0);
+        scratch.read("job.log").matches("switched while idle").count()
+    };
+    // A loaded machine may miss a lull. The longer graph outlasts every lull.
+    assert!(idle_switches(10) >= 4);
+    assert!(idle_switches(250) < 6);
+}
+
+#[test]
 fn a_dormant_agent_holds_no_counters_and_takes_no_signal() {
     let scratch = stand_in();
     let other = format!("timeout 20 $G {TWO_PASSES} --pass-timeout 2 ./app loop > /dev/null");

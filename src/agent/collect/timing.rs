@@ -271,9 +271,9 @@ pub fn begin_capture() -> Result<()> {
     tracer.begin(true)
 }
 
+/// Records stay on, but no later work is kept.
 pub fn end_capture() {
     with_timeline(|timeline| timeline.during.end = link::now());
-    switch(false);
     TRACER.get().into_iter().for_each(|it| it.started.store(false, Ordering::Relaxed));
 }
 

@@ -71,16 +71,26 @@ static void fatal() {
   hooks = {};
 }
 
+static std::atomic<u64> nodes_at_switch;
+
+static CUptiResult record(CUpti_ActivityKind kind, bool on) {
+  if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && planned_failure("watch_graphs")) {
+    nodes_at_switch = nodes_queued.load();
+    puts(nodes_ended < nodes_at_switch ? "switched beside a graph" : "switched while idle");
+  }
+  return recorded[kind] = on, CUPTI_SUCCESS;
+}
+
 extern "C" {
 CUptiResult cuptiGetVersion(uint32_t* version) { return *version = api_version, CUPTI_SUCCESS; }
 CUptiResult cuptiGetTimestamp(uint64_t* time) { return *time = now(), CUPTI_SUCCESS; }
 CUptiResult cuptiGetStreamIdEx(CUcontext, CUstream stream, uint8_t, uint32_t* id) { return *id = stream_id(stream), CUPTI_SUCCESS; }
 CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t* id) { return *id = u64(node), CUPTI_SUCCESS; }
 CUptiResult cuptiSetThreadIdType(CUpti_ActivityThreadIdType type) { return system_ids = type == CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM, CUPTI_SUCCESS; }
-CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return recorded[kind] = true, CUPTI_SUCCESS; }
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return record(kind, true); }
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
   if (gone) broken("CUPTI was called after its exit handler");
-  return recorded[kind] = false, CUPTI_SUCCESS;
+  return record(kind, false);
 }
 CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext, uint32_t, size_t* count) { return *count = planned_failure("dropped"), CUPTI_SUCCESS; }
 CUptiResult cuptiActivityConfigureUnifiedMemoryCounter(CUpti_ActivityUnifiedMemoryCounterConfig*, uint32_t) { return CUptiResult(planned_failure(__func__)); }
@@ -131,7 +141,8 @@ CUptiResult cuptiActivityGetNextRecord(uint8_t* buffer, size_t filled, CUpti_Act
   return (uint8_t*)*record < buffer + filled ? CUPTI_SUCCESS : CUPTI_ERROR_MAX_LIMIT_REACHED;
 }
 
-CUptiResult cuptiActivityFlushAll(uint32_t) {
+CUptiResult cuptiActivityFlushAll(uint32_t forced) {
+  if (forced && nodes_ended < nodes_at_switch) broken("a forced flush met a traced graph that had not ended");
   std::vector<Record> all;
   lock.lock(), all.swap(records), lock.unlock();
   for (size_t done = 0, room, most; done < all.size(); done += room) {

@@ -11,6 +11,7 @@ struct CUgraphExec_st {
 };
 
 thread_local u64 running_node;
+std::atomic<u64> nodes_queued, nodes_ended;
 
 static CUgraphNode add_node(CUgraph graph, CUgraphNodeType type) {
   auto node = new CUgraphNode_st{type};
@@ -97,8 +98,8 @@ API(cuGraphLaunch, (CUgraphExec graph, CUstream stream), graph, stream) {
   if (hooks.launching) hooks.launching(nullptr);
   for (size_t index = 0; index < graph->nodes.size(); index++)
     if (graph->enabled[index])
-      resolve(stream)->add([node = graph->nodes[index], id = u64(&graph->nodes[index]), stream = resolve(stream), call = correlation] {
-        running_node = id, run(node, stream, call), running_node = 0;
+      nodes_queued++, resolve(stream)->add([node = graph->nodes[index], id = u64(&graph->nodes[index]), stream = resolve(stream), call = correlation] {
+        running_node = id, run(node, stream, call), running_node = 0, nodes_ended++;
       });
   return 0;
 }

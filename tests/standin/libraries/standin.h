@@ -47,6 +47,7 @@ struct Hooks {
 extern Hooks hooks;
 // The graph's node that this thread runs, whose address is its ID.
 extern thread_local u64 running_node;
+extern std::atomic<u64> nodes_queued, nodes_ended;
 std::map<unsigned, const char*>& call_names();
 unsigned stream_id(CUstream);
 void wait_for_device();

@@ -23,6 +23,7 @@ void ncclDevKernel_AllReduce(u64 milliseconds) { usleep(1000 * milliseconds); }
 void stamp(u64* cell) { ++*cell, cell[1] = __builtin_ia32_rdtsc(); }
 void fault() { standin_fault(); }
 void die() { kill(getpid(), SIGKILL); }
+void linger(u64*, u64 milliseconds) { usleep(1000 * milliseconds); }
 void hang() { sleep(100); }
 void product() { usleep(1000); }
 // These make up the steps of `loops.py`.

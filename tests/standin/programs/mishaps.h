@@ -147,6 +147,17 @@ CASE(serves) {
   return right;
 }
 
+// A graph of `number` milliseconds is always running, and a second thread calls the driver too.
+CASE(serves_long_graphs) {
+  const CUgraphExec graph = instantiated(captured("linger", number));
+  std::thread second([] {
+    for (cuCtxSetCurrent(context); access("stop", F_OK); usleep(5000)) value();
+  });
+  const CUstream own = stream();
+  for (announce("up"); access("stop", F_OK); cuStreamSynchronize(own)) cuGraphLaunch(graph, own);
+  return second.join(), true;
+}
+
 CASE(serves_alone) {
   nvtxRangePushA("recording");
   const CUgraphExec graph = instantiated(captured("count_threads"));
